@@ -1,0 +1,164 @@
+/* The one graph. Everything in it lives in its module's arena, and passes change it in place. */
+#pragma once
+
+#include "graph/attr.h"
+#include "graph/module.h"
+
+/* How the bytes of a constant lie in a file. Id 0 is ONNX's raw encoding: row-major, with 4-bit and
+ * 2-bit elements packed, at any alignment. kernels/layout.h defines the others. */
+typedef struct tn_weight_layout {
+    uint32_t id;
+    uint32_t groups; /* a parameter of some layouts */
+} tn_weight_layout;
+
+typedef struct tn_stored {
+    const void *bytes; /* NULL if the constant did not come from a file */
+    size_t size;
+    tn_weight_layout layout;
+} tn_stored;
+
+typedef struct tn_use {
+    tn_node *node; /* the graph's `result` node for an output of the graph */
+    int index;
+    struct tn_use *previous, *next;
+} tn_use;
+
+/* A graph input, a node's output or a constant. Constants are in no list: their uses find them. */
+struct tn_value {
+    const char *name; /* NULL unless the source names it */
+    tn_tensor tensor;
+    tn_node *producer; /* NULL for inputs and constants */
+    int output_index;
+    tn_use *uses;
+    bool is_input;
+
+    /* The same on every run: a constant, or a value that folding can compute from constants. Large
+     * ones get `tensor.data` only on demand; see ops/constant.h. */
+    bool is_constant;
+    tn_stored stored;
+    tn_weight_layout preferred_layout; /* the one that a package should store */
+
+    const tn_tensor *declared; /* what the file says of its type and shape, or NULL */
+    int id;                    /* set by tn_graph_number() */
+};
+
+/* A node of the source file. Whatever a rewrite makes of it keeps pointing here. */
+typedef struct tn_origin {
+    const char *name, *domain, *type;
+    size_t index; /* in the file's order, within its graph */
+    void *note;   /* for the pass that reports on it */
+} tn_origin;
+
+struct tn_node {
+    const char *domain; /* "" is ONNX's own */
+    const char *type;
+    const char *name; /* "" if none */
+    int opset;        /* the version of its domain that it was read or made at */
+
+    /* Set by tn_resolve(). `op` stays NULL for an operator that tenon does not know. */
+    const struct tn_op *op;
+    const tn_signature *signature;        /* at `opset` */
+    const tn_signature *newest_signature; /* with the same meaning; has the later defaults */
+
+    /* An omitted input is NULL. After the `input_count` inputs come `capture_count` values that the
+     * node's subgraphs read from outside; each subgraph has all of them as its last inputs. So a
+     * subgraph never refers to a value of another graph. */
+    tn_value **inputs;
+    int input_count, capture_count;
+    tn_value **outputs; /* never NULL: an omitted output has no name and no uses */
+    int output_count;
+    tn_attr *attrs;
+    int attr_count;
+
+    tn_origin *origin;   /* may be NULL */
+    const void *state;   /* what an internal operator prepared when the node was made */
+    bool only_retypes;   /* a Cast that a rewrite added to compute in another type */
+    int id;              /* set by tn_graph_number() */
+    tn_graph *graph;     /* NULL once removed */
+    tn_node *previous, *next;
+    tn_use *input_uses;
+};
+
+struct tn_graph {
+    tn_module *module;
+    const char *name, *doc;
+    tn_value **inputs; /* followed by the captures, as in the owning node */
+    int input_count, capture_count;
+    tn_node *first, *last; /* producers come before consumers */
+    size_t node_count;
+
+    /* The graph's outputs are the inputs of this node, which is not in the list. They keep their
+     * names here, whatever values come to stand for them. */
+    tn_node *result;
+    const char **output_names;
+    const tn_tensor **declared_outputs; /* each may be NULL */
+};
+
+/* Functions that allocate give NULL or false when out of memory. Names are not copied. */
+
+tn_graph *tn_graph_create(tn_module *module, const char *name);
+/* A value of unknown type and shape. */
+tn_value *tn_value_create(tn_module *module, const char *name);
+/* Inputs must be added before captures. */
+bool tn_graph_add_input(tn_graph *graph, tn_value *value);
+bool tn_graph_add_capture(tn_graph *graph, tn_value *value);
+bool tn_graph_add_output(tn_graph *graph, tn_value *value, const char *name,
+                         const tn_tensor *declared);
+void tn_graph_clear_outputs(tn_graph *graph);
+
+/* A node in no graph yet, with NULL inputs and new outputs. */
+tn_node *tn_node_create(tn_module *module, const char *domain, const char *type, int input_count,
+                        int output_count);
+/* Before `before`, or at the end if that is NULL. */
+void tn_node_insert(tn_graph *graph, tn_node *node, tn_node *before);
+/* Takes the node out of the list, leaving its edges; to move it, insert it again. */
+void tn_node_unlink(tn_node *node);
+/* Unlinks it and drops its uses of other values. */
+void tn_node_remove(tn_node *node);
+void tn_node_set_input(tn_node *node, int index, tn_value *value);
+bool tn_node_add_capture(tn_module *module, tn_node *node, tn_value *value);
+/* Copies `attr` and what it points to, except a tensor or graph. Replaces one of the same name. */
+bool tn_node_set_attr(tn_module *module, tn_node *node, tn_attr attr);
+void tn_node_remove_attr(tn_node *node, const char *name);
+
+/* Makes every use of `old` a use of `replacement`, which inherits the name if it has none. */
+void tn_replace_uses(tn_value *old, tn_value *replacement);
+/* Removes the producer of `value` if nothing uses its outputs, and so on up the graph. */
+void tn_remove_if_dead(tn_value *value);
+/* Removes every node that no output depends on, in subgraphs too. A node with no outputs stays. */
+void tn_remove_dead_nodes(tn_graph *graph);
+
+/* Puts producers before consumers, keeping the order where it is valid. Names a cycle. */
+tn_status tn_graph_sort(tn_graph *graph, tn_error *err);
+/* Numbers the nodes, and every value that the graph holds or uses, from 0. Gives the value count. */
+size_t tn_graph_number(tn_graph *graph);
+/* A copy in the same module that shares the weights' bytes and the origins. */
+tn_graph *tn_graph_clone(tn_graph *graph);
+
+/* NULL for an omitted input or an index past the last. */
+static inline tn_value *tn_input(const tn_node *node, int index)
+{
+    return index < node->input_count ? node->inputs[index] : NULL;
+}
+
+static inline int tn_output_count(const tn_graph *graph)
+{
+    return graph->result->input_count;
+}
+
+static inline tn_value *tn_output(const tn_graph *graph, int index)
+{
+    return graph->result->inputs[index];
+}
+
+/* Whether `node`, which may be NULL, is that operator of ONNX's own domain. */
+bool tn_is(const tn_node *node, const char *type);
+/* The producer of `value`, which may be NULL, if it is that operator; else NULL. */
+tn_node *tn_made_by(const tn_value *value, const char *type);
+/* The consumer of a value that has exactly one use and is no output of the graph; else NULL. */
+tn_node *tn_only_consumer(const tn_value *value);
+bool tn_is_graph_output(const tn_value *value);
+bool tn_has_subgraphs(const tn_node *node);
+
+/* "node 'stem' (Conv)" or "node 12 (Conv)", naming the source's node. */
+tn_label tn_node_label(const tn_node *node);

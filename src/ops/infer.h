@@ -1,0 +1,19 @@
+/* Inference of types, shapes and small values, while compiling. */
+#pragma once
+
+#include "ops/op.h"
+
+/* Values of up to this many elements are computed as soon as their inputs are known. */
+#define TN_SMALL_CONSTANT 1024
+
+/* Resolves the node if needed, and infers its outputs afresh. An unknown operator's outputs are as
+ * the file declares them. Errors do not name the node. */
+tn_status tn_infer_node(tn_node *node, tn_error *err);
+
+/* The same for every node, in order. Errors name the node. */
+tn_status tn_infer_graph(tn_graph *graph, tn_error *err);
+
+/* The node's arithmetic operations. A size that is not fixed counts as 1. */
+double tn_node_cost(const tn_node *node);
+/* The same for a call with known shapes. */
+double tn_call_cost(const tn_call *c);
