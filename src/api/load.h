@@ -1,0 +1,23 @@
+/* From a file of any kind to an inferred graph. */
+#pragma once
+
+#include "base/options.h"
+#include "graph/graph.h"
+
+#define TN_LOAD_OPTIONS " shape dim inputs outputs key null-as second-trace " TN_LIMIT_OPTIONS
+
+typedef enum tn_format { TN_FORMAT_ONNX, TN_FORMAT_MLX, TN_FORMAT_PACKAGE } tn_format;
+
+typedef struct tn_loaded {
+    tn_module *module; /* owns all the rest; free it with tn_module_free() */
+    tn_format format;
+    const char *label; /* the path, or "model"; to put before messages */
+    const void *bytes; /* of the whole file */
+    size_t size;
+    struct tn_package_file *package; /* NULL unless it is one */
+} tn_loaded;
+
+/* Reads the source, fixes the sizes and makes the cut that the options ask for, and infers every
+ * shape. The graph has one node for each of the source's. Errors start with the label. */
+tn_status tn_load(const tn_source *source, const tn_options *options, tn_loaded *out,
+                  tn_error *err);
