@@ -83,6 +83,9 @@ typedef struct tn_signature {
     const tn_attr_spec *attrs;
 } tn_signature;
 
+/* NULL if `signature` is NULL or has no such attribute. */
+const tn_attr_spec *tn_signature_attr(const tn_signature *signature, const char *name);
+
 /* The attribute as written on the node, or NULL. */
 const tn_attr *tn_attr_given(const tn_node *node, const char *name);
 /* As written or by default, or NULL. */

@@ -70,13 +70,14 @@ struct tn_node {
     tn_attr *attrs;
     int attr_count;
 
-    tn_origin *origin;   /* may be NULL */
-    const void *state;   /* what an internal operator prepared when the node was made */
-    bool only_retypes;   /* a Cast that a rewrite added to compute in another type */
-    int id;              /* set by tn_graph_number() */
-    tn_graph *graph;     /* NULL once removed */
+    tn_origin *origin; /* may be NULL */
+    const void *state; /* what an internal operator prepared when the node was made */
+    bool only_retypes; /* a Cast that a rewrite added to compute in another type */
+    int id;            /* set by tn_graph_number() */
+    tn_graph *graph;   /* NULL once removed */
     tn_node *previous, *next;
     tn_use *input_uses;
+    int input_capacity;
 };
 
 struct tn_graph {
@@ -130,8 +131,15 @@ void tn_remove_dead_nodes(tn_graph *graph);
 
 /* Puts producers before consumers, keeping the order where it is valid. Names a cycle. */
 tn_status tn_graph_sort(tn_graph *graph, tn_error *err);
-/* Numbers the nodes, and every value that the graph holds or uses, from 0. Gives the value count. */
+/* Numbers the nodes, and every value that the graph holds or uses, from 0. Gives the value count.
+ */
 size_t tn_graph_number(tn_graph *graph);
+/* Calls `visit` on each value that a node or an output of the graph reads and that has no producer
+ * and is no input: the constants. One with several uses is visited once for each. */
+typedef tn_status (*tn_value_visit)(tn_value *value, void *context, tn_error *err);
+tn_status tn_each_constant(tn_graph *graph, tn_value_visit visit, void *context, tn_error *err);
+/* A constant with no uses that has the type, name and elements of `value`. */
+tn_value *tn_constant_like(tn_module *module, const tn_value *value);
 /* A copy in the same module that shares the weights' bytes and the origins. */
 tn_graph *tn_graph_clone(tn_graph *graph);
 
@@ -159,6 +167,11 @@ tn_node *tn_made_by(const tn_value *value, const char *type);
 tn_node *tn_only_consumer(const tn_value *value);
 bool tn_is_graph_output(const tn_value *value);
 bool tn_has_subgraphs(const tn_node *node);
+
+/* Calls `pass` on each subgraph of the node. An error gets the node and the attribute as its place.
+ */
+typedef tn_status (*tn_graph_pass)(tn_graph *graph, void *context, tn_error *err);
+tn_status tn_each_subgraph(const tn_node *node, tn_graph_pass pass, void *context, tn_error *err);
 
 /* "node 'stem' (Conv)" or "node 12 (Conv)", naming the source's node. */
 tn_label tn_node_label(const tn_node *node);

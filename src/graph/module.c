@@ -1,0 +1,85 @@
+/* A model in memory. */
+#include "graph/module.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+tn_status tn_module_create(const tn_options *options, tn_module **out, tn_error *err)
+{
+    *out = NULL;
+    tn_limits limits = tn_default_limits();
+    TN_TRY(tn_limits_read(options, &limits, err));
+    tn_module *module = calloc(1, sizeof *module);
+    if (!module)
+        return tn_out_of_memory(err);
+    module->dims.interned.arena = &module->arena;
+    module->limits = limits;
+    module->options = options;
+    *out = module;
+    return TN_OK;
+}
+
+void tn_module_free(tn_module *module)
+{
+    if (module)
+        tn_arena_free(&module->arena);
+    free(module);
+}
+
+static tn_opset *find_opset(const tn_module *module, const char *domain)
+{
+    for (size_t i = 0; i < module->opset_count; i++)
+        if (!strcmp(module->opsets[i].domain, domain))
+            return &module->opsets[i];
+    return NULL;
+}
+
+int tn_module_opset(const tn_module *module, const char *domain)
+{
+    const tn_opset *opset = find_opset(module, domain);
+    return opset ? opset->version : 0;
+}
+
+bool tn_module_set_opset(tn_module *module, const char *domain, int version)
+{
+    tn_opset *opset = find_opset(module, domain);
+    if (!opset) {
+        tn_opset *opsets =
+            tn_arena_grow(&module->arena, module->opsets, module->opset_count, sizeof *opsets);
+        if (!opsets)
+            return false;
+        module->opsets = opsets;
+        opset = &opsets[module->opset_count++];
+    }
+    *opset = (tn_opset){domain, version};
+    return true;
+}
+
+bool tn_module_set_metadata(tn_module *module, const char *key, const char *value)
+{
+    for (size_t i = 0; i < module->metadata_count; i++)
+        if (!strcmp(module->metadata[i].key, key)) {
+            module->metadata[i].value = value;
+            return true;
+        }
+    tn_metadata *entries =
+        tn_arena_grow(&module->arena, module->metadata, module->metadata_count, sizeof *entries);
+    if (!entries)
+        return false;
+    module->metadata = entries;
+    entries[module->metadata_count++] = (tn_metadata){key, value};
+    return true;
+}
+
+tn_status tn_module_allocate(tn_module *module, size_t size, void **out, tn_error *err)
+{
+    *out = NULL;
+    uint64_t total = module->derived_bytes + TN_MIN(size, UINT64_MAX / 2);
+    TN_TRY(tn_limit_check(total, module->limits.max_memory, "bytes of memory for weights",
+                          "max-memory", err));
+    *out = tn_arena_buffer(&module->arena, size);
+    if (!*out)
+        return tn_out_of_memory(err);
+    module->derived_bytes = total;
+    return TN_OK;
+}
