@@ -1,0 +1,128 @@
+/* Elementary functions on vectors. Each keeps NaN, and is right on infinities and huge values.
+ *
+ * The polynomials are minimax fits on the stated ranges. Relative errors are below 1e-6, and mostly
+ * two or three units in the last place. */
+#pragma once
+
+#include <float.h>
+#include <math.h>
+
+#include "kernels/simd/vec.h"
+
+/* terms[0] + terms[1] * x + terms[2] * x * x... */
+TN_INLINE tn_vf tn_vf_horner(tn_vf x, const float *terms, int count)
+{
+    tn_vf sum = tn_vf_splat(terms[count - 1]);
+    TN_UNROLL for (int i = count - 2; i >= 0; i--) sum = tn_vf_fma(sum, x, tn_vf_splat(terms[i]));
+    return sum;
+}
+
+#define TN_POLYNOMIAL(x, terms) tn_vf_horner((x), (terms), (int)(sizeof(terms) / sizeof(float)))
+
+/* ln(2) in two parts. The first is short enough for its products with exponents to be exact. */
+#define TN_LN2_HIGH 0.693145752f
+#define TN_LN2_LOW 1.42860677e-6f
+
+/* Splits exp(x) into the result times 2^n. The low bits of `*exponent` hold n + 127. */
+TN_INLINE tn_vf tn_vf_exp_parts(tn_vf x, tn_vu *exponent)
+{
+    static const float exp_terms[] = {1,
+                                      0.999999702f,
+                                      0.499991506f,
+                                      0.166676372f,
+                                      0.0418979637f,
+                                      0.0082903076f};   /* within ln(2) / 2 of 0 */
+    const tn_vf rounder = tn_vf_splat(0x1.8p23f + 127); /* a sum with it has no fraction */
+    tn_vf rounded = tn_vf_fma(x, tn_vf_splat(1.44269504f), rounder), n = rounded - rounder;
+    tn_vf rest = tn_vf_fnma(n, tn_vf_splat(TN_LN2_HIGH), x);
+    rest = tn_vf_fnma(n, tn_vf_splat(TN_LN2_LOW), rest);
+    *exponent = (tn_vu)rounded;
+    return TN_POLYNOMIAL(rest, exp_terms);
+}
+
+/* The quicker form for x <= 0. Results below about 1e-38 become 0. */
+TN_INLINE tn_vf tn_vf_exp_negative(tn_vf x)
+{
+    tn_vu exponent;
+    tn_vf fraction = tn_vf_exp_parts(tn_vf_max(tn_vf_splat(-88), x), &exponent);
+    return fraction * (tn_vf)(exponent << 23);
+}
+
+/* Scaling in two steps lets the result overflow and underflow where the exact one does. */
+TN_INLINE tn_vf tn_vf_exp(tn_vf x)
+{
+    tn_vu exponent;
+    tn_vf fraction = tn_vf_exp_parts(tn_vf_clamp(x, tn_vf_splat(-105), tn_vf_splat(89)), &exponent);
+    tn_vi n = (tn_vi)((exponent - 127) << 16) >> 16, half = n >> 1;
+    return fraction * tn_vi_exp2(half) * tn_vi_exp2(n - half);
+}
+
+/* With x = m * 2^n and m near 1, log(m) is a quick series in s = (m - 1) / (m + 1). */
+TN_INLINE tn_vf tn_vf_log(tn_vf x)
+{
+    static const float series[] = {2, 0.666667759f, 0.399775267f, 0.298721522f};
+    tn_vi is_subnormal = x < FLT_MIN;
+    tn_vu bits = (tn_vu)tn_vf_select(is_subnormal, x * 0x1p24f, x);
+    tn_vi shift = (tn_vi)(bits - (tn_vu)tn_vf_splat(0.707106781f)) >> 23;
+    tn_vf m = (tn_vf)(bits - ((tn_vu)shift << 23)), n = tn_vi_to_float(shift - (is_subnormal & 24));
+
+    tn_vf s = (m - 1) / (m + 1);
+    tn_vf result = tn_vf_fma(s, TN_POLYNOMIAL(s * s, series), n * TN_LN2_LOW);
+    result = tn_vf_fma(n, tn_vf_splat(TN_LN2_HIGH), result);
+    result = tn_vf_select(x < INFINITY, result, x);
+    result = tn_vf_select(x < 0, tn_vf_splat(NAN), result);
+    return tn_vf_select(x == 0, tn_vf_splat(-INFINITY), result);
+}
+
+TN_INLINE tn_vf tn_vf_sigmoid(tn_vf x)
+{
+    tn_vf small = tn_vf_exp_negative(-tn_vf_abs(x));
+    return tn_vf_select(x < 0, small, tn_vf_splat(1)) / (1 + small);
+}
+
+TN_INLINE tn_vf tn_vf_silu(tn_vf x)
+{
+    return x * tn_vf_sigmoid(x);
+}
+
+TN_INLINE tn_vf tn_vf_tanh(tn_vf x)
+{
+    static const float near_zero[] = {1, -0.333329469f, 0.133207247f, -0.0526718125f,
+                                      0.0164375808f}; /* tanh(x) / x in x^2, to 0.55 */
+    tn_vf size = tn_vf_abs(x), small = tn_vf_exp_negative(-2 * size);
+    tn_vf far = tn_vf_copy_sign((1 - small) / (1 + small), x);
+    return tn_vf_select(size < 0.55f, x * TN_POLYNOMIAL(x * x, near_zero), far);
+}
+
+/* The chance that a standard normal number lies further than t from zero. The fit of its logarithm
+ * holds to t = 6, and from there falls without end, as the function does. */
+TN_INLINE tn_vf tn_vf_normal_tails(tn_vf t)
+{
+    static const float logarithm[] = {-0.797896456f,   -0.318197683f,   -0.036687713f,
+                                      0.00530432184f,  -0.00038347409f, -1.98172976e-05f,
+                                      6.33999985e-06f, -3.68781882e-07f};
+    return tn_vf_exp_negative(t * TN_POLYNOMIAL(t, logarithm));
+}
+
+TN_INLINE tn_vf tn_vf_erf(tn_vf x)
+{
+    static const float near_zero[] = {1.12837911f, -0.376119286f, 0.112737365f, -0.0263602678f,
+                                      0.00415883958f}; /* erf(x) / x in x^2, to 0.75 */
+    tn_vf size = tn_vf_abs(x);
+    tn_vf far = tn_vf_copy_sign(1 - tn_vf_normal_tails(size * 1.41421356f), x);
+    return tn_vf_select(size < 0.75f, x * TN_POLYNOMIAL(x * x, near_zero), far);
+}
+
+/* Below x = -2 the results of both Gelus vanish, and the error is under 1e-7 in absolute terms. */
+TN_INLINE tn_vf tn_vf_gelu(tn_vf x)
+{
+    tn_vf tail = 0.5f * tn_vf_normal_tails(tn_vf_abs(x));
+    return x * tn_vf_select(x < 0, tail, 1 - tail);
+}
+
+/* (1 + tanh(u)) / 2 is sigmoid(2u). */
+TN_INLINE tn_vf tn_vf_gelu_tanh(tn_vf x)
+{
+    static const float twice_u[] = {1.59576912f, 0.0713548163f};
+    return x * tn_vf_sigmoid(x * TN_POLYNOMIAL(x * x, twice_u));
+}
