@@ -1,7 +1,7 @@
 /* Elementary functions on vectors. Each keeps NaN, and is right on infinities and huge values.
  *
- * The polynomials are minimax fits on the stated ranges. Relative errors are below 1e-6, and mostly
- * two or three units in the last place. */
+ * The polynomials are minimax fits on the stated ranges. Relative errors are below 3e-7, and
+ * below 2e-6 for the Gelus. */
 #pragma once
 
 #include <float.h>
@@ -113,7 +113,7 @@ TN_INLINE tn_vf tn_vf_erf(tn_vf x)
     return tn_vf_select(size < 0.75f, x * TN_POLYNOMIAL(x * x, near_zero), far);
 }
 
-/* Below x = -2 the results of both Gelus vanish, and the error is under 1e-7 in absolute terms. */
+/* Below x = -2 the results of both Gelus vanish, and the error is under 2e-7 in absolute terms. */
 TN_INLINE tn_vf tn_vf_gelu(tn_vf x)
 {
     tn_vf tail = 0.5f * tn_vf_normal_tails(tn_vf_abs(x));
