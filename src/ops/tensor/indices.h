@@ -1,0 +1,20 @@
+/* Turning the indices of the gather and scatter operators into checked positions in their data. */
+#pragma once
+
+#include "ops/op.h"
+
+/* In all of these, input 0 is the data and input 1 the indices. */
+
+/* Receives the positions that items `first` to `first + count` point at. */
+typedef void (*tn_positions_fn)(void *context, size_t first, size_t count,
+                                const int64_t *positions);
+
+/* For GatherElements and ScatterElements: an item is an index, and positions count elements. */
+tn_status tn_check_element_indices(tn_call *c);
+tn_status tn_visit_elements(tn_call *c, tn_positions_fn visit, void *context);
+
+/* For GatherND and ScatterND: an item is a tuple of indices, and positions count the slices that
+ * tuples select. `slices` gets the shape of all those together, as far as it is known. */
+tn_status tn_infer_slices(tn_call *c, int64_t batch_dims, tn_tensor *slices);
+size_t tn_slice_length(const tn_call *c, int batch_dims); /* in elements */
+tn_status tn_visit_slices(tn_call *c, int batch_dims, tn_positions_fn visit, void *context);
