@@ -1,0 +1,99 @@
+/* Fitting a model to a target and placing its nodes: the one pass behind check, convert, split and
+ * package, so that they cannot disagree. */
+#pragma once
+
+#include "base/options.h"
+#include "graph/graph.h"
+#include "target/judge.h"
+
+#define TN_OLDEST_WRITTEN_OPSET 13
+#define TN_PLAN_OPTIONS " target opset allow-approximate "
+
+typedef enum tn_placement { TN_ON_HOST, TN_ON_ACCELERATOR, TN_NOWHERE } tn_placement;
+typedef enum tn_part { TN_PREAMBLE, TN_CORE, TN_POSTAMBLE, TN_PART_COUNT } tn_part;
+
+typedef struct tn_plan_request {
+    const tn_target *target;
+    int opset; /* 0 leaves it to the target and the model */
+    bool as_written, allow_approximate;
+} tn_plan_request;
+
+/* What became of one node of the source. */
+typedef struct tn_outcome {
+    const char *name, *op;
+    size_t index;                /* in the file's order, within its graph */
+    struct tn_outcome *owner;    /* of the subgraph that it is in, or NULL */
+    struct tn_outcome **inner;   /* the nodes of its subgraphs */
+    struct tn_outcome **sources; /* the nodes of the same graph that it reads from */
+    size_t inner_count, source_count;
+    const char *result; /* the type and shape of its first output */
+    bool is_constant;   /* it only makes weights or fixed sizes */
+
+    tn_finding finding;
+    tn_placement placement;
+    tn_part part; /* only where the target splits */
+    const struct tn_outcome *blocked_by;
+    double cost;
+    bool is_folded; /* nothing is left of it to run */
+    bool is_data_dependent;
+    const char *approximation; /* what a rewrite changed beyond rounding, or NULL */
+
+    struct tn_history *history; /* for the passes that fill in the rest */
+} tn_outcome;
+
+/* A node of the fitted graph. */
+typedef struct tn_piece {
+    tn_node *node;
+    tn_outcome *outcome;    /* may be NULL */
+    struct tn_piece *owner; /* of the subgraph that it is in, or NULL */
+    tn_finding finding;
+    tn_placement placement;
+    tn_part part;
+    const struct tn_piece *blocked_by;
+    double cost;
+} tn_piece;
+
+typedef struct tn_plan {
+    tn_plan_request request;
+    tn_graph *graph;
+    int opset, source_opset;
+
+    tn_outcome **outcomes; /* of the main graph, in the file's order */
+    size_t outcome_count;
+    tn_outcome **all_outcomes; /* of subgraphs too, producers first */
+    size_t all_outcome_count;
+    tn_piece *pieces; /* the main graph's come first, in its order; none is a constant */
+    size_t piece_count, main_piece_count;
+
+    bool fits;
+    size_t fallback_count; /* pieces that the target leaves to the host */
+    double cost, accelerated_cost, part_costs[TN_PART_COUNT];
+} tn_plan;
+
+/* Reads TN_PLAN_OPTIONS, loading the target into `arena`. It is cpu unless one is named. */
+tn_status tn_plan_request_read(tn_arena *arena, const tn_options *options, tn_plan_request *out,
+                               tn_error *err);
+
+/* Lowers, simplifies and fits an inferred graph in place, and places every node. Large weights are
+ * not computed. A model that does not fit is no error. The plan lives in the module's arena; the
+ * target must outlive it. */
+tn_status tn_plan_create(tn_graph *graph, const tn_plan_request *request, tn_plan **out,
+                         tn_error *err);
+
+/* TN_UNSUPPORTED, naming every offender, unless the model fits. Otherwise it gives the options'
+ * note callback each approximation and warning. */
+tn_status tn_plan_require_fit(const tn_plan *plan, const tn_options *options, tn_error *err);
+
+/* Each part reads the model's inputs and earlier parts' outputs by name, and each of the model's
+ * outputs is an output of a part or else one of its inputs. */
+typedef struct tn_parts {
+    tn_graph *graphs[TN_PART_COUNT]; /* NULL for an empty part */
+    int opsets[TN_PART_COUNT];       /* to write each at; the host's may be newer than the core's */
+} tn_parts;
+
+/* Folds the constants of the plan's graph, and copies it into parts that are ready to write. They
+ * share its weights and origins. The target must be one that splits. */
+tn_status tn_plan_cut(const tn_plan *plan, tn_parts *out, tn_error *err);
+
+/* "preamble", "core" or "postamble". */
+const char *tn_part_name(tn_part part);
