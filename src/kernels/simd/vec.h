@@ -150,8 +150,9 @@ TN_INLINE tn_vf tn_vf_min_or_nan(tn_vf a, tn_vf b)
 /* The largest and the smallest lane; NaN if any is. */
 TN_INLINE float tn_vf_highest(tn_vf v)
 {
-    TN_UNROLL for (int step = 1; step < TN_LANES; step *= 2) v =
-        tn_vf_max_or_nan(v, tn_vf_permute(v, tn_vi_iota() ^ step));
+    TN_UNROLL
+    for (int step = 1; step < TN_LANES; step *= 2)
+        v = tn_vf_max_or_nan(v, tn_vf_permute(v, tn_vi_iota() ^ step));
     return v[0];
 }
 

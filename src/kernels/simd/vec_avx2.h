@@ -92,19 +92,19 @@ TN_INLINE tn_vf tn_vf_permute(tn_vf v, tn_vi lanes)
 TN_INLINE void tn_vf_transpose(tn_vf rows[TN_LANES])
 {
     tn_vf pairs[8], quads[8];
-    TN_UNROLL for (int i = 0; i < 8; i += 2)
-    {
+    TN_UNROLL
+    for (int i = 0; i < 8; i += 2) {
         pairs[i] = _mm256_unpacklo_ps(rows[i], rows[i + 1]);
         pairs[i + 1] = _mm256_unpackhi_ps(rows[i], rows[i + 1]);
     }
-    TN_UNROLL for (int i = 0; i < 4; i++)
-    {
+    TN_UNROLL
+    for (int i = 0; i < 4; i++) {
         int from = i / 2 * 4 + i % 2;
         quads[2 * i] = _mm256_shuffle_ps(pairs[from], pairs[from + 2], 0x44);
         quads[2 * i + 1] = _mm256_shuffle_ps(pairs[from], pairs[from + 2], 0xee);
     }
-    TN_UNROLL for (int i = 0; i < 4; i++)
-    {
+    TN_UNROLL
+    for (int i = 0; i < 4; i++) {
         rows[i] = _mm256_permute2f128_ps(quads[i], quads[i + 4], 0x20);
         rows[i + 4] = _mm256_permute2f128_ps(quads[i], quads[i + 4], 0x31);
     }

@@ -80,20 +80,24 @@ TN_INLINE void tn_vf_transpose(tn_vf rows[TN_LANES])
 {
     /* Interleaving the two halves of the rows four times over transposes them. */
     tn_vi low = (tn_vi_iota() >> 1) + ((tn_vi_iota() & 1) << 4), high = low + 8;
-    TN_UNROLL for (int round = 0; round < 4; round++)
-    {
+    TN_UNROLL
+    for (int round = 0; round < 4; round++) {
         tn_vf mixed[16];
-        TN_UNROLL for (int i = 0; i < 8; i++)
-        {
+        TN_UNROLL
+        for (int i = 0; i < 8; i++) {
             mixed[2 * i] = _mm512_permutex2var_ps(rows[i], (__m512i)low, rows[i + 8]);
             mixed[2 * i + 1] = _mm512_permutex2var_ps(rows[i], (__m512i)high, rows[i + 8]);
         }
-        TN_UNROLL for (int i = 0; i < 16; i++) rows[i] = mixed[i];
+        TN_UNROLL
+        for (int i = 0; i < 16; i++)
+            rows[i] = mixed[i];
     }
 }
 
 TN_INLINE float tn_vf_sum(tn_vf v)
 {
-    TN_UNROLL for (int step = 8; step > 0; step /= 2) v += tn_vf_permute(v, tn_vi_iota() ^ step);
+    TN_UNROLL
+    for (int step = 8; step > 0; step /= 2)
+        v += tn_vf_permute(v, tn_vi_iota() ^ step);
     return v[0];
 }

@@ -15,13 +15,19 @@ TN_INLINE tn_vf tn_vf_splat(float x)
 TN_INLINE tn_vf tn_vf_load_part(const float *p, size_t count)
 {
     tn_vf v = {0};
-    TN_UNROLL for (size_t i = 0; i < TN_LANES; i++) if (i < count) v[i] = p[i];
+    TN_UNROLL
+    for (size_t i = 0; i < TN_LANES; i++)
+        if (i < count)
+            v[i] = p[i];
     return v;
 }
 
 TN_INLINE void tn_vf_store_part(float *p, tn_vf v, size_t count)
 {
-    TN_UNROLL for (size_t i = 0; i < TN_LANES; i++) if (i < count) p[i] = v[i];
+    TN_UNROLL
+    for (size_t i = 0; i < TN_LANES; i++)
+        if (i < count)
+            p[i] = v[i];
 }
 
 TN_INLINE tn_vf tn_vf_fma(tn_vf a, tn_vf b, tn_vf c)
@@ -77,7 +83,9 @@ TN_INLINE tn_vf tn_vf_permute(tn_vf v, tn_vi lanes)
 TN_INLINE void tn_vf_transpose(tn_vf rows[TN_LANES])
 {
     tn_vf a = rows[0], b = rows[1], c = rows[2], d = rows[3];
-    TN_UNROLL for (int i = 0; i < TN_LANES; i++) rows[i] = (tn_vf){a[i], b[i], c[i], d[i]};
+    TN_UNROLL
+    for (int i = 0; i < TN_LANES; i++)
+        rows[i] = (tn_vf){a[i], b[i], c[i], d[i]};
 }
 
 TN_INLINE float tn_vf_sum(tn_vf v)
