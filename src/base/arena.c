@@ -2,27 +2,15 @@
 #include "base/arena.h"
 
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 
-#if defined(__has_feature)
-#if __has_feature(address_sanitizer)
-#define TN_ASAN
-#endif
-#endif
-#if defined(__SANITIZE_ADDRESS__) || defined(TN_ASAN)
-/* Poisoned gaps let AddressSanitizer see an overrun from one allocation into the next. */
-#include <sanitizer/asan_interface.h>
-#define GAP 16
-#else
-#define ASAN_POISON_MEMORY_REGION(start, size) ((void)0)
-#define ASAN_UNPOISON_MEMORY_REGION(start, size) ((void)0)
-#define GAP 0
-#endif
+#include "base/pages.h"
+#include "base/sanitizer.h"
 
 #define SMALLEST_BLOCK ((size_t)4 << 10)
 #define LARGEST_SHARED_BLOCK ((size_t)1 << 20)
 #define LARGEST_SIZE (SIZE_MAX / 4)
+#define TEXT_ALIGNMENT (TN_GUARD_GAP ? 8 : 1) /* poison has a grain of 8 bytes */
 
 typedef struct tn_arena_block {
     struct tn_arena_block *next;
@@ -38,11 +26,11 @@ typedef struct tn_arena_cleanup {
 
 static block *new_block(tn_arena *arena, size_t size)
 {
-    block *made = malloc(sizeof *made + size);
+    block *made = tn_pages_allocate(sizeof *made + size);
     if (!made)
         return NULL;
     *made = (block){.size = size};
-    ASAN_POISON_MEMORY_REGION(made->bytes, size);
+    TN_POISON(made->bytes, size);
     arena->held += size;
     return made;
 }
@@ -50,10 +38,10 @@ static block *new_block(tn_arena *arena, size_t size)
 static void *take(block *from, size_t size, size_t alignment)
 {
     size_t start = from->used + (-(uintptr_t)(from->bytes + from->used) & (alignment - 1));
-    if (start + size + GAP > from->size)
+    if (start + size + TN_GUARD_GAP > from->size)
         return NULL;
-    from->used = start + size + GAP;
-    ASAN_UNPOISON_MEMORY_REGION(from->bytes + start, size);
+    from->used = start + size + TN_GUARD_GAP;
+    TN_UNPOISON(from->bytes + start, size);
     return from->bytes + start;
 }
 
@@ -67,7 +55,7 @@ static void *allocate(tn_arena *arena, size_t size, size_t alignment)
         return memory;
 
     size_t shared = TN_MIN(TN_MAX(arena->held, SMALLEST_BLOCK), LARGEST_SHARED_BLOCK);
-    size_t needed = size + alignment + GAP;
+    size_t needed = size + alignment + TN_GUARD_GAP;
     bool is_large = needed > shared / 4;
     block *made = new_block(arena, is_large ? needed : shared);
     if (!made)
@@ -101,7 +89,7 @@ void *tn_arena_copy(tn_arena *arena, const void *bytes, size_t size)
 
 char *tn_arena_string(tn_arena *arena, const char *bytes, size_t length)
 {
-    char *string = length < LARGEST_SIZE ? allocate(arena, length + 1, GAP ? 8 : 1) : NULL;
+    char *string = length < LARGEST_SIZE ? allocate(arena, length + 1, TEXT_ALIGNMENT) : NULL;
     if (!string)
         return NULL;
     if (length > 0)
@@ -116,7 +104,7 @@ char *tn_arena_format(tn_arena *arena, const char *format, ...)
     va_start(args, format);
     int length = vsnprintf(NULL, 0, format, args);
     va_end(args);
-    char *string = length < 0 ? NULL : allocate(arena, (size_t)length + 1, GAP ? 8 : 1);
+    char *string = length < 0 ? NULL : allocate(arena, (size_t)length + 1, TEXT_ALIGNMENT);
     if (!string)
         return NULL;
     va_start(args, format);
@@ -166,7 +154,7 @@ void tn_arena_reset(tn_arena *arena)
         arena->blocks = new_block(arena, used + used / 4);
     } else if (first) {
         first->used = 0;
-        ASAN_POISON_MEMORY_REGION(first->bytes, first->size);
+        TN_POISON(first->bytes, first->size);
     }
 }
 
@@ -175,7 +163,7 @@ void tn_arena_free(tn_arena *arena)
     run_cleanups(arena);
     for (block *each = arena->blocks, *next; each; each = next) {
         next = each->next;
-        free(each);
+        tn_pages_free(each, sizeof *each + each->size);
     }
     *arena = (tn_arena){0};
 }

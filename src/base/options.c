@@ -54,6 +54,20 @@ tn_status tn_options_add_operator(tn_options *options, const char *domain, const
     return TN_OK;
 }
 
+const tn_custom_operator *tn_options_find_operator(const tn_options *options, const char *domain,
+                                                   const char *name)
+{
+    const tn_custom_operator *any = NULL;
+    for (size_t i = options ? options->operator_count : 0; i-- > 0;) {
+        const tn_custom_operator *op = &options->operators[i];
+        if (!strcmp(op->name, name) && !strcmp(op->domain, domain))
+            return op;
+        if (!any && !strcmp(op->name, "*"))
+            any = op;
+    }
+    return any;
+}
+
 void tn_options_on_note(tn_options *options, tn_note_fn on_note, void *context)
 {
     if (!options)

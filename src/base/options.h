@@ -50,6 +50,10 @@ tn_status tn_option_number(const tn_options *options, const char *name, double l
 tn_status tn_option_choice(const tn_options *options, const char *name, const char *choices,
                            int *index, tn_error *err);
 
+/* The application's operator of that name, or else its "*", or else NULL. */
+const tn_custom_operator *tn_options_find_operator(const tn_options *options, const char *domain,
+                                                   const char *name);
+
 /* A copy with the callbacks and only the settings named in `kept`; NULL when out of memory. */
 tn_options *tn_options_select(const tn_options *options, const char *kept);
 

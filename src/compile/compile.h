@@ -8,6 +8,10 @@
  * the weights before it. Large weights are not computed yet; tn_fold_constants() does that. */
 tn_status tn_simplify(tn_graph *graph, tn_error *err);
 
+/* Only the part of tn_simplify() that cannot be skipped: a branch that is never taken need not be
+ * valid, so an If on a constant becomes its other branch. */
+tn_status tn_inline_branches(tn_graph *graph, tn_error *err);
+
 /* Leaves only primitives, with constants folded. TN_UNSUPPORTED lists all that cannot run, apart
  * from operators that the options "allow-custom" or tn_options_add_operator() name. With the option
  * "optimize" = "false" it does no more than it must. */

@@ -21,6 +21,7 @@ typedef struct tn_goal {
     const tn_rewrite *rewrites; /* tried after the entry's own rules */
     size_t rewrite_count;
     bool allow_approximate;
+    bool widens_halves; /* tries computing in float32 before any other rule */
 } tn_goal;
 
 /* Rewrites each node that the goal does not accept, in subgraphs too. A rewrite is kept only when

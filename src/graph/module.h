@@ -30,9 +30,10 @@ typedef struct tn_module {
     const char *producer, *producer_version, *domain, *doc; /* each may be NULL */
     int64_t ir_version, model_version;
 
-    uint64_t nodes_made;    /* against limits.max_nodes */
-    uint64_t derived_bytes; /* of weights computed or unpacked, against limits.max_memory */
-    uint64_t fold_growth;   /* against limits.max_fold_growth */
+    uint64_t nodes_made;          /* against limits.max_nodes */
+    uint64_t derived_bytes;       /* of weights computed or unpacked, against limits.max_memory */
+    uint64_t fold_growth;         /* against limits.max_fold_growth */
+    const struct tn_trial *trial; /* the rules being expanded to learn a node's results */
 } tn_module;
 
 /* With no graph and no operator table yet. */

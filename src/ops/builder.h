@@ -28,8 +28,11 @@ void tn_builder_append(tn_builder *b, tn_graph *graph, tn_error *err);
 void tn_set_output(tn_builder *b, int index, tn_value *value);
 /* Whether nothing failed, and every output of that node that is used has its replacement. */
 bool tn_builder_is_complete(const tn_builder *b);
-/* Replaces that node by what was built. On an earlier error it discards and gives the status. */
+/* Replaces that node by what was built; nodes that only it used stay until tn_remove_dead_nodes().
+ * On an earlier error it discards and gives the status. */
 tn_status tn_builder_commit(tn_builder *b);
+/* The first node that was built, or `before` if there is none. */
+tn_node *tn_builder_first(const tn_builder *b);
 /* Removes all that was built. */
 void tn_builder_discard(tn_builder *b);
 
@@ -64,12 +67,18 @@ tn_attr tn_attr_of(const tn_node *node, const char *name);
 /* Makes a node and gives its one output. `op` is "Conv" for the newest meaning, "Softmax@11" for
  * that of an opset, or "com.microsoft:Gelu". */
 tn_value *tn_emit(tn_builder *b, const char *op, tn_inputs inputs, tn_attrs attrs);
-/* The same for several outputs, which it stores in `outputs`. Gives the node; NULL after failure. */
+/* The same for several outputs, which it stores in `outputs`. Gives the node; NULL after failure.
+ */
 tn_node *tn_emit_many(tn_builder *b, const char *op, tn_inputs inputs, tn_attrs attrs,
                       tn_value **outputs, int output_count);
 /* The same for an entry that is in no table, such as a fused step, with its `state`. */
 tn_node *tn_emit_internal(tn_builder *b, const tn_op *op, const void *state, tn_inputs inputs,
                           tn_attrs attrs, tn_value **outputs, int output_count);
+/* The same for an operator with subgraphs, which end their inputs with these `captures`. */
+tn_node *tn_emit_control(tn_builder *b, const char *op, tn_inputs inputs, tn_inputs captures,
+                         tn_attrs attrs, tn_value **outputs, int output_count);
+/* The same for a copy of `node`, which has no subgraphs, on other inputs. */
+tn_node *tn_emit_like(tn_builder *b, const tn_node *node, tn_inputs inputs, tn_value **outputs);
 /* Makes a node with as many outputs as `node`, and sets them as its replacements. */
 void tn_emit_instead(tn_builder *b, const tn_node *node, const char *op, tn_inputs inputs,
                      tn_attrs attrs);
@@ -79,7 +88,8 @@ void *tn_builder_allocate(tn_builder *b, size_t count, size_t size);
 /* The elements of a constant, computed now if need be; NULL if it is none or after failure. */
 const void *tn_constant_data(tn_builder *b, tn_value *value);
 
-/* Constants. `data` is copied; if NULL, the result is zeroed and may be filled at once. */
+/* Constants. `data` is copied; if NULL, the result is zeroed and may be filled at once, unless
+ * the builder has failed: the placeholder has no data. */
 tn_value *tn_constant(tn_builder *b, tn_dtype dtype, int rank, const int64_t *dims,
                       const void *data);
 tn_value *tn_scalar(tn_builder *b, tn_dtype dtype, double value);

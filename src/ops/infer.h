@@ -13,6 +13,9 @@ tn_status tn_infer_node(tn_node *node, tn_error *err);
 /* The same for every node, in order. Errors name the node. */
 tn_status tn_infer_graph(tn_graph *graph, tn_error *err);
 
+/* Tells a subgraph of `node` what is known of the values that it captures. */
+void tn_share_captures(const tn_node *node, tn_graph *subgraph);
+
 /* The node's arithmetic operations. A size that is not fixed counts as 1. */
 double tn_node_cost(const tn_node *node);
 /* The same for a call with known shapes. */

@@ -45,3 +45,6 @@ bool tn_opset_has_attr(const tn_node *node, int opset, const char *name);
 
 /* Whether the cpu target takes the node as it is. */
 bool tn_is_primitive(const tn_node *node);
+/* Whether a resolved node computes on half-precision inputs, which the cpu target does in float32.
+ */
+bool tn_needs_widening(const tn_node *node);

@@ -1,0 +1,182 @@
+/* The elements of constants: unpacking them, computing them, and folding their nodes away. */
+#include "ops/constant.h"
+
+#include <string.h>
+
+#include "kernels/layout.h"
+#include "ops/evaluate.h"
+#include "ops/infer.h"
+#include "ops/table.h"
+
+bool tn_has_elements(const tn_value *value)
+{
+    return value->tensor.data || value->stored.bytes;
+}
+
+bool tn_is_constant_node(const tn_node *node)
+{
+    bool has_constant = false;
+    for (int i = 0; i < node->output_count; i++) {
+        if (node->outputs[i]->uses && !node->outputs[i]->is_constant)
+            return false;
+        has_constant |= node->outputs[i]->is_constant;
+    }
+    return has_constant;
+}
+
+bool tn_scalar_value(const tn_value *value, double *out)
+{
+    const tn_tensor *tensor = value ? &value->tensor : NULL;
+    if (!tensor || !tensor->data || tensor->is_sequence || tn_count(tensor) != 1 ||
+        tn_dtype_in(tensor->dtype, TN_TYPE(TN_STRING) | TN_TYPES_COMPLEX))
+        return false;
+    *out = tn_get_double(tensor, 0);
+    return true;
+}
+
+static void unpack_raw(const tn_tensor *tensor, const uint8_t *raw)
+{
+    size_t count = tn_count(tensor);
+    int bits = tn_dtype_bits(tensor->dtype);
+    uint8_t *bytes = tensor->data;
+    if (tensor->dtype == TN_BOOL) {
+        for (size_t i = 0; i < count; i++)
+            bytes[i] = raw[i] != 0;
+    } else if (bits < 8) {
+        unsigned sign = tn_dtype_in(tensor->dtype, TN_TYPES_SIGNED) ? 1U << (bits - 1) : 0;
+        for (size_t i = 0; i < count; i++) {
+            unsigned code = (raw[i * bits / 8] >> (i * bits % 8)) & ((1U << bits) - 1);
+            bytes[i] = (uint8_t)((code ^ sign) - sign);
+        }
+    } else {
+        memcpy(bytes, raw, tn_byte_size(tensor));
+    }
+}
+
+static tn_status unpack(tn_module *module, tn_value *value, tn_error *err)
+{
+    tn_tensor *tensor = &value->tensor;
+    tn_weight_layout layout = value->stored.layout;
+    TN_TRY(tn_module_allocate(module, tn_byte_size(tensor), &tensor->data, err));
+    if (layout.id == 0)
+        unpack_raw(tensor, value->stored.bytes);
+    else
+        tn_layout_unpack(layout.id, layout.groups, tn_element_size(tensor), tensor->rank,
+                         tensor->dims, value->stored.bytes, tensor->data);
+    return TN_OK;
+}
+
+static tn_status compute_results(tn_node *node, const tn_builder *built, tn_error *err)
+{
+    for (int i = 0; i < node->output_count; i++) {
+        tn_value *result = built->results->inputs[i];
+        if (result)
+            TN_TRY(tn_materialize(built->module, result, err));
+    }
+    for (int i = 0; i < node->output_count; i++)
+        if (built->results->inputs[i])
+            node->outputs[i]->tensor = built->results->inputs[i]->tensor;
+    return TN_OK;
+}
+
+static tn_status compute(tn_node *node, const tn_value *wanted, tn_error *err)
+{
+    tn_status status = tn_is_primitive(node) ? tn_evaluate_primitive(node, err)
+                                             : tn_try_rules(node, compute_results, err);
+    if (status == TN_OK && !wanted->tensor.data)
+        status = tn_fail(err, TN_UNSUPPORTED, "its constant output cannot be computed");
+    if (status == TN_INVALID_INPUT)
+        status = err->status = TN_INVALID_MODEL;
+    if (status != TN_OK && !node->graph->module->trial)
+        return tn_wrap(err, status, "%s", tn_node_label(node).text);
+    return status;
+}
+
+static tn_value *first_missing_input(const tn_node *node)
+{
+    for (int i = 0; i < node->input_count; i++)
+        if (node->inputs[i] && !node->inputs[i]->tensor.data)
+            return node->inputs[i];
+    return NULL;
+}
+
+static bool is_computable(const tn_node *node)
+{
+    return node && node->graph && node->op && !(node->op->flags & TN_OP_IMPURE) &&
+           !tn_has_subgraphs(node);
+}
+
+/* A chain of constants may be longer than the call stack is deep. */
+typedef struct pending {
+    tn_value *value;
+    struct pending *below;
+} pending;
+
+static tn_status work_down(tn_module *module, pending *top, tn_arena *stack, tn_error *err)
+{
+    while (top) {
+        tn_value *value = top->value, *missing;
+        if (value->tensor.data) {
+            top = top->below;
+        } else if (value->stored.bytes) {
+            TN_TRY(unpack(module, value, err));
+        } else if (!is_computable(value->producer)) {
+            return tn_fail(err, TN_UNSUPPORTED, "'%s' is no constant",
+                           value->name ? value->name : "");
+        } else if ((missing = first_missing_input(value->producer))) {
+            top = tn_arena_copy(stack, &(pending){missing, top}, sizeof *top);
+            if (!top)
+                return tn_out_of_memory(err);
+        } else {
+            TN_TRY(compute(value->producer, value, err));
+        }
+    }
+    return TN_OK;
+}
+
+tn_status tn_materialize(tn_module *module, tn_value *value, tn_error *err)
+{
+    tn_error unread;
+    tn_arena stack = {0};
+    tn_status status = work_down(module, &(pending){value, NULL}, &stack, err ? err : &unread);
+    tn_arena_free(&stack);
+    return status;
+}
+
+tn_status tn_detach_constant(tn_module *module, tn_value *value, tn_error *err)
+{
+    tn_value *plain = tn_constant_like(module, value);
+    if (!plain)
+        return tn_out_of_memory(err);
+    tn_replace_uses(value, plain);
+    return TN_OK;
+}
+
+static tn_status fold_graph(tn_graph *graph, void *context, tn_error *err)
+{
+    /* Going backward, only values that the rest of the graph reads are asked for. */
+    for (tn_node *node = graph->last; node; node = node->previous) {
+        bool is_used = node->output_count == 0;
+        for (int i = 0; i < node->output_count; i++) {
+            tn_value *output = node->outputs[i];
+            if (output->is_constant && output->uses) {
+                if (!tn_has_elements(output))
+                    TN_TRY(tn_materialize(graph->module, output, err));
+                TN_TRY(tn_detach_constant(graph->module, output, err));
+            }
+            is_used |= output->uses != NULL;
+        }
+        if (!is_used && tn_is_constant_node(node))
+            tn_node_remove(node);
+        else
+            TN_TRY(tn_each_subgraph(node, fold_graph, context, err));
+    }
+    return TN_OK;
+}
+
+tn_status tn_fold_constants(tn_graph *graph, tn_error *err)
+{
+    TN_TRY(fold_graph(graph, NULL, err));
+    tn_remove_dead_nodes(graph);
+    return TN_OK;
+}

@@ -1,0 +1,8 @@
+/* The rule that serves every operator on half-precision data. */
+#pragma once
+
+#include "ops/builder.h"
+
+/* Casts float16 and bfloat16 inputs to float32 and the results back. Between two such nodes the
+ * values stay in float32, as they do in ONNX Runtime. */
+void tn_compute_in_float32(tn_builder *b, const tn_node *node);
