@@ -1,0 +1,341 @@
+/* Attention, one head at a time.
+ *
+ * The tiled kernel gives each query a lane. Keys and values then need no transposing, and softmax
+ * needs no sums across lanes. It meets the keys block by block, keeping each query's highest score
+ * so far, and scales down what it has summed whenever that rises. */
+#include "kernels/attention.h"
+
+#include <stdalign.h>
+
+#include "kernels/rows.h"
+#include "kernels/simd/attention_masks.h"
+
+#define GROUP TN_QUERY_GROUP
+#define VECTORS (GROUP / TN_LANES)
+#define TILE_ROWS (VECTORS == 1 ? 8 : 4)
+
+/* A score this far below the highest has a weight of exactly 0. */
+#define NEGLIGIBLE 104
+
+typedef float lanes[GROUP];
+
+TN_INLINE tn_vf load_strided(const float *p, size_t stride, size_t count)
+{
+    if (stride == 1)
+        return tn_vf_load_upto(p, count);
+    tn_vf v = tn_vf_zero();
+    for (size_t i = 0; i < TN_MIN(count, TN_LANES); i++)
+        v[i] = p[i * stride];
+    return v;
+}
+
+/* Up to TN_LANES elements of a row of `length`; the other lanes are 0. */
+TN_INLINE tn_vf load_row_part(tn_strided from, size_t row, size_t column, size_t length)
+{
+    const float *p = from.data + row * from.row_stride + column * from.column_stride;
+    return load_strided(p, from.column_stride, length - column);
+}
+
+TN_INLINE tn_vf cap(tn_vf scores, float softcap)
+{
+    return softcap * tn_vf_tanh(scores / softcap);
+}
+
+/* ---- One query at a time --------------------------------------------------------------------- */
+
+static void score_keys(const tn_attention *h, const float *query, float *scores)
+{
+    for (size_t key = 0; key < h->key_count; key++) {
+        tn_vf sum = tn_vf_zero();
+        for (size_t d = 0; d < h->depth; d += TN_LANES)
+            sum = tn_vf_fma(tn_vf_load(query + d), load_row_part(h->keys, key, d, h->depth), sum);
+        scores[key] = tn_vf_sum(sum);
+    }
+}
+
+static void mask_scores(const tn_attention *h, size_t query, float *scores)
+{
+    for (size_t key = 0; key < h->key_count; key += TN_LANES) {
+        size_t left = h->key_count - key;
+        tn_vf v = tn_vf_load_upto(scores + key, left);
+        if (h->softcap != 0)
+            v = cap(v, h->softcap);
+        for (const tn_mask *mask = h->masks; mask < h->masks + h->mask_count; mask++)
+            v = apply_mask(mask, mask_terms(mask, query, key, left), v);
+        tn_vf_store(scores + key, v);
+    }
+}
+
+TN_INLINE void sum_value_columns(const tn_attention *h, const float *weights, size_t column,
+                                 size_t vectors, float *out)
+{
+    tn_vf sums[8] = {0};
+    for (size_t key = 0; key < h->key_count; key++)
+        TN_UNROLL for (size_t v = 0; v < vectors; v++)
+        {
+            tn_vf value = load_row_part(h->values, key, column + v * TN_LANES, h->value_depth);
+            sums[v] = tn_vf_fma(tn_vf_splat(weights[key]), value, sums[v]);
+        }
+    TN_UNROLL for (size_t v = 0; v < vectors; v++)
+    {
+        size_t at = column + v * TN_LANES;
+        tn_vf_store_upto(out + at, sums[v], h->value_depth - at);
+    }
+}
+
+static void sum_values(const tn_attention *h, const float *weights, float *out)
+{
+    size_t column = 0;
+    for (; column + 8 * TN_LANES <= h->value_depth; column += 8 * TN_LANES)
+        sum_value_columns(h, weights, column, 8, out);
+    for (; column + 4 * TN_LANES <= h->value_depth; column += 4 * TN_LANES)
+        sum_value_columns(h, weights, column, 4, out);
+    for (; column < h->value_depth; column += TN_LANES)
+        sum_value_columns(h, weights, column, 1, out);
+}
+
+static void attend_singly(const tn_attention *h, size_t first, size_t count, float *workspace)
+{
+    float *scaled = workspace, *weights = scaled + tn_round_up(h->depth, TN_LANES);
+    for (size_t query = first; query < first + count; query++) {
+        for (size_t d = 0; d < h->depth; d += TN_LANES)
+            tn_vf_store(scaled + d, load_row_part(h->queries, query, d, h->depth) * h->scale);
+        score_keys(h, scaled, weights);
+        mask_scores(h, query, weights);
+        TN_ISA(tn_row_kernels_for).softmax(weights, h->key_count, false, weights);
+        if (h->clears_nan && isnan(weights[0])) /* if one is, all are */
+            memset(weights, 0, h->key_count * sizeof(float));
+        sum_values(h, weights, h->out + query * h->out_stride);
+    }
+}
+
+/* ---- In tiles -------------------------------------------------------------------------------- */
+
+typedef struct query_group {
+    size_t first, count; /* spare lanes repeat the last query */
+    lanes *queries;      /* scaled; a row for each element */
+    lanes *sums;         /* of weighted values; a row for each element */
+    float squares;       /* of the queries' elements */
+    tn_vf highest[VECTORS], total[VECTORS];
+} query_group;
+
+/* Copies of some keys and values, close together and padded with zeros. */
+typedef struct key_block {
+    size_t first, count;
+    float *keys, *values;
+    size_t key_stride, value_stride;
+    float squares; /* of the keys' elements; NaN unless the values are finite */
+} key_block;
+
+static void start_group(const tn_attention *h, query_group *g)
+{
+    tn_vf squares = tn_vf_zero();
+    for (size_t d = 0; d < h->depth; d += TN_LANES)
+        for (size_t i = 0; i < GROUP; i += TN_LANES) {
+            tn_vf square[TN_LANES];
+            TN_UNROLL for (size_t n = 0; n < TN_LANES; n++)
+            {
+                size_t query = g->first + TN_MIN(i + n, g->count - 1);
+                square[n] = load_row_part(h->queries, query, d, h->depth) * h->scale;
+                squares += square[n] * square[n];
+            }
+            tn_vf_transpose(square);
+            TN_UNROLL for (size_t n = 0; n < TN_LANES; n++)
+                tn_vf_store(&g->queries[d + n][i], square[n]);
+        }
+    g->squares = tn_vf_sum(squares);
+    memset(g->sums, 0, tn_round_up(h->value_depth, GROUP) * sizeof(lanes));
+    TN_UNROLL for (size_t v = 0; v < VECTORS; v++)
+    {
+        g->highest[v] = tn_vf_splat(-FLT_MAX); /* finite, so that -inf scores weigh 0, not NaN */
+        g->total[v] = tn_vf_zero();
+    }
+}
+
+/* Gives the sum of the squares of the elements. */
+static float copy_rows(tn_strided from, size_t first, size_t count, size_t length, float *to,
+                       size_t to_stride)
+{
+    tn_vf squares = tn_vf_zero();
+    for (size_t row = 0; row < count; row++) {
+        tn_vf of_row = tn_vf_zero();
+        for (size_t j = 0; j < to_stride; j += TN_LANES) {
+            tn_vf v = j < length ? load_row_part(from, first + row, j, length) : tn_vf_zero();
+            tn_vf_store(to + row * to_stride + j, v);
+            of_row = tn_vf_fma(v, v, of_row);
+        }
+        squares += of_row;
+    }
+    size_t spare_rows = tn_round_up(count, GROUP) - count;
+    memset(to + count * to_stride, 0, spare_rows * to_stride * sizeof(float));
+    return tn_vf_sum(squares);
+}
+
+static void load_block(const tn_attention *h, size_t first, key_block *b)
+{
+    b->first = first;
+    b->count = TN_MIN(h->key_count - first, TN_KEY_BLOCK);
+    b->squares = copy_rows(h->keys, first, b->count, h->depth, b->keys, b->key_stride);
+    if (!isfinite(
+            copy_rows(h->values, first, b->count, h->value_depth, b->values, b->value_stride)))
+        b->squares = NAN;
+}
+
+/* Adds the sum over k of a[i * row_stride + k * step] * panel[k] to row i of the tile. */
+TN_INLINE void multiply_tile(const float *a, size_t row_stride, size_t step, lanes *panel,
+                             size_t depth, tn_vf tile[TILE_ROWS][VECTORS])
+{
+#pragma GCC unroll 4
+    for (size_t k = 0; k < depth; k++, a += step)
+        TN_UNROLL for (size_t i = 0; i < TILE_ROWS; i++)
+            TN_UNROLL for (size_t v = 0; v < VECTORS; v++) tile[i][v] = tn_vf_fma(
+                tn_vf_splat(a[i * row_stride]), tn_vf_load(&panel[k][v * TN_LANES]), tile[i][v]);
+}
+
+TN_INLINE void store_tile(tn_vf tile[TILE_ROWS][VECTORS], lanes *to)
+{
+    TN_UNROLL for (size_t i = 0; i < TILE_ROWS; i++) TN_UNROLL for (size_t v = 0; v < VECTORS; v++)
+        tn_vf_store(&to[i][v * TN_LANES], tile[i][v]);
+}
+
+TN_NOINLINE void score_block(const query_group *g, const key_block *b, size_t depth, lanes *scores)
+{
+    for (size_t key = 0; key < b->count; key += TILE_ROWS) {
+        tn_vf tile[TILE_ROWS][VECTORS] = {0};
+        multiply_tile(b->keys + key * b->key_stride, b->key_stride, 1, g->queries, depth, tile);
+        store_tile(tile, scores + key);
+    }
+}
+
+/* Turns scores into weights, and gives the factors that bring earlier sums to their scale. */
+TN_NOINLINE void weigh_block(query_group *g, size_t count, lanes *scores, tn_vf decay[VECTORS])
+{
+    tn_vf highest[VECTORS], total[VECTORS] = {0};
+    memcpy(highest, g->highest, sizeof highest);
+    for (size_t key = 0; key < count; key++)
+        TN_UNROLL for (size_t v = 0; v < VECTORS; v++) highest[v] =
+            tn_vf_max(tn_vf_load(&scores[key][v * TN_LANES]), highest[v]);
+    for (size_t key = 0; key < count; key++)
+        TN_UNROLL for (size_t v = 0; v < VECTORS; v++)
+        {
+            float *at = &scores[key][v * TN_LANES];
+            tn_vf weights = tn_vf_exp_negative(tn_vf_load(at) - highest[v]);
+            tn_vf_store(at, weights);
+            total[v] += weights;
+        }
+    TN_UNROLL for (size_t v = 0; v < VECTORS; v++)
+    {
+        decay[v] = tn_vf_exp_negative(g->highest[v] - highest[v]);
+        g->total[v] = tn_vf_fma(g->total[v], decay[v], total[v]);
+        g->highest[v] = highest[v];
+    }
+}
+
+TN_NOINLINE void add_block(query_group *g, const key_block *b, size_t value_depth, lanes *weights,
+                           const tn_vf decay[VECTORS])
+{
+    for (size_t column = 0; column < value_depth; column += TILE_ROWS) {
+        tn_vf tile[TILE_ROWS][VECTORS];
+        TN_UNROLL for (size_t i = 0; i < TILE_ROWS; i++)
+            TN_UNROLL for (size_t v = 0; v < VECTORS; v++) tile[i][v] =
+                tn_vf_load(&g->sums[column + i][v * TN_LANES]) * decay[v];
+        multiply_tile(b->values + column, 1, b->value_stride, weights, b->count, tile);
+        store_tile(tile, g->sums + column);
+    }
+}
+
+/* Whether the masks provably give every key of the block a weight of 0. No score exceeds the
+ * product of the lengths of its query and its key, which is doubled here for rounding. */
+static bool is_masked_out(const tn_attention *h, const query_group *g, const key_block *b,
+                          const mask_tile *tiles)
+{
+    float ceiling = 2 * sqrtf(g->squares) * sqrtf(b->squares);
+    if (h->mask_count == 0 || !isfinite(ceiling))
+        return false;
+    for (int m = 0; m < h->mask_count; m++)
+        ceiling = masked_ceiling(&h->masks[m], &tiles[m], ceiling);
+    for (size_t v = 0; v < VECTORS; v++)
+        if (tn_vi_any(~(ceiling - g->highest[v] < -NEGLIGIBLE)))
+            return false;
+    return true;
+}
+
+static void attend_to_block(const tn_attention *h, query_group *g, const key_block *b)
+{
+    mask_tile tiles[TN_MAX_MASKS];
+    for (int m = 0; m < h->mask_count; m++)
+        read_mask_tile(&h->masks[m], g->first, g->count, b->first, b->count, &tiles[m]);
+    if (is_masked_out(h, g, b, tiles))
+        return;
+
+    alignas(64) lanes scores[TN_KEY_BLOCK];
+    memset(scores + b->count, 0, (tn_round_up(b->count, GROUP) - b->count) * sizeof(lanes));
+    score_block(g, b, h->depth, scores);
+    for (size_t key = 0; h->softcap != 0 && key < b->count; key++)
+        for (size_t i = 0; i < GROUP; i += TN_LANES)
+            tn_vf_store(&scores[key][i], cap(tn_vf_load(&scores[key][i]), h->softcap));
+    for (int m = 0; m < h->mask_count; m++)
+        if (tiles[m].has_other)
+            apply_mask_tile(&h->masks[m], &tiles[m], b->count, scores);
+
+    tn_vf decay[VECTORS];
+    weigh_block(g, b->count, scores, decay);
+    add_block(g, b, h->value_depth, scores, decay);
+}
+
+/* Stores the results of the queries in vector `v` of the group. One that is not finite, or whose
+ * scores were not, is left to the plain order of operations, which decides what it becomes. */
+static void finish_queries(const tn_attention *h, const query_group *g, size_t v, float *workspace)
+{
+    size_t first = g->first + v * TN_LANES, count = TN_MIN(g->count - v * TN_LANES, TN_LANES);
+    tn_vf factor = 1 / g->total[v], check = tn_vf_zero();
+    if (h->clears_nan)
+        factor = tn_vf_select(g->total[v] == 0, tn_vf_zero(), factor);
+    for (size_t column = 0; column < h->value_depth; column += TN_LANES) {
+        tn_vf square[TN_LANES];
+        TN_UNROLL for (size_t n = 0; n < TN_LANES; n++)
+        {
+            square[n] = tn_vf_load(&g->sums[column + n][v * TN_LANES]) * factor;
+            check += 0 * square[n];
+        }
+        tn_vf_transpose(square);
+        for (size_t n = 0; n < count; n++)
+            tn_vf_store_upto(h->out + (first + n) * h->out_stride + column, square[n],
+                             h->value_depth - column);
+    }
+    for (size_t n = 0; n < count; n++)
+        if (isnan(check[n]))
+            attend_singly(h, first + n, 1, workspace);
+}
+
+static void attend_tiled(const tn_attention *h, size_t first, size_t count, float *workspace)
+{
+    key_block block = {.key_stride = tn_round_up(h->depth, GROUP),
+                       .value_stride = tn_round_up(h->value_depth, GROUP)};
+    query_group groups[TN_MAX_TILED_QUERIES / GROUP];
+    size_t group_count = tn_ceil_div(count, GROUP);
+    lanes *rows = (lanes *)workspace;
+    for (size_t i = 0; i < group_count; i++, rows += block.key_stride + block.value_stride) {
+        groups[i] = (query_group){.first = first + i * GROUP,
+                                  .count = TN_MIN(count - i * GROUP, GROUP),
+                                  .queries = rows,
+                                  .sums = rows + block.key_stride};
+        start_group(h, &groups[i]);
+    }
+    block.keys = (float *)rows;
+    block.values = block.keys + TN_KEY_BLOCK * block.key_stride;
+
+    for (size_t key = 0; key < h->key_count; key += TN_KEY_BLOCK) {
+        load_block(h, key, &block);
+        for (size_t i = 0; i < group_count; i++)
+            attend_to_block(h, &groups[i], &block);
+    }
+    for (size_t i = 0; i < group_count; i++)
+        for (size_t v = 0; v * TN_LANES < groups[i].count; v++)
+            finish_queries(h, &groups[i], v, block.keys);
+}
+
+const tn_attention_kernels TN_ISA(tn_attention_kernels_for) = {
+    .attend_tiled = attend_tiled,
+    .attend_singly = attend_singly,
+};

@@ -1,0 +1,95 @@
+/* Reading and applying attention masks. Every kind is first read as rows of float terms, where 0
+ * leaves a score as it is. */
+#pragma once
+
+#include "kernels/attention.h"
+#include "kernels/simd/vec_bytes.h"
+#include "kernels/simd/vec_math.h"
+
+/* The terms of one query and up to TN_LANES keys. */
+TN_INLINE tn_vf mask_terms(const tn_mask *mask, size_t query, size_t key, size_t count)
+{
+    if (mask->kind == TN_MASK_CAUSAL) {
+        int64_t visible = (int64_t)query + mask->offset + 1 - (int64_t)key;
+        tn_vi seen = tn_vi_first((size_t)TN_MIN(TN_MAX(visible, 0), TN_LANES));
+        return tn_vf_select(seen, tn_vf_zero(), tn_vf_splat(mask->fill));
+    }
+    size_t at = query * mask->query_stride + key * mask->key_stride;
+    if (mask->kind == TN_MASK_ADD) {
+        const float *terms = (const float *)mask->data + at;
+        return mask->factor *
+               (mask->key_stride ? tn_vf_load_upto(terms, count) : tn_vf_splat(*terms));
+    }
+    const uint8_t *flags = (const uint8_t *)mask->data + at;
+    tn_vi is_false = (mask->key_stride ? tn_vi_load_bytes(flags, count) : (tn_vi){0} + *flags) == 0;
+    if (mask->kind == TN_MASK_REPLACE)
+        return tn_vf_select(is_false, tn_vf_splat(!mask->replaced_when),
+                            tn_vf_splat(mask->replaced_when));
+    return tn_vf_select(is_false, tn_vf_splat(mask->if_false), tn_vf_splat(mask->if_true));
+}
+
+TN_INLINE tn_vf apply_mask(const tn_mask *mask, tn_vf terms, tn_vf scores)
+{
+    if (mask->kind == TN_MASK_REPLACE)
+        return tn_vf_select(terms == 0, scores, tn_vf_splat(mask->fill));
+    return scores + terms;
+}
+
+/* One mask's terms for a group of queries and a block of keys. */
+typedef struct mask_tile {
+    float terms[TN_QUERY_GROUP][TN_KEY_BLOCK];
+    size_t rows;   /* those after the last are like it */
+    float highest; /* NaN if any term is */
+    bool has_zero, has_other;
+} mask_tile;
+
+static void read_mask_tile(const tn_mask *from, size_t query, size_t queries, size_t key,
+                           size_t keys, mask_tile *tile)
+{
+    const tn_mask mask = *from;
+    tile->rows = mask.kind != TN_MASK_CAUSAL && mask.query_stride == 0 ? 1 : queries;
+    tn_vf highest = tn_vf_splat(-INFINITY);
+    tn_vi has_zero = {0}, has_other = {0}, has_nan = {0};
+    for (size_t j = 0; j < keys; j += TN_LANES) {
+        tn_vi inside = tn_vi_first(keys - j);
+        for (size_t i = 0; i < tile->rows; i++) {
+            tn_vf terms = mask_terms(&mask, query + i, key + j, keys - j);
+            tn_vf_store(&tile->terms[i][j], terms);
+            highest = tn_vf_select(inside & (terms > highest), terms, highest);
+            has_zero |= inside & (terms == 0);
+            has_other |= inside & (terms != 0);
+            has_nan |= inside & tn_vf_is_nan(terms);
+        }
+    }
+    tile->highest = tn_vi_any(has_nan) ? NAN : tn_vf_highest(highest);
+    tile->has_zero = tn_vi_any(has_zero);
+    tile->has_other = tn_vi_any(has_other);
+}
+
+/* What masked scores cannot exceed, if the scores cannot exceed `ceiling`. NaN if unknown. */
+static float masked_ceiling(const tn_mask *mask, const mask_tile *tile, float ceiling)
+{
+    if (mask->kind != TN_MASK_REPLACE)
+        return ceiling + tile->highest;
+    if (!tile->has_other)
+        return ceiling;
+    return !tile->has_zero || mask->fill > ceiling || isnan(mask->fill) ? mask->fill : ceiling;
+}
+
+/* `scores` has a row for each key. */
+static void apply_mask_tile(const tn_mask *mask, const mask_tile *tile, size_t keys,
+                            float scores[][TN_QUERY_GROUP])
+{
+    for (size_t j = 0; j < keys; j += TN_LANES)
+        for (size_t i = 0; i < TN_QUERY_GROUP; i += TN_LANES) {
+            tn_vf terms[TN_LANES];
+            TN_UNROLL for (size_t n = 0; n < TN_LANES; n++) terms[n] =
+                tn_vf_load(&tile->terms[TN_MIN(i + n, tile->rows - 1)][j]);
+            tn_vf_transpose(terms);
+            TN_UNROLL for (size_t n = 0; n < TN_LANES; n++)
+            {
+                float *at = &scores[j + n][i];
+                tn_vf_store(at, apply_mask(mask, terms[n], tn_vf_load(at)));
+            }
+        }
+}
