@@ -42,6 +42,7 @@ target_link_libraries(tenon_static PUBLIC PkgConfig::LIBRARY_DEPS Threads::Threa
 file(GLOB_RECURSE cli_sources CONFIGURE_DEPENDS cli/*.c)
 if(cli_sources)
   add_executable(tenon ${cli_sources})
+  target_include_directories(tenon PRIVATE cli)
   target_link_libraries(tenon PRIVATE tenon_static PkgConfig::CLI_DEPS)
 endif()
 

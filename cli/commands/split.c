@@ -1,0 +1,28 @@
+/* tenon split */
+#include "flags.h"
+#include "tool.h"
+
+static tn_status split(cli_call *call, tn_error *err)
+{
+    return cli_write_model(call, tn_split, err);
+}
+
+/* clang-format off */
+const cli_command cli_split = {
+    "split", "MODEL --target TARGET -o FOLDER [OPTIONS]", 1, 1,
+    .summary = "Divide a model between an accelerator and its host",
+    .description =
+        "Writes preamble.onnx, core.onnx and postamble.onnx, those that are not empty, and "
+        "manifest.json. The parts are joined by tensor name. To run on the card itself, core.onnx "
+        "must still be compiled by the vendor's tool.",
+    .examples = "tenon split model.onnx --target metis --dim batch=1 -o parts/\n",
+    .groups = {CLI_FLAGS(
+        {CLI_OUTPUT, .value = "FOLDER", .help = "Where to write the parts"},
+        {"target", "TARGET", CLI_TOOL | CLI_REQUIRED, .help = CLI_TARGET_HELP},
+        {CLI_OPSET},
+        {CLI_ALLOW_APPROXIMATE},
+        {CLI_JSON}),
+        &cli_calibration_flags, &cli_picture_flags, &cli_model_flags, &cli_limit_flags},
+    .run = split,
+};
+/* clang-format on */

@@ -1,0 +1,36 @@
+/* tenon targets */
+#include "flags.h"
+#include "tool.h"
+
+static tn_status make_report(cli_call *call, tn_report **out, tn_error *err)
+{
+    return tn_targets(call->operand_count > 0 ? call->operands[0] : NULL, call->options, out, err);
+}
+
+static tn_status targets(cli_call *call, tn_error *err)
+{
+    if (cli_value(call, "markdown")) {
+        if (cli_value(call, "json"))
+            return cli_bad_usage(err, "--json and --markdown are two forms; choose one");
+        CLI_TRY(tn_options_set(call->options, "format", "markdown", err));
+    }
+    return cli_report(call, make_report, err);
+}
+
+/* clang-format off */
+const cli_command cli_targets = {
+    "targets", "[TARGET] [OPTIONS]", 0, 1,
+    .summary = "List the targets, or print one's operator table",
+    .description =
+        "Lists the built-in targets. Given a name or the path of a target file, it prints that "
+        "target's operators and their conditions.",
+    .examples = "tenon targets\n"
+                "tenon targets metis --opset 17\n"
+                "tenon targets my-chip.yaml --markdown\n",
+    .groups = {CLI_FLAGS(
+        {"opset", "N", CLI_TOOL, .help = "Show only this opset"},
+        {"markdown", NULL, CLI_OWN, .help = "Print Markdown instead of text"},
+        {CLI_JSON})},
+    .run = targets,
+};
+/* clang-format on */

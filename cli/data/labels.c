@@ -1,0 +1,138 @@
+/* The right class of each sample of a data set. */
+#include "data/labels.h"
+
+#include <ctype.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "data/array.h"
+#include "data/inputs.h"
+#include "data/npy.h"
+#include "data/npz.h"
+#include "util/text.h"
+
+#define SEPARATORS " \t,;"
+
+typedef struct labelled {
+    const char *file; /* "" on a line that has only the class */
+    int64_t label;
+} labelled;
+
+static tn_status wrong_count(size_t found, size_t count, tn_error *err)
+{
+    return cli_bad_input(err, "there are %zu labels for %zu samples", found, count);
+}
+
+static tn_status read_archived(cli_arena *arena, zip_t *archive, tn_array *out, tn_error *err)
+{
+    const char **names;
+    size_t count;
+    CLI_TRY(cli_npz_names(arena, archive, &names, &count, err));
+    for (size_t i = 0; i < count; i++)
+        if (names[i] && (count == 1 || cli_is_label_name(names[i])))
+            return cli_npz_read(arena, archive, i, out, err);
+    return cli_bad_input(err, "there is no array called 'labels'");
+}
+
+static tn_status from_array(cli_arena *arena, cli_bytes file, size_t count, int64_t *labels,
+                            tn_error *err)
+{
+    tn_array array;
+    if (cli_starts_with(file, CLI_NPY_MAGIC)) {
+        CLI_TRY(cli_npy_decode(arena, file, &array, err));
+    } else {
+        zip_t *archive;
+        CLI_TRY(cli_npz_open(NULL, &file, &archive, err));
+        tn_status status = read_archived(arena, archive, &array, err);
+        zip_discard(archive);
+        CLI_TRY(status);
+    }
+    int64_t length = (int64_t)tn_array_count(&array);
+    if ((size_t)length != count)
+        return wrong_count((size_t)length, count, err);
+    return tn_array_convert(&array, &(tn_array){TN_INT64, 1, &length, labels, 0}, err);
+}
+
+static bool parse_line(char *line, labelled *out)
+{
+    char *end = line + strlen(line), *digits = end;
+    while (digits > line && isdigit((uint8_t)digits[-1]))
+        digits--;
+    char *name_end = digits;
+    while (name_end > line && strchr(SEPARATORS, name_end[-1]))
+        name_end--;
+    if (digits == end || end - digits > 18 || (name_end == digits && digits > line))
+        return false;
+    *out = (labelled){line, strtoll(digits, NULL, 10)};
+    if (name_end - line >= 2 && line[0] == '"' && name_end[-1] == '"') {
+        out->file++;
+        name_end--;
+    }
+    *name_end = '\0';
+    return true;
+}
+
+static int by_file(const void *left, const void *right)
+{
+    return strcmp(((const labelled *)left)->file, ((const labelled *)right)->file);
+}
+
+/* A line may name a file by any tail of its path; the longest wins. */
+static tn_status look_up(const labelled *sorted, size_t count, const char *path, int64_t *label,
+                         tn_error *err)
+{
+    for (const char *tail = path; tail; tail = (tail = strchr(tail, '/')) ? tail + 1 : NULL) {
+        const labelled *found =
+            bsearch(&(labelled){tail, 0}, sorted, count, sizeof *found, by_file);
+        if (found) {
+            *label = found->label;
+            return TN_OK;
+        }
+    }
+    return cli_bad_input(err, "no line gives the class of %s", path);
+}
+
+static tn_status from_lines(cli_arena *arena, char *text, const char *const *files, size_t count,
+                            int64_t *labels, tn_error *err)
+{
+    size_t line_count, found = 0;
+    char **lines = cli_split_lines(arena, text, &line_count);
+    labelled *parsed = CLI_NEW(arena, labelled, line_count);
+    for (size_t i = 0; i < line_count; i++) {
+        if (parse_line(lines[i], &parsed[found]))
+            found++;
+        else if (i > 0 && *lines[i]) /* the first line may be a heading */
+            return cli_bad_input(err,
+                                 "line %zu is '%s'; expected a class number, or a file name "
+                                 "and one",
+                                 i + 1, lines[i]);
+    }
+    bool is_by_name = found > 0 && *parsed[0].file;
+    if (is_by_name && !files)
+        return cli_bad_input(err, "the lines name files, but the samples are not in a folder");
+    if (!is_by_name && found != count)
+        return wrong_count(found, count, err);
+    if (is_by_name)
+        qsort(parsed, found, sizeof *parsed, by_file);
+    for (size_t i = 0; i < count; i++) {
+        if (is_by_name)
+            CLI_TRY(look_up(parsed, found, files[i], &labels[i], err));
+        else
+            labels[i] = parsed[i].label;
+    }
+    return TN_OK;
+}
+
+tn_status cli_read_labels(cli_arena *arena, const char *path, const char *const *files,
+                          size_t count, const int64_t **out, tn_error *err)
+{
+    cli_bytes file;
+    CLI_TRY(cli_read_file(arena, path, &file, err));
+    int64_t *labels = CLI_NEW(arena, int64_t, count);
+    *out = labels;
+    bool is_array = cli_starts_with(file, CLI_NPY_MAGIC) || cli_starts_with(file, CLI_NPZ_MAGIC);
+    return cli_at(path,
+                  is_array ? from_array(arena, file, count, labels, err)
+                           : from_lines(arena, (char *)file.data, files, count, labels, err),
+                  err);
+}

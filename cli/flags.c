@@ -1,0 +1,64 @@
+/* Flags that several commands take. */
+#include "flags.h"
+
+/* clang-format off */
+const cli_flag_group cli_model_flags = {"Reading the model", (const cli_flag[]){
+    {"shape", "NAME=1x3x224x224", CLI_LOADING | CLI_REPEATS, .help = "Fix the size of an input"},
+    {"dim", "NAME=N", CLI_LOADING | CLI_REPEATS,
+     .help = "Fix a named dimension, or bound it: sequence=1..512"},
+    {"inputs", "NAMES", CLI_LOADING | CLI_REPEATS,
+     .help = "Start the model at these tensors, separated by commas"},
+    {"outputs", "NAMES", CLI_LOADING | CLI_REPEATS, .help = "End the model at these tensors"},
+    {CLI_KEY},
+    {"second-trace", "FILE", CLI_LOADING,
+     .help = "Graph IR of the same function traced at another size; the sizes that differ become "
+             "dynamic"},
+    {"null-as", "VALUE", CLI_LOADING,
+     .help = "What a null constant in Graph IR stands for, such as -inf"},
+    {0}}};
+
+const cli_flag_group cli_limit_flags = {"Limits", (const cli_flag[]){
+    {"max-memory", "SIZE", CLI_LOADING | CLI_SESSION,
+     .help = "Working memory, such as 512M or 2G"},
+    {"timeout", "SECONDS", CLI_LOADING | CLI_SESSION, .help = "Time for one run"},
+    {"max-nodes", "N", CLI_LOADING, .help = "Nodes, read or made by rewriting"},
+    {"max-depth", "N", CLI_LOADING, .help = "Subgraphs and functions inside each other"},
+    {"max-rank", "N", CLI_LOADING, .help = "Axes of one tensor"},
+    {"max-decompressed", "SIZE", CLI_LOADING, .help = "A package's weights once decompressed"},
+    {"max-fold-growth", "SIZE", CLI_LOADING, .help = "What constant folding may add to a model"},
+    {"max-unroll", "N", CLI_LOADING, .help = "Steps of a recurrence that a rewrite may write out"},
+    {0}}};
+
+const cli_flag_group cli_picture_flags = {"Pictures", (const cli_flag[]){
+    {"normalize", "imagenet|none", CLI_OWN, .help = "Use ImageNet's mean and deviation"},
+    {"mean", "R,G,B", CLI_OWN, .help = "Subtract this from each pixel; one number serves all"},
+    {"std", "R,G,B", CLI_OWN, .help = "Then divide by this"},
+    {"pixel-range", "1|255", CLI_OWN,
+     .help = "The value of white before the mean is subtracted (default 1)"},
+    {"resize", "stretch|crop", CLI_OWN,
+     .help = "Stretch the picture to the input (default), or keep its proportions and take the "
+             "centre"},
+    {"bgr", NULL, CLI_OWN, .help = "Put blue first; --mean and --std follow that order"},
+    {0}}};
+
+const cli_flag_group cli_calibration_flags = {"Quantizing to int8", (const cli_flag[]){
+    {"calibrate", "DATA", CLI_OWN,
+     .help = "Measure ranges on a folder of pictures or .npz files, or on one .npz of stacked "
+             "samples"},
+    {"calibration", "minmax|histogram", CLI_TOOL,
+     .help = "How ranges are chosen, instead of the target's way"},
+    {"keep-float", "NODE", CLI_TOOL | CLI_REPEATS, .help = "Leave this layer in float"},
+    {0}}};
+
+const cli_flag_group cli_session_flags = {"Running", (const cli_flag[]){
+    {CLI_INPUT,
+     .help = "An .npz or .json keyed by input name; NAME=FILE or, in input order, FILE (.npy, .pb, "
+             ".json, JPEG or PNG); or a folder of input_K.pb. Without it, inputs are made up"},
+    {"threads", "N", CLI_SESSION, .help = "Threads to use (default: one for each usable core)"},
+    {"pipe", "float|int8", CLI_TOOL,
+     .help = "Run a calibrated package all in float, or with its core in int8. For an accelerator, "
+             "int8 is a simulation on this CPU"},
+    {"no-optimize", NULL, CLI_TOOL, .help = "Run the nodes one by one, without fusing them"},
+    {CLI_SEED},
+    {0}}};
+/* clang-format on */

@@ -1,0 +1,86 @@
+/* What the commands that call one tool of the library and print its report have in common. */
+#include "tool.h"
+
+#include "data/samples.h"
+#include "util/file.h"
+#include "util/terminal.h"
+
+tn_status cli_choose_format(cli_call *call, tn_error *err)
+{
+    if (cli_value(call, "json"))
+        return tn_options_set(call->options, "format", "json", err);
+    return cli_wants_color(stdout) ? tn_options_set(call->options, "color", "true", err) : TN_OK;
+}
+
+void cli_print_report(cli_call *call, tn_report *report)
+{
+    size_t size;
+    const char *content = tn_report_content(report, &size);
+    cli_progress_erase();
+    fwrite(content, 1, size, stdout);
+    if (size > 0 && content[size - 1] != '\n')
+        putchar('\n');
+    call->answer_is_no = !tn_report_passed(report);
+    tn_report_free(report);
+}
+
+tn_status cli_report(cli_call *call, cli_reporter make, tn_error *err)
+{
+    tn_report *report;
+    CLI_TRY(cli_protect_operands(call, "html", err));
+    CLI_TRY(cli_choose_format(call, err));
+    CLI_TRY(make(call, &report, err));
+    cli_print_report(call, report);
+
+    const char *page = cli_value(call, "html");
+    if (!page)
+        return TN_OK;
+    tn_options_on_note(call->options, NULL, NULL); /* they would be the same again */
+    CLI_TRY(tn_options_set(call->options, "format", "html", err));
+    CLI_TRY(make(call, &report, err));
+    cli_progress_erase();
+    tn_status status = cli_write_report(page, report, err);
+    tn_report_free(report);
+    return status;
+}
+
+static tn_status add_samples(cli_call *call, cli_samples *samples, tn_error *err)
+{
+    bool calibrates = cli_value(call, "calibrate"), has_inputs = cli_value(call, "input");
+    if (has_inputs && (calibrates || !cli_value(call, "verify")))
+        return cli_bad_usage(err, "-i is only for --verify, which uses the data of --calibrate "
+                                  "when there is any");
+    if (calibrates) {
+        CLI_TRY(tn_options_set(call->options, "calibrate", "true", err));
+        return cli_samples_add_calibration(samples, err);
+    }
+    if (cli_value(call, "calibration") || cli_value(call, "keep-float"))
+        return cli_bad_usage(err, "--calibration and --keep-float need --calibrate DATA");
+    return cli_value(call, "verify") ? cli_samples_add_inputs(samples, CLI_KEEP_BATCHES, err)
+                                     : TN_OK;
+}
+
+tn_status cli_write_model(cli_call *call, cli_writer write, tn_error *err)
+{
+    CLI_TRY(cli_choose_format(call, err));
+    cli_samples samples = {.call = call};
+    tn_report *report;
+    tn_status status = add_samples(call, &samples, err);
+    if (status == TN_OK)
+        status = write(&(tn_source){.path = call->operands[0]}, cli_value(call, "output"),
+                       call->options, &report, err);
+    if (status == TN_OK)
+        cli_print_report(call, report);
+    cli_samples_close(&samples);
+    return status;
+}
+
+tn_status cli_protect_operands(const cli_call *call, const char *flag, tn_error *err)
+{
+    const char *path = cli_value(call, flag);
+    for (size_t i = 0; path && i < call->operand_count; i++)
+        if (cli_is_same_file(path, call->operands[i]))
+            return cli_bad_usage(err, "--%s %s would overwrite the model; choose another path",
+                                 flag, path);
+    return TN_OK;
+}

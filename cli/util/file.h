@@ -1,0 +1,49 @@
+/* Reading whole files, and writing them so that a failure never damages an earlier one. */
+#pragma once
+
+#include <stdio.h>
+
+#include "util/arena.h"
+
+typedef struct cli_bytes {
+    const void *data;
+    size_t size;
+} cli_bytes;
+
+static inline bool cli_starts_with(cli_bytes bytes, const char *magic)
+{
+    size_t length = __builtin_strlen(magic);
+    return bytes.size >= length && !__builtin_memcmp(bytes.data, magic, length);
+}
+
+bool cli_exists(const char *path);
+bool cli_is_folder(const char *path);
+bool cli_is_same_file(const char *path, const char *other);
+const char *cli_base_name(const char *path);
+char *cli_join_path(cli_arena *arena, const char *folder, const char *name);
+
+/* TN_IO, with "cannot `verb` `path`" and what errno says. */
+tn_status cli_io_failure(const char *verb, const char *path, tn_error *err);
+
+/* A zero byte follows the content. Pipes can be read too. */
+tn_status cli_read_file(cli_arena *arena, const char *path, cli_bytes *out, tn_error *err);
+tn_status cli_read_lines(cli_arena *arena, const char *path, char ***lines, size_t *count,
+                         tn_error *err);
+
+/* Writes the parts, one after another, to a temporary file and renames it. */
+tn_status cli_write_file(const char *path, const cli_bytes *parts, size_t count, tn_error *err);
+tn_status cli_write_report(const char *path, const tn_report *report, tn_error *err);
+
+/* Makes missing parents too. */
+tn_status cli_make_folder(const char *path, tn_error *err);
+
+/* Text that is printed to `stream` and kept in memory until it is saved. */
+typedef struct cli_draft {
+    FILE *stream;
+    char *bytes;
+    size_t size;
+} cli_draft;
+
+void cli_draft_open(cli_draft *draft);
+/* Ends the draft, even on failure. */
+tn_status cli_draft_save(cli_draft *draft, const char *path, tn_error *err);
