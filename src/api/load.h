@@ -21,3 +21,9 @@ typedef struct tn_loaded {
  * shape. The graph has one node for each of the source's. Errors start with the label. */
 tn_status tn_load(const tn_source *source, const tn_options *options, tn_loaded *out,
                   tn_error *err);
+
+/* Reads and infers another graph of a loaded package, into the same module. */
+tn_status tn_load_graph(const tn_loaded *loaded, const char *name, tn_graph **out, tn_error *err);
+
+/* "onnx", "mlx" or "package". */
+const char *tn_format_name(tn_format format);

@@ -135,6 +135,12 @@ bool tn_arena_defer(tn_arena *arena, void (*release)(void *), void *object)
     return true;
 }
 
+size_t tn_arena_room(const tn_arena *arena)
+{
+    size_t left = arena->blocks ? arena->blocks->size - arena->blocks->used : 0;
+    return left - TN_MIN(left, TN_ALIGNMENT + TN_GUARD_GAP);
+}
+
 static void run_cleanups(tn_arena *arena)
 {
     for (cleanup *entry = arena->cleanups; entry; entry = entry->next)

@@ -31,6 +31,9 @@ void *tn_arena_grow(tn_arena *arena, void *items, size_t count, size_t size);
  * once and gives false. */
 bool tn_arena_defer(tn_arena *arena, void (*release)(void *), void *object);
 
+/* The largest buffer that it can give without asking the system. */
+size_t tn_arena_room(const tn_arena *arena);
+
 /* Forgets every allocation but keeps the memory, so that repeating them takes none. */
 void tn_arena_reset(tn_arena *arena);
 void tn_arena_free(tn_arena *arena);

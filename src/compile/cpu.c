@@ -46,8 +46,13 @@ static bool is_left_to_application(const tn_options *options, const tn_node *nod
 
 static bool accepts(void *context, const tn_node *node)
 {
-    const findings *found = context;
-    return tn_is_primitive(node) && tn_fits_opset(found->module, node, TN_NEWEST_OPSET);
+    (void)context;
+    return tn_is_primitive(node) && tn_fits_opset(node->graph->module, node, TN_NEWEST_OPSET);
+}
+
+tn_goal tn_cpu_goal(void)
+{
+    return (tn_goal){.accepts = accepts, .widens_halves = true};
 }
 
 static bool has_untyped_input(const tn_node *node)
@@ -138,8 +143,9 @@ static tn_status refuse(const findings *found, tn_error *err)
 static tn_status fit_to_primitives(tn_graph *graph, tn_error *err)
 {
     findings found = {.module = graph->module, .by_operator.arena = &found.arena};
-    tn_goal goal = {
-        .accepts = accepts, .on_misfit = record, .context = &found, .widens_halves = true};
+    tn_goal goal = tn_cpu_goal();
+    goal.on_misfit = record;
+    goal.context = &found;
     tn_status status = tn_fit(graph, &goal, err);
     if (status == TN_OK)
         status = refuse(&found, err);

@@ -168,6 +168,7 @@ static bool copy_node(tn_graph *graph, const tn_node *node, tn_value **copies)
     copy->origin = node->origin;
     copy->state = node->state;
     copy->only_retypes = node->only_retypes;
+    copy->only_reshapes = node->only_reshapes;
     for (int i = 0; i < edge_count(node); i++) {
         tn_value *input = node->inputs[i] ? copy_of(module, node->inputs[i], copies) : NULL;
         if (node->inputs[i] && !input)

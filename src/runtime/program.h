@@ -3,7 +3,34 @@
 
 #include "ops/op.h"
 
-typedef struct tn_program tn_program;
+#define TN_NO_SLOT (-1)
+
+/* One value. A view has the memory of its `root`; any other value is its own root. */
+typedef struct tn_slot {
+    const tn_value *value;
+    int root;
+    int last_step; /* of a root: the last that reads it or a view; past the end for an output */
+    int next_freed; /* the next root with the same last step, or TN_NO_SLOT */
+} tn_slot;
+
+typedef struct tn_program_step {
+    const tn_node *node;
+    int input_count; /* with the captures */
+    const int *inputs, *outputs; /* slots; TN_NO_SLOT for an omitted input */
+    int first_freed;             /* the first root whose last step this is, or TN_NO_SLOT */
+    int first_subprogram;
+} tn_program_step;
+
+typedef struct tn_program {
+    const tn_graph *graph;
+    tn_slot *slots; /* the graph's inputs and captures come first */
+    tn_program_step *steps;
+    int slot_count, step_count, input_count;
+    const int *outputs;
+    struct tn_program **subprograms; /* in the order of their steps */
+    int subprogram_count;
+    bool keeps_tensors;
+} tn_program;
 
 /* Fuses the graph in place, unless the option "optimize" is "false", and lays out its steps. With
  * "keep-tensors", observers see each named value in its plain layout. The graph must be inferred,
