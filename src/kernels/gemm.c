@@ -16,8 +16,11 @@ tn_gemm tn_gemm_part(const tn_gemm *gemm, size_t row, size_t rows, size_t column
     else
         part.a += row * gemm->a_stride;
     part.w += column / TN_PANEL * gemm->panel_stride;
-    part.c += row * gemm->c_stride + column;
-    part.epilogue = tn_epilogue_at(gemm->epilogue, row, column);
+    if (gemm->row_targets)
+        part.row_targets += row;
+    size_t target = gemm->row_targets ? 0 : row;
+    part.c += target * gemm->c_stride + column;
+    part.epilogue = tn_epilogue_at(gemm->epilogue, target, column);
     return part;
 }
 

@@ -35,6 +35,8 @@ typedef struct tn_gemm {
     const size_t *row_offsets;
     const tn_gemm_segment *segments;
     size_t segment_count;
+    /* They may also scatter them: row i is row row_targets[i] of `c` and of the residual. */
+    const size_t *row_targets;
 } tn_gemm;
 
 typedef struct tn_gemm_kernels {

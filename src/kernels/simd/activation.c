@@ -32,8 +32,8 @@ static void add_residual(const tn_epilogue *epilogue, size_t rows, size_t column
         }
 }
 
-void TN_ISA(tn_finish_epilogue)(const tn_epilogue *epilogue, size_t rows, size_t columns, float *c,
-                                size_t stride)
+void tn_finish_epilogue(const tn_epilogue *epilogue, size_t rows, size_t columns, float *c,
+                        size_t stride)
 {
 #define KIND(kind)                                                                                 \
     case kind:                                                                                     \

@@ -18,6 +18,7 @@
 typedef struct strip {
     const tn_gemm *gemm;
     size_t column;
+    tn_epilogue epilogue; /* from that column on */
     const float *w;
     const float *upcoming, *upcoming_end; /* weights to fetch meanwhile, for the next strip */
 } strip;
@@ -73,49 +74,53 @@ TN_INLINE void add_products(int rows, int vectors, tile_sums sums, strip *s, siz
     s->upcoming = upcoming < s->upcoming_end ? upcoming : s->w;
 }
 
-/* A stride of 0 adds one row to all. `width` is the columns in each vector. */
-TN_INLINE void add_rows(int rows, int vectors, tile_sums sums, const float *from, size_t stride,
-                        size_t width)
+TN_INLINE size_t target_row(const tn_gemm *g, size_t row)
+{
+    return g->row_targets ? g->row_targets[row] : row;
+}
+
+/* `width` is the columns in each vector. */
+TN_INLINE void add_rows(int rows, int vectors, tile_sums sums, const float *from,
+                        const size_t *targets, size_t stride, size_t width)
 {
     TN_UNROLL
-    for (int i = 0; i < rows; i++, from += stride)
+    for (int i = 0; i < rows; i++)
         TN_UNROLL
     for (int j = 0; j < vectors; j++)
-        sums[i][j] += tn_vf_load_upto(from + j * TN_LANES, width);
+        sums[i][j] += tn_vf_load_upto(from + targets[i] * stride + j * TN_LANES, width);
 }
 
 /* Only a tile of one vector may pass the last column. */
 TN_INLINE void multiply_tile(int rows, int vectors, strip *s, size_t row)
 {
     const tn_gemm *g = s->gemm;
-    const tn_epilogue *e = &g->epilogue;
+    const tn_epilogue *e = &s->epilogue;
     size_t width = vectors == 1 ? g->columns - s->column : TN_LANES, stride = g->c_stride;
-    float *c = g->c + row * stride + s->column;
+    size_t targets[TN_MR];
+    float *c = g->c + s->column;
 
     tile_sums sums;
     TN_UNROLL
     for (int j = 0; j < vectors; j++) {
-        tn_vf bias =
-            e->bias ? tn_vf_load_upto(e->bias + s->column + j * TN_LANES, width) : tn_vf_zero();
+        tn_vf bias = e->bias ? tn_vf_load_upto(e->bias + j * TN_LANES, width) : tn_vf_zero();
         TN_UNROLL
         for (int i = 0; i < rows; i++)
             sums[i][j] = bias;
     }
     TN_UNROLL
-    for (int i = 0; i < rows; i++)
-        tn_prefetch(c + i * stride);
-    if (e->residual)
-        TN_UNROLL
-    for (int i = 0; i < rows; i++)
-        tn_prefetch(e->residual + (row + i) * e->residual_stride + s->column);
+    for (int i = 0; i < rows; i++) {
+        targets[i] = target_row(g, row + i);
+        tn_prefetch(c + targets[i] * stride);
+        if (e->residual)
+            tn_prefetch(e->residual + targets[i] * e->residual_stride);
+    }
 
     add_products(rows, vectors, sums, s, row);
 
     if (g->accumulate)
-        add_rows(rows, vectors, sums, c, stride, width);
+        add_rows(rows, vectors, sums, c, targets, stride, width);
     if (e->residual && !e->residual_last)
-        add_rows(rows, vectors, sums, e->residual + row * e->residual_stride + s->column,
-                 e->residual_stride, width);
+        add_rows(rows, vectors, sums, e->residual, targets, e->residual_stride, width);
     if (e->activation.kind == TN_ACTIVATION_CLIP) {
         tn_vf low = tn_vf_splat(e->activation.alpha), high = tn_vf_splat(e->activation.beta);
         TN_UNROLL
@@ -125,10 +130,10 @@ TN_INLINE void multiply_tile(int rows, int vectors, strip *s, size_t row)
             sums[i][j] = tn_vf_clamp(sums[i][j], low, high);
     }
     TN_UNROLL
-    for (int i = 0; i < rows; i++, c += stride)
+    for (int i = 0; i < rows; i++)
         TN_UNROLL
     for (int j = 0; j < vectors; j++)
-        tn_vf_store_upto(c + j * TN_LANES, sums[i][j], width);
+        tn_vf_store_upto(c + targets[i] * stride + j * TN_LANES, sums[i][j], width);
 }
 
 /* Multiplies `count` tiles, one below the other. */
@@ -183,17 +188,22 @@ static void multiply_block(const tn_gemm *g, row_block block)
 
         const float *w = g->w + column / TN_PANEL * g->panel_stride + column % TN_PANEL;
         size_t span = tn_ceil_div(vectors * TN_LANES, TN_PANEL) * g->panel_stride;
-        strip s = {g, column, w, w + span, w + 2 * span};
+        strip s = {g, column, tn_epilogue_at(g->epilogue, 0, column), w, w + span, w + 2 * span};
         if (block.tall_tiles)
             tiles[block.height](&s, block.first, block.tall_tiles);
         tiles[block.height - 1](&s, block.first + block.tall_tiles * (block.height + 1),
                                 block.short_tiles);
         column += vectors * TN_LANES;
     }
-    if (tn_epilogue_needs_finish(&g->epilogue)) {
-        tn_epilogue rest = tn_epilogue_at(g->epilogue, block.first, 0);
-        TN_ISA(tn_finish_epilogue)
-        (&rest, block.count, g->columns, g->c + block.first * g->c_stride, g->c_stride);
+}
+
+static void finish_block(const tn_gemm *g, size_t first, size_t count)
+{
+    size_t adjacent = g->row_targets ? 1 : count;
+    for (size_t row = first; row < first + count; row += adjacent) {
+        size_t target = target_row(g, row);
+        tn_epilogue rest = tn_epilogue_at(g->epilogue, target, 0);
+        tn_finish_epilogue(&rest, adjacent, g->columns, g->c + target * g->c_stride, g->c_stride);
     }
 }
 
@@ -206,6 +216,8 @@ static void multiply(const tn_gemm *g)
         size_t left = g->rows - row;
         size_t count = left < most + most / 2 ? left : most;
         multiply_block(g, divide_rows(row, count));
+        if (tn_epilogue_needs_finish(&g->epilogue))
+            finish_block(g, row, count);
         row += count;
     }
 }

@@ -178,6 +178,16 @@ TN_INLINE tn_vf tn_vi_exp2(tn_vi n)
     return (tn_vf)(((tn_vu)n + 127) << 23);
 }
 
+/* Keeps a vector in a register, where the compiler would load it again for each use. */
+TN_INLINE void tn_vf_hold(tn_vf *v)
+{
+#ifdef TN_VEC_AVX2
+    __asm__("" : "+x"(*v));
+#else
+    (void)v;
+#endif
+}
+
 /* Starts fetching the cache line at `p`, which need not be valid: for now, or for later. */
 TN_INLINE void tn_prefetch(const void *p)
 {

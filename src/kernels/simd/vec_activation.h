@@ -40,6 +40,18 @@ TN_INLINE tn_vf tn_vf_activate(tn_vf x, const tn_activation *activation)
     return x;
 }
 
+typedef struct tn_bounds {
+    tn_vf low, high;
+} tn_bounds;
+
+/* Those of a clip; for any other activation, bounds that change nothing. */
+TN_INLINE tn_bounds tn_bounds_of(const tn_activation *activation)
+{
+    bool clips = activation->kind == TN_ACTIVATION_CLIP;
+    return (tn_bounds){tn_vf_splat(clips ? activation->alpha : -INFINITY),
+                       tn_vf_splat(clips ? activation->beta : INFINITY)};
+}
+
 /* Kernels clip in registers. Any other activation, and a residual that follows one, is left to
  * tn_finish_epilogue() while the results are still in the cache. */
 TN_INLINE bool tn_epilogue_needs_finish(const tn_epilogue *epilogue)
@@ -49,5 +61,6 @@ TN_INLINE bool tn_epilogue_needs_finish(const tn_epilogue *epilogue)
 }
 
 /* Does that rest of the epilogue, in place. */
-void TN_ISA(tn_finish_epilogue)(const tn_epilogue *epilogue, size_t rows, size_t columns, float *c,
-                                size_t stride);
+#define tn_finish_epilogue TN_ISA(tn_finish_epilogue)
+void tn_finish_epilogue(const tn_epilogue *epilogue, size_t rows, size_t columns, float *c,
+                        size_t stride);

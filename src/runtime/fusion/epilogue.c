@@ -10,8 +10,7 @@ tn_value *tn_other_operand(const tn_node *node, const tn_value *x)
     return node->inputs[node->inputs[0] == x ? 1 : 0];
 }
 
-/* Whether `operand` is a constant number that broadcasts into `x` without adding axes. */
-static bool read_number(const tn_value *operand, const tn_value *x, float *out)
+bool tn_read_number(const tn_value *operand, const tn_value *x, float *out)
 {
     double number;
     if (!tn_scalar_value(operand, &number) || isnan(number) ||
@@ -27,19 +26,18 @@ static tn_value *with_number(const tn_value *x, const char *op, float *number)
     tn_node *node = tn_only_consumer(x);
     if (!tn_is(node, op) || (tn_is(node, "Div") && node->inputs[0] != x))
         return NULL;
-    return read_number(tn_other_operand(node, x), x, number) ? node->outputs[0] : NULL;
+    return tn_read_number(tn_other_operand(node, x), x, number) ? node->outputs[0] : NULL;
 }
 
 static bool read_clip(const tn_node *node, tn_activation *out)
 {
     tn_value *x = node->inputs[0], *low = tn_input(node, 1), *high = tn_input(node, 2);
     *out = (tn_activation){TN_ACTIVATION_CLIP, -INFINITY, INFINITY};
-    return (!low || read_number(low, x, &out->alpha)) &&
-           (!high || read_number(high, x, &out->beta));
+    return (!low || tn_read_number(low, x, &out->alpha)) &&
+           (!high || tn_read_number(high, x, &out->beta));
 }
 
-/* Whether `node`, which may be NULL, is by itself an activation of `x`. */
-static bool read_activation(const tn_node *node, const tn_value *x, tn_activation *out)
+bool tn_read_activation(const tn_node *node, const tn_value *x, tn_activation *out)
 {
     if (!node || tn_input(node, 0) != x)
         return false;
@@ -77,11 +75,11 @@ static tn_value *match_bounds(tn_value *x, tn_activation *out)
     tn_value *result = x;
     tn_node *node = tn_only_consumer(result);
     if (tn_is(node, "Max") && node->input_count == 2 &&
-        read_number(tn_other_operand(node, result), x, &out->alpha))
+        tn_read_number(tn_other_operand(node, result), x, &out->alpha))
         result = node->outputs[0];
     node = tn_only_consumer(result);
     if (tn_is(node, "Min") && node->input_count == 2 &&
-        read_number(tn_other_operand(node, result), x, &out->beta))
+        tn_read_number(tn_other_operand(node, result), x, &out->beta))
         result = node->outputs[0];
     return result == x ? NULL : result;
 }
@@ -89,17 +87,17 @@ static tn_value *match_bounds(tn_value *x, tn_activation *out)
 /* clip(alpha * x + beta, 0, 1) in plain arithmetic, or a sigmoid of alpha * x, from `first` on. */
 static tn_value *match_gate(const tn_node *first, const tn_value *x, tn_activation *gate)
 {
-    if (read_activation(first, x, gate)) {
+    if (tn_read_activation(first, x, gate)) {
         gate->alpha = gate->kind == TN_ACTIVATION_SIGMOID ? 1 : gate->alpha;
         return first->outputs[0];
     }
     float alpha, beta = 0;
-    if (!tn_is(first, "Mul") || !read_number(tn_other_operand(first, x), x, &alpha))
+    if (!tn_is(first, "Mul") || !tn_read_number(tn_other_operand(first, x), x, &alpha))
         return NULL;
     tn_value *line = with_number(first->outputs[0], "Add", &beta);
     line = line ? line : first->outputs[0];
     tn_node *last = tn_only_consumer(line);
-    if (!read_activation(last, line, gate))
+    if (!tn_read_activation(last, line, gate))
         return NULL;
     if (gate->kind == TN_ACTIVATION_CLIP && gate->alpha == 0 && gate->beta == 1)
         *gate = (tn_activation){TN_ACTIVATION_HARD_SIGMOID, alpha, beta};
@@ -129,7 +127,7 @@ static tn_value *match_gated(const tn_node *product, const tn_node *first, const
 static tn_value *match_any_activation(tn_value *x, tn_activation *out)
 {
     tn_node *only = tn_only_consumer(x);
-    if (read_activation(only, x, out))
+    if (tn_read_activation(only, x, out))
         return only->outputs[0];
     if (only) {
         tn_value *gate = match_gate(only, x, out);

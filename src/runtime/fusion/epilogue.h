@@ -4,6 +4,12 @@
 #include "kernels/activation.h"
 #include "ops/builder.h"
 
+/* Whether `operand` is a constant number that broadcasts into `x` without adding axes. */
+bool tn_read_number(const tn_value *operand, const tn_value *x, float *out);
+
+/* Whether `node`, which may be NULL, is by itself an activation of `x`. */
+bool tn_read_activation(const tn_node *node, const tn_value *x, tn_activation *out);
+
 /* If the float32 value `x` feeds an activation and nothing else, describes it and gives its result.
  * Otherwise gives `x`, and TN_ACTIVATION_NONE. */
 tn_value *tn_match_activation(tn_value *x, tn_activation *activation);

@@ -1,0 +1,61 @@
+/* Convolution of channels-last images. The bits of a result do not depend on the thread count. */
+#pragma once
+
+#include "kernels/image.h"
+
+/* No window may span more than this along an axis, nor may a stride or a pad be larger. */
+#define TN_CONV_MAX_EXTENT 65536
+
+/* A 1x1 convolution of one group, with weights in TN_LAYOUT_CONV. */
+typedef struct tn_pointwise {
+    size_t outputs;
+    const float *weights, *bias;
+    tn_activation activation;
+} tn_pointwise;
+
+typedef struct tn_conv {
+    tn_image input;
+    tn_slide axes[TN_IMAGE_AXES];
+    size_t groups, group_inputs, group_outputs;
+    bool transposed; /* tap k of input i adds to output i * stride + k * dilation - pad */
+    /* In TN_LAYOUT_CONV_TRANSPOSE, or TN_LAYOUT_CONV: of one group if the groups are narrow. */
+    const float *weights;
+    tn_epilogue epilogue;
+    float *output; /* dense, with at least one element */
+
+    /* Only with narrow groups. A depthwise convolution may take its input from `expansion` of a
+     * plain image, which then never exists in whole. `means` gets the mean of each item's outputs
+     * for each channel. Either may be NULL. */
+    const tn_pointwise *expansion;
+    float *means;
+} tn_conv;
+
+/* Whether groups of that size are too narrow for a matrix product, as depthwise ones are. */
+static inline bool tn_conv_is_narrow(size_t groups, size_t group_inputs, size_t group_outputs)
+{
+    return groups > 1 && group_outputs < TN_PANEL &&
+           (group_inputs == 1 || (group_inputs == group_outputs && TN_PANEL % group_inputs == 0));
+}
+
+/* Three algorithms. Each gives false if it gets no memory. */
+
+/* Matrix products over gathered pixels, for all but narrow groups. */
+bool tn_conv_direct(const tn_conv *conv, const tn_workspace *space);
+
+/* For narrow groups on one or two axes, not transposed. */
+bool tn_conv_depthwise(const tn_conv *conv, const tn_workspace *space);
+
+/* Winograd's F(4x4, 3x3), which needs a quarter of the products. It would smear NaN and infinity
+ * over a tile, so it hands any image that has them to tn_conv_direct(). */
+bool tn_conv_suits_winograd(const tn_conv *conv);
+bool tn_conv_winograd(const tn_conv *conv, const tn_workspace *space);
+
+/* How many tasks to make of that many multiply-adds. */
+static inline size_t tn_conv_tasks(const tn_workspace *space, double work)
+{
+    size_t threads = (size_t)tn_pool_threads(space->pool);
+    double each = work / 200000 / (double)threads;
+    if (threads == 1 || each * (double)threads < 1)
+        return 1;
+    return threads * (each >= 4 ? 4 : (size_t)TN_MAX(each, 1));
+}

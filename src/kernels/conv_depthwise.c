@@ -1,0 +1,223 @@
+/* Convolution in narrow groups. A task fills a small padded tile with one panel of channels for a
+ * band of rows, by gathering or by computing the expansion, and convolves it while it is cached. */
+#include <string.h>
+
+#include "kernels/conv.h"
+#include "kernels/depthwise.h"
+#include "kernels/gemm.h"
+
+/* The floats that a band may keep in the second-level cache. */
+#define BAND_FLOATS 65536
+
+typedef struct job {
+    const tn_conv *conv;
+    tn_isa isa;
+    size_t outputs, panels;
+    size_t bands, panel_parts; /* bands in each item; they depend on the shape alone */
+
+    size_t tile_columns, tile_floats; /* with slack */
+    bool spreads;                     /* some output channel reads another than its own */
+    tn_thread_buffers buffers;
+    const size_t *tile_pixels; /* where the expansion puts the pixels of whole input rows */
+    float *band_sums;          /* [item][band][outputs] */
+} job;
+
+static size_t extent(const tn_slide *s, size_t outputs)
+{
+    return (outputs - 1) * s->stride + (s->kernel - 1) * s->dilation + 1;
+}
+
+static void clear_pixels(float *tile, size_t first, size_t end)
+{
+    for (size_t pixel = first; pixel < end; pixel++)
+        memset(tile + pixel * TN_PANEL, 0, TN_PANEL * sizeof(float));
+}
+
+static void expand(const job *j, const tn_patch *patch, float *tile)
+{
+    const tn_image *in = &j->conv->input;
+    const tn_pointwise *expansion = j->conv->expansion;
+    tn_span rows = tn_span_inside(patch->y, 1, patch->rows, in->height);
+    size_t width = patch->columns, cleared = 0, left = (size_t)-patch->x;
+    if (rows.first < rows.end) {
+        size_t pixel = tn_pixel_at(in, patch->item, 0, (size_t)patch->y + rows.first, 0);
+        bool clips = expansion->activation.kind <= TN_ACTIVATION_CLIP;
+        tn_gemm gemm = {.rows = (rows.end - rows.first) * in->width,
+                        .columns = patch->channels,
+                        .depth = in->channels,
+                        .a = in->parts->data + pixel * in->parts->stride,
+                        .a_stride = in->parts->stride,
+                        .w = expansion->weights + patch->channel * in->channels,
+                        .panel_stride = in->channels * TN_PANEL,
+                        .c = tile + rows.first * width * TN_PANEL,
+                        .c_stride = TN_PANEL,
+                        .row_targets = j->tile_pixels};
+        gemm.epilogue.bias = expansion->bias ? expansion->bias + patch->channel : NULL;
+        if (clips)
+            gemm.epilogue.activation = expansion->activation;
+        tn_gemm_kernels_for(j->isa)->multiply(&gemm);
+    }
+    for (size_t row = rows.first; row < rows.end; row++) {
+        size_t first = row * width + left;
+        clear_pixels(tile, cleared, first);
+        cleared = first + in->width;
+        if (expansion->activation.kind > TN_ACTIVATION_CLIP)
+            tn_depthwise_kernels_for(j->isa)->activate(expansion->activation, in->width * TN_PANEL,
+                                                       tile + first * TN_PANEL);
+    }
+    clear_pixels(tile, cleared, patch->rows * width);
+}
+
+/* Makes a tile for each input of a group, in which every output channel finds its own. */
+static void spread(const job *j, size_t channel, size_t pixels, float *tiles)
+{
+    size_t inputs = j->conv->group_inputs, outputs = j->conv->group_outputs;
+    for (size_t plane = 0; plane < inputs; plane++) {
+        int32_t sources[TN_PANEL];
+        for (size_t lane = 0; lane < TN_PANEL; lane++)
+            sources[lane] =
+                (int32_t)(((channel + lane) / outputs - channel / outputs) * inputs + plane);
+        tn_depthwise_kernels_for(j->isa)->spread(pixels, tiles, sources,
+                                                 tiles + (plane + 1) * j->tile_floats);
+    }
+}
+
+/* Fills the tiles for the panel of outputs from `channel` on, and gives the first. */
+static const float *fill_tiles(const job *j, tn_patch patch, size_t channel, float *tiles)
+{
+    const tn_conv *conv = j->conv;
+    size_t pixels = patch.rows * patch.columns;
+    patch.channel = channel / conv->group_outputs * conv->group_inputs;
+    patch.channels = TN_MIN(conv->groups * conv->group_inputs - patch.channel, TN_PANEL);
+    if (conv->expansion)
+        expand(j, &patch, tiles);
+    else
+        tn_image_kernels_for(j->isa)->gather(&conv->input, &patch, tiles, TN_PANEL);
+    if (!j->spreads)
+        return tiles;
+    spread(j, channel, pixels, tiles);
+    return tiles + j->tile_floats;
+}
+
+static void convolve_band(void *context, size_t task, int thread)
+{
+    const job *j = context;
+    const tn_conv *conv = j->conv;
+    const tn_slide *y = &conv->axes[TN_HEIGHT], *x = &conv->axes[TN_WIDTH];
+    size_t band = task / j->panel_parts, item = band / j->bands;
+    tn_span rows = tn_share(y->output, j->bands, band % j->bands);
+    tn_span panels = tn_share(j->panels, j->panel_parts, task % j->panel_parts);
+    size_t height = rows.end - rows.first, pixel = (item * y->output + rows.first) * x->output;
+    tn_patch patch = {.item = item,
+                      .y = (ptrdiff_t)(rows.first * y->stride) - y->pad,
+                      .x = -x->pad,
+                      .rows = extent(y, height),
+                      .columns = j->tile_columns,
+                      .step = 1};
+
+    tn_depthwise_tile tile = {.planes = conv->group_inputs,
+                              .plane_stride = j->tile_floats,
+                              .row_stride = j->tile_columns * TN_PANEL,
+                              .y = *y,
+                              .x = *x,
+                              .output_stride = j->outputs};
+    tile.y.output = height;
+    if (j->tile_columns == 1) { /* a sequence: its strips run down the one column */
+        tile.x = tile.y;
+        tile.y = *x;
+    }
+    for (size_t panel = panels.first; panel < panels.end; panel++) {
+        size_t channel = panel * TN_PANEL;
+        tile.input = fill_tiles(j, patch, channel, tn_buffer_of(j->buffers, thread));
+        tile.weights = conv->weights + channel * y->kernel * x->kernel * tile.planes;
+        tile.channels = TN_MIN(j->outputs - channel, TN_PANEL);
+        tile.output = conv->output + pixel * j->outputs + channel;
+        tile.epilogue = tn_epilogue_at(conv->epilogue, pixel, channel);
+        tn_depthwise_kernels_for(j->isa)->convolve(&tile);
+        if (conv->means)
+            tn_image_kernels_for(j->isa)->add_columns(height * x->output, tile.channels,
+                                                      tile.output, j->outputs,
+                                                      j->band_sums + band * j->outputs + channel);
+    }
+}
+
+static void divide_work(job *j, const tn_workspace *space)
+{
+    const tn_conv *conv = j->conv;
+    const tn_slide *y = &conv->axes[TN_HEIGHT], *x = &conv->axes[TN_WIDTH];
+    size_t tiles = j->spreads ? 1 + conv->group_inputs : 1;
+    size_t pixel_floats = tiles * TN_PANEL + conv->input.channels;
+    size_t rows = BAND_FLOATS / (j->tile_columns * pixel_floats * y->stride);
+    /* Rows that two bands share are made twice, which an expansion makes costly. */
+    size_t shared = tn_ceil_div(extent(y, 1) - TN_MIN(y->stride, extent(y, 1)), y->stride);
+    rows = TN_MAX(rows, TN_MAX(shared * (conv->expansion ? 12 : 4), 1));
+    j->bands = TN_MAX((y->output + rows / 2) / rows, 1);
+
+    double each = (double)(y->kernel * x->kernel * conv->group_inputs) * 4 +
+                  (conv->expansion ? (double)conv->input.channels : 0);
+    double work = (double)(conv->input.batch * y->output * x->output * j->outputs) * each;
+    size_t tasks = tn_conv_tasks(space, work), bands = conv->input.batch * j->bands;
+    size_t parts = tasks > 1 ? tn_ceil_div(2 * tasks, bands) : 1;
+    j->panel_parts = TN_MIN(parts, j->panels);
+}
+
+static bool take_memory(job *j, const tn_workspace *space)
+{
+    const tn_conv *conv = j->conv;
+    const tn_slide *y = &conv->axes[TN_HEIGHT], *x = &conv->axes[TN_WIDTH];
+    size_t rows = extent(y, tn_ceil_div(y->output, j->bands));
+    size_t slack = TN_DEPTHWISE_STRIP * TN_MAX(x->stride, y->stride);
+    j->tile_floats = (rows * j->tile_columns + slack) * TN_PANEL;
+    if (!tn_take_buffers(space, j->tile_floats * (j->spreads ? 1 + conv->group_inputs : 1),
+                         &j->buffers))
+        return false;
+
+    if (conv->expansion) {
+        size_t width = conv->input.width;
+        size_t *pixels = space->take(space->context, rows * width, sizeof *pixels);
+        if (!pixels)
+            return false;
+        j->tile_pixels = pixels;
+        for (size_t row = 0; row < rows; row++)
+            for (size_t column = 0; column < width; column++)
+                *pixels++ = row * j->tile_columns + (size_t)x->pad + column;
+    }
+    if (conv->means) {
+        size_t count = conv->input.batch * j->bands * j->outputs;
+        j->band_sums = space->take(space->context, count, sizeof(float));
+        if (!j->band_sums)
+            return false;
+        memset(j->band_sums, 0, count * sizeof(float));
+    }
+    return true;
+}
+
+static void average_bands(const job *j)
+{
+    const tn_conv *conv = j->conv;
+    float pixels = (float)(conv->axes[TN_HEIGHT].output * conv->axes[TN_WIDTH].output);
+    for (size_t item = 0; item < conv->input.batch; item++) {
+        float *means = conv->means + item * j->outputs;
+        memset(means, 0, j->outputs * sizeof(float));
+        tn_image_kernels_for(j->isa)->add_columns(
+            j->bands, j->outputs, j->band_sums + item * j->bands * j->outputs, j->outputs, means);
+        for (size_t channel = 0; channel < j->outputs; channel++)
+            means[channel] /= pixels;
+    }
+}
+
+bool tn_conv_depthwise(const tn_conv *conv, const tn_workspace *space)
+{
+    const tn_slide *x = &conv->axes[TN_WIDTH];
+    job j = {.conv = conv, .isa = space->isa, .outputs = conv->groups * conv->group_outputs};
+    j.panels = tn_ceil_div(j.outputs, TN_PANEL);
+    j.spreads = conv->group_outputs > 1;
+    j.tile_columns = TN_MAX(extent(x, x->output), (size_t)x->pad + conv->input.width);
+    divide_work(&j, space);
+    if (!take_memory(&j, space))
+        return false;
+    tn_parallel(space->pool, conv->input.batch * j.bands * j.panel_parts, convolve_band, &j);
+    if (conv->means)
+        average_bands(&j);
+    return true;
+}

@@ -1,0 +1,187 @@
+/* Divides a 3x3 convolution into blocks of Winograd tiles. One with dilation d is d * d ordinary
+ * ones, each on the lattice of every dth row and column. */
+#include <stdatomic.h>
+
+#include "kernels/conv.h"
+#include "kernels/winograd.h"
+
+#define TILE TN_WINOGRAD_OUTPUTS
+#define SIDE TN_WINOGRAD_INPUTS
+
+/* A block's transformed inputs should fit in the second-level cache, unless that leaves too few
+ * tiles to repay transforming the weights. */
+#define BLOCK_FLOATS 65536
+#define LEAST_BLOCK_TILES 36
+#define MOST_BLOCK_TILES 60
+
+typedef struct job {
+    const tn_conv *conv;
+    tn_isa isa;
+    size_t tiles_down, tiles_across, tiles; /* those of all lattices; `tiles` counts the batch */
+    size_t blocks, panels, panel_parts;     /* panels in each group */
+    tn_thread_buffers buffers;
+    size_t *transformed; /* the block and group in each thread's buffer */
+    atomic_bool is_finite;
+} job;
+
+static size_t tiles_along(const tn_slide *s)
+{
+    size_t period = TILE * s->dilation;
+    return s->output / period * s->dilation + TN_MIN(s->output % period, s->dilation);
+}
+
+/* The first output of a tile. Neighbouring tiles belong to different lattices. */
+static size_t tile_start(const tn_slide *s, size_t tile)
+{
+    return tile / s->dilation * TILE * s->dilation + tile % s->dilation;
+}
+
+bool tn_conv_suits_winograd(const tn_conv *conv)
+{
+    const tn_slide *z = &conv->axes[TN_DEPTH], *y = &conv->axes[TN_HEIGHT];
+    const tn_slide *x = &conv->axes[TN_WIDTH];
+    if (conv->transposed || conv->input.depth != 1 || z->kernel != 1 || z->output != 1 ||
+        z->pad != 0 || y->kernel != 3 || x->kernel != 3 || y->stride != 1 || x->stride != 1 ||
+        y->dilation != x->dilation || conv->group_inputs < 8)
+        return false;
+
+    /* Costs in multiply-adds for each pair of an input and an output channel. */
+    double inputs = (double)conv->group_inputs, outputs = (double)conv->group_outputs;
+    double tiles = (double)(conv->input.batch * tiles_along(y) * tiles_along(x));
+    double transforms = 300 / outputs + 300 / inputs;
+    double padding = (double)tn_round_up(conv->group_outputs, TN_PANEL) / outputs;
+    double cost = tiles * (TN_WINOGRAD_POINTS * padding + transforms) + 120;
+    return cost < 9 * (double)(conv->input.batch * y->output * x->output);
+}
+
+static void locate_tile(const job *j, size_t tile, size_t group, tn_patch *patch,
+                        tn_winograd_target *target)
+{
+    const tn_conv *conv = j->conv;
+    const tn_slide *y = &conv->axes[TN_HEIGHT], *x = &conv->axes[TN_WIDTH];
+    size_t line = tile / j->tiles_across, item = line / j->tiles_down, step = y->dilation;
+    size_t row = tile_start(y, line % j->tiles_down),
+           column = tile_start(x, tile % j->tiles_across);
+    *patch = (tn_patch){.item = item,
+                        .y = (ptrdiff_t)row - y->pad,
+                        .x = (ptrdiff_t)column - x->pad,
+                        .rows = SIDE,
+                        .columns = SIDE,
+                        .step = step,
+                        .channel = group * conv->group_inputs,
+                        .channels = conv->group_inputs};
+    *target =
+        (tn_winograd_target){.pixel = (item * y->output + row) * x->output + column,
+                             .row_step = step * x->output,
+                             .column_step = step,
+                             .rows = tn_span_inside(0, step, TILE, y->output - row).end,
+                             .columns = tn_span_inside(0, step, TILE, x->output - column).end};
+}
+
+static void transform_tile(const job *j, const tn_winograd_block *block, size_t tile,
+                           const tn_patch *p, float *gathered)
+{
+    const tn_winograd_kernels *kernels = tn_winograd_kernels_for(j->isa);
+    const tn_image *in = &j->conv->input;
+    size_t reach = (SIDE - 1) * p->step;
+    if (tn_image_is_plain(in) && p->y >= 0 && p->x >= 0 && (size_t)p->y + reach < in->height &&
+        (size_t)p->x + reach < in->width) {
+        size_t pixel = tn_pixel_at(in, p->item, 0, (size_t)p->y, (size_t)p->x);
+        size_t stride = in->parts->stride;
+        kernels->transform_input(block, tile, in->parts->data + pixel * stride + p->channel,
+                                 p->step * in->width * stride, p->step * stride);
+    } else {
+        tn_image_kernels_for(j->isa)->gather(in, p, gathered, p->channels);
+        kernels->transform_input(block, tile, gathered, SIDE * p->channels, p->channels);
+    }
+}
+
+/* The extra line in each stride keeps the 36 points from competing for one set of the cache. */
+static tn_winograd_block block_of(size_t tiles, size_t channels)
+{
+    return (tn_winograd_block){.tiles = tiles,
+                               .channels = channels,
+                               .input_stride =
+                                   (tiles * tn_ceil_div(channels, TN_PANEL) | 1) * TN_PANEL,
+                               .product_stride = (tiles | 1) * TN_PANEL};
+}
+
+static void convolve_block(void *context, size_t task, int thread)
+{
+    job *j = context;
+    const tn_conv *conv = j->conv;
+    size_t unit = task / j->panel_parts, group = unit % conv->groups;
+    tn_span tiles = tn_share(j->tiles, j->blocks, unit / conv->groups);
+    tn_winograd_block block = block_of(tiles.end - tiles.first, conv->group_inputs);
+    block.weights = tn_buffer_of(j->buffers, thread);
+    block.products = block.weights + TN_WINOGRAD_WEIGHT_FLOATS;
+    block.inputs = block.products + TN_WINOGRAD_POINTS * block.product_stride;
+    float *gathered = block.inputs + TN_WINOGRAD_POINTS * block.input_stride;
+
+    tn_winograd_target targets[MOST_BLOCK_TILES];
+    for (size_t i = 0; i < block.tiles; i++) {
+        tn_patch patch;
+        locate_tile(j, tiles.first + i, group, &patch, &targets[i]);
+        if (j->transformed[thread] != unit)
+            transform_tile(j, &block, i, &patch, gathered);
+    }
+    j->transformed[thread] = unit;
+
+    const tn_winograd_kernels *kernels = tn_winograd_kernels_for(j->isa);
+    tn_span panels = tn_share(j->panels, j->panel_parts, task % j->panel_parts);
+    for (size_t panel = panels.first; panel < panels.end; panel++) {
+        size_t column = panel * TN_PANEL, channel = group * conv->group_outputs + column;
+        tn_epilogue epilogue = tn_epilogue_at(conv->epilogue, 0, channel);
+        kernels->multiply(&block, conv->weights +
+                                      (group * j->panels + panel) * 9 * block.channels * TN_PANEL);
+        if (!kernels->transform_output(&block, targets,
+                                       TN_MIN(conv->group_outputs - column, TN_PANEL), &epilogue,
+                                       conv->output + channel, conv->groups * conv->group_outputs))
+            atomic_store(&j->is_finite, false);
+    }
+}
+
+static void divide_work(job *j, const tn_workspace *space)
+{
+    const tn_conv *conv = j->conv;
+    size_t most = BLOCK_FLOATS / (TN_WINOGRAD_POINTS * conv->group_inputs);
+    j->blocks = tn_ceil_div(j->tiles, TN_MIN(TN_MAX(most, LEAST_BLOCK_TILES), MOST_BLOCK_TILES));
+    j->panel_parts = 1;
+
+    double pairs = (double)(conv->groups * conv->group_inputs * conv->group_outputs);
+    size_t tasks = tn_conv_tasks(space, (double)j->tiles * TN_WINOGRAD_POINTS * pairs);
+    size_t threads = TN_MIN(tasks, (size_t)tn_pool_threads(space->pool));
+    if (j->blocks * conv->groups >= tasks && conv->groups > 1)
+        return;
+    /* Splitting tiles repeats the weights' transform, and splitting panels the inputs'. */
+    size_t even_blocks = tn_round_up(j->blocks, threads);
+    if (j->tiles / even_blocks >= TN_MIN(conv->group_outputs / 8, LEAST_BLOCK_TILES / 2))
+        j->blocks = TN_MIN(even_blocks, j->tiles);
+    j->panel_parts = TN_MIN(tn_ceil_div(tasks, j->blocks * conv->groups), j->panels);
+}
+
+bool tn_conv_winograd(const tn_conv *conv, const tn_workspace *space)
+{
+    job j = {.conv = conv,
+             .isa = space->isa,
+             .tiles_down = tiles_along(&conv->axes[TN_HEIGHT]),
+             .tiles_across = tiles_along(&conv->axes[TN_WIDTH]),
+             .panels = tn_ceil_div(conv->group_outputs, TN_PANEL),
+             .is_finite = true};
+    j.tiles = conv->input.batch * j.tiles_down * j.tiles_across;
+    divide_work(&j, space);
+
+    tn_winograd_block largest = block_of(tn_ceil_div(j.tiles, j.blocks), conv->group_inputs);
+    size_t threads = (size_t)tn_pool_threads(space->pool);
+    size_t point_floats = largest.input_stride + largest.product_stride + largest.channels;
+    j.transformed = space->take(space->context, threads, sizeof *j.transformed);
+    if (!j.transformed ||
+        !tn_take_buffers(space, TN_WINOGRAD_WEIGHT_FLOATS + TN_WINOGRAD_POINTS * point_floats,
+                         &j.buffers))
+        return false;
+    for (size_t thread = 0; thread < threads; thread++)
+        j.transformed[thread] = SIZE_MAX;
+
+    tn_parallel(space->pool, j.blocks * conv->groups * j.panel_parts, convolve_block, &j);
+    return atomic_load(&j.is_finite) || tn_conv_direct(conv, space);
+}
