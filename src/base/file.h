@@ -13,6 +13,10 @@ typedef struct tn_file {
  * the caller adds it. */
 tn_status tn_file_map(tn_arena *arena, const char *path, tn_file *out, tn_error *err);
 
+/* Gives back the pages that lie wholly in that part of a mapped file, so that reading a large file
+ * once does not grow the process. They are read again on demand. */
+void tn_file_release(const tn_file *file, size_t offset, size_t size);
+
 /* Outputs that appear together or not at all. Errors name the path.
  *
  *     tn_outfiles files = {0};

@@ -1,0 +1,47 @@
+/* Decoding ONNX's tensors and types. */
+#pragma once
+
+#include "base/file.h"
+#include "graph/graph.h"
+#include "onnx/proto.h"
+
+/* In a package, a tensor's only external-data entry has this key and the weight's number. */
+#define TN_WEIGHT_KEY "weight"
+/* In a package, this starts the name of a value that the source did not name. */
+#define TN_UNNAMED_MARK '\x01'
+
+/* A package's weights. `find` sets value->stored, for a value whose type and shape are set. */
+typedef struct tn_weight_table {
+    tn_status (*find)(void *context, uint64_t number, tn_value *value, tn_error *err);
+    void *context;
+} tn_weight_table;
+
+typedef struct tn_decoder {
+    tn_module *module;
+    tn_arena scratch;               /* the caller frees it */
+    const char *path;               /* of the model; may be NULL */
+    const tn_weight_table *weights; /* NULL unless in a package */
+    tn_map files;                   /* of external data, by location and by real path */
+    uint64_t densified;             /* bytes made from sparse tensors */
+} tn_decoder;
+
+/* Both make a constant, named as the tensor is. Errors name it. */
+tn_status tn_decode_tensor(tn_decoder *decoder, tn_string bytes, tn_value **out, tn_error *err);
+tn_status tn_decode_sparse(tn_decoder *decoder, tn_string bytes, tn_value **out, tn_error *err);
+
+/* A type that tenon has no form for, such as a map, comes out as TN_UNDEFINED. */
+tn_status tn_decode_type(tn_decoder *decoder, tn_string bytes, tn_tensor *out, tn_error *err);
+
+/* Sets value->stored from a tensor's external-data entries. */
+tn_status tn_find_external(tn_decoder *decoder, const tn_message *tensor, tn_value *value,
+                           tn_error *err);
+
+/* The bytes that the elements take in ONNX's raw encoding. */
+size_t tn_raw_size(const tn_tensor *tensor);
+
+/* Reads one of a package's models. Only the first gives the module its metadata. */
+tn_status tn_onnx_read_packaged(tn_module *module, tn_string bytes, const tn_weight_table *weights,
+                                tn_graph **out, tn_error *err);
+
+/* For a file that failed to parse as a model: replaces the message in `err` by the likely cause. */
+tn_status tn_explain_unparsed(tn_string bytes, bool ends_early, tn_error *err);
