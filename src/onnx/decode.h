@@ -1,14 +1,8 @@
 /* Decoding ONNX's tensors and types. */
 #pragma once
 
-#include "base/file.h"
-#include "graph/graph.h"
 #include "onnx/proto.h"
-
-/* In a package, a tensor's only external-data entry has this key and the weight's number. */
-#define TN_WEIGHT_KEY "weight"
-/* In a package, this starts the name of a value that the source did not name. */
-#define TN_UNNAMED_MARK '\x01'
+#include "onnx/weight.h"
 
 /* A package's weights. `find` sets value->stored, for a value whose type and shape are set. */
 typedef struct tn_weight_table {
@@ -35,9 +29,6 @@ tn_status tn_decode_type(tn_decoder *decoder, tn_string bytes, tn_tensor *out, t
 /* Sets value->stored from a tensor's external-data entries. */
 tn_status tn_find_external(tn_decoder *decoder, const tn_message *tensor, tn_value *value,
                            tn_error *err);
-
-/* The bytes that the elements take in ONNX's raw encoding. */
-size_t tn_raw_size(const tn_tensor *tensor);
 
 /* Reads one of a package's models. Only the first gives the module its metadata. */
 tn_status tn_onnx_read_packaged(tn_module *module, tn_string bytes, const tn_weight_table *weights,

@@ -8,12 +8,6 @@
 /* Integer tensors up to this size are unpacked at once, because inference may read them. */
 #define SMALL_INTEGER_BYTES 16384
 
-size_t tn_raw_size(const tn_tensor *tensor)
-{
-    size_t bits = (size_t)tn_dtype_bits(tensor->dtype);
-    return bits < 8 ? (tn_count(tensor) * bits + 7) / 8 : tn_byte_size(tensor);
-}
-
 static tn_status read_shape(const tn_module *module, const tn_message *message, int field,
                             tn_tensor *tensor, tn_error *err)
 {

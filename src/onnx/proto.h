@@ -6,6 +6,11 @@
 /* The largest message that other readers of Protocol Buffers accept. */
 #define TN_LARGEST_MESSAGE ((uint64_t)INT32_MAX)
 
+/* In a package, a tensor's only external-data entry has this key and the weight's number. */
+#define TN_WEIGHT_KEY "weight"
+/* In a package, this starts the name of a value that the source did not name. */
+#define TN_UNNAMED_MARK '\x01'
+
 enum {
     MODEL_IR_VERSION = 1,
     MODEL_PRODUCER = 2,

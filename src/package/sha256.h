@@ -1,8 +1,7 @@
 /* SHA-256. */
 #pragma once
 
-#include <stddef.h>
-#include <stdint.h>
+#include "base/file.h"
 
 typedef struct tn_digest {
     uint8_t bytes[32];
@@ -12,6 +11,17 @@ typedef struct tn_digest_text {
     char text[65];
 } tn_digest_text;
 
+/* A hash in progress. */
+typedef struct tn_hasher {
+    uint64_t state[16];
+} tn_hasher;
+
+void tn_hasher_start(tn_hasher *hasher);
+void tn_hasher_add(tn_hasher *hasher, const void *bytes, size_t size);
+tn_digest tn_hasher_finish(tn_hasher *hasher);
+
 tn_digest tn_sha256(const void *bytes, size_t size);
+/* The same for a whole file, giving its pages back on the way. */
+tn_digest tn_sha256_file(const tn_file *file);
 /* Lower-case hexadecimal. */
 tn_digest_text tn_digest_hex(tn_digest digest);

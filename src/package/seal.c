@@ -1,0 +1,101 @@
+/* The seal. */
+#include "package/seal.h"
+
+#include <stdlib.h>
+#include <sys/mman.h>
+
+#include "base/pool.h"
+
+#define CHUNK_SIZE ((size_t)256 << 10)
+/* Less work than this takes no longer than starting a thread for it. */
+#define BYTES_PER_THREAD ((uint64_t)512 << 10)
+
+void tn_sealer_start(tn_sealer *sealer)
+{
+    tn_hasher_start(&sealer->content);
+    tn_hasher_start(&sealer->chunk);
+    sealer->chunk_size = 0;
+}
+
+static void end_chunk(tn_sealer *sealer)
+{
+    tn_digest digest = tn_hasher_finish(&sealer->chunk);
+    tn_hasher_add(&sealer->content, &digest, sizeof digest);
+    tn_hasher_start(&sealer->chunk);
+    sealer->chunk_size = 0;
+}
+
+void tn_sealer_add(tn_sealer *sealer, const void *bytes, size_t size)
+{
+    for (size_t at = 0; at < size;) {
+        size_t part = TN_MIN(size - at, CHUNK_SIZE - sealer->chunk_size);
+        tn_hasher_add(&sealer->chunk, (const char *)bytes + at, part);
+        at += part;
+        if ((sealer->chunk_size += part) == CHUNK_SIZE)
+            end_chunk(sealer);
+    }
+}
+
+tn_digest tn_sealer_finish(tn_sealer *sealer, const tn_header *header)
+{
+    if (sealer->chunk_size > 0)
+        end_chunk(sealer);
+    tn_hasher_add(&sealer->content, header, offsetof(tn_header, signing));
+    return tn_hasher_finish(&sealer->content);
+}
+
+tn_digest tn_seal_of(tn_digest content, const tn_header *header)
+{
+    tn_hasher hasher;
+    tn_hasher_start(&hasher);
+    tn_hasher_add(&hasher, &content, sizeof content);
+    tn_hasher_add(&hasher, &header->signing, sizeof header->signing);
+    return tn_hasher_finish(&hasher);
+}
+
+void tn_share_work(uint64_t bytes, size_t count, void (*task)(void *, size_t, int), void *context)
+{
+    int threads = (int)TN_MIN(bytes / BYTES_PER_THREAD, TN_MOST_HELPERS);
+    if (threads > 1)
+        threads = TN_MIN(threads, tn_default_threads());
+    tn_pool *pool = NULL;
+    if (threads > 1 && tn_pool_create(threads, &pool, NULL) != TN_OK)
+        pool = NULL; /* the caller can do it all */
+    tn_parallel(pool, count, task, context);
+    tn_pool_free(pool);
+}
+
+typedef struct hashing {
+    const tn_file *file;
+    tn_digest *digests;
+} hashing;
+
+static void hash_chunk(void *context, size_t index, int thread)
+{
+    (void)thread;
+    const hashing *work = context;
+    const char *aligned = (const char *)work->file->bytes + index * CHUNK_SIZE;
+    size_t size = TN_MIN(work->file->size - sizeof(tn_header) - index * CHUNK_SIZE, CHUNK_SIZE);
+#ifdef MADV_POPULATE_READ
+    /* One call maps what would otherwise take a fault every few pages. */
+    if (work->file->is_mapped)
+        madvise((void *)aligned, sizeof(tn_header) + size, MADV_POPULATE_READ);
+#endif
+    work->digests[index] = tn_sha256(aligned + sizeof(tn_header), size);
+}
+
+tn_status tn_content_digest(const tn_file *file, const tn_header *header, tn_digest *out,
+                            tn_error *err)
+{
+    size_t count = (file->size - sizeof *header + CHUNK_SIZE - 1) / CHUNK_SIZE;
+    hashing work = {file, calloc(count + 1, sizeof(tn_digest))};
+    if (!work.digests)
+        return tn_out_of_memory(err);
+    tn_share_work(file->size, count, hash_chunk, &work);
+    tn_sealer sealer;
+    tn_sealer_start(&sealer);
+    tn_hasher_add(&sealer.content, work.digests, count * sizeof(tn_digest));
+    *out = tn_sealer_finish(&sealer, header);
+    free(work.digests);
+    return TN_OK;
+}
