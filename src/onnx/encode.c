@@ -21,7 +21,7 @@ static const char *dim_name(const tn_dims *dims, tn_dim dim)
     return info && info->op == TN_DIM_SYMBOL ? info->name : NULL;
 }
 
-/* A declared number comes last, because exporters leave the sizes of their example input there. */
+/* A declared number is not used: exporters leave the sizes of their example input there. */
 static tn_dim best_dim(const tn_dims *dims, tn_dim inferred, tn_dim declared)
 {
     if (inferred >= 0)
