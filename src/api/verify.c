@@ -1,6 +1,7 @@
 /* tn_verify() and tn_keygen(). */
 #include <string.h>
 
+#include "api/load.h"
 #include "api/report.h"
 #include "base/json_writer.h"
 #include "base/options.h"
@@ -56,7 +57,7 @@ tn_status tn_verify(const tn_source *package, const tn_options *options, tn_repo
         return tn_fail(err, TN_INVALID_ARGUMENT, "no package was given");
     bool as_json = false;
     tn_limits limits = tn_default_limits();
-    TN_TRY(tn_options_allow(options, "key format color" TN_LIMIT_OPTIONS, err));
+    TN_TRY(tn_options_allow(options, "format color" TN_LOAD_OPTIONS, err));
     TN_TRY(tn_wants_json(options, &as_json, err));
     TN_TRY(tn_limits_read(options, &limits, err));
     const char *key_path = tn_option_text(options, "key", NULL);
