@@ -67,7 +67,7 @@ tn_status tn_expect_shape(tn_call *c, int input, const tn_dim *dims, int rank)
     const tn_tensor *tensor = ranked_input(c, input);
     bool differs = tensor && tensor->rank != rank;
     for (int i = 0; tensor && !differs && i < rank; i++)
-        differs = tn_dim_differs(tensor->dims[i], dims[i]);
+        differs = dims[i] == TN_DIM_INVALID || tn_dim_differs(tensor->dims[i], dims[i]);
     if (differs)
         return tn_bad_shape(c, input, "must have the shape %s",
                             tn_shape_label(c->dims, rank, dims).text);

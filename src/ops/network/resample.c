@@ -183,17 +183,12 @@ static tn_status copy_nearest(tn_call *c, const tn_resizing *r)
 
 /* ---- Linear and cubic ------------------------------------------------------------------------ */
 
-typedef struct filter_tap {
-    size_t source;
-    double weight;
-} filter_tap;
-
 /* One pass over a block that is (outer, input, inner) before it and (outer, output, inner) after.
  */
 typedef struct pass {
     size_t outer, input, output, inner;
     size_t width; /* taps for each output */
-    filter_tap *taps;
+    tn_filter_tap *taps;
 } pass;
 
 /* A block is everything from the first axis that changes. */
@@ -219,8 +214,8 @@ static double filter_scale(const tn_resizing *r, const tn_resize_axis *a)
     return r->antialias ? fmin(a->scale, 1) : 1;
 }
 
-static void find_taps(const tn_resizing *r, const tn_resize_axis *a, size_t x, size_t width,
-                      filter_tap *taps)
+void tn_find_filter_taps(const tn_resizing *r, const tn_resize_axis *a, size_t x, size_t width,
+                         tn_filter_tap *taps)
 {
     double position, total = 0;
     if (!find_coordinate(r, a, x, &position)) {
@@ -234,7 +229,7 @@ static void find_taps(const tn_resizing *r, const tn_resize_axis *a, size_t x, s
                                                    : fmax(1 - fabs(distance), 0);
         if (r->exclude_outside && (source < 0 || source >= (double)a->input))
             weight = 0;
-        taps[i] = (filter_tap){clamped_index(a, source), weight};
+        taps[i] = (tn_filter_tap){clamped_index(a, source), weight};
         total += weight;
     }
     for (size_t i = 0; i < width && total != 0; i++)
@@ -255,14 +250,14 @@ static tn_status add_pass(tn_call *c, const tn_resizing *r, int axis, tn_tensor 
     if (!p->taps)
         return c->err->status;
     for (size_t x = 0; x < p->output; x++)
-        find_taps(r, a, x, p->width, p->taps + x * p->width);
+        tn_find_filter_taps(r, a, x, p->width, p->taps + x * p->width);
     return TN_OK;
 }
 
 static inline void filter_line(const pass *p, size_t width, double outside, const double *from,
                                double *to)
 {
-    const filter_tap *taps = p->taps;
+    const tn_filter_tap *taps = p->taps;
     for (size_t x = 0; x < p->output; x++, taps += width) {
         if (taps->source == OUTSIDE) {
             to[x] = outside;
@@ -276,7 +271,7 @@ static inline void filter_line(const pass *p, size_t width, double outside, cons
     }
 }
 
-static void blend_rows(double *restrict to, const filter_tap *pair, const double *restrict from,
+static void blend_rows(double *restrict to, const tn_filter_tap *pair, const double *restrict from,
                        size_t count)
 {
     const double *a = from + pair[0].source * count, *b = from + pair[1].source * count;
@@ -291,7 +286,7 @@ static void blend_rows(double *restrict to, const filter_tap *pair, const double
 
 static void filter_rows(const pass *p, double outside, const double *from, double *to)
 {
-    const filter_tap *taps = p->taps;
+    const tn_filter_tap *taps = p->taps;
     for (size_t x = 0; x < p->output; x++, taps += p->width, to += p->inner) {
         if (taps->source == OUTSIDE) {
             tn_fill_lanes(to, p->inner, outside);

@@ -38,8 +38,20 @@ typedef struct tn_resizing {
     tn_resize_axis axes[TN_MAX_RANK];
 } tn_resizing;
 
+/* Reads and checks a Resize node's attributes and inputs. */
+tn_status tn_read_resizing(tn_call *c, tn_resizing *r);
+
 /* Fills output 0 from input 0, which is not empty. */
 tn_status tn_resample(tn_call *c, const tn_resizing *resizing);
+
+typedef struct tn_filter_tap {
+    size_t source;
+    double weight;
+} tn_filter_tap;
+
+/* The `width` inputs that output `x` of one axis blends. Outside a crop, the first is SIZE_MAX. */
+void tn_find_filter_taps(const tn_resizing *r, const tn_resize_axis *a, size_t x, size_t width,
+                         tn_filter_tap *taps);
 
 /* Rounds as float32 arithmetic does. Exporters and other runtimes work out sizes and coordinates in
  * that type, which decides ties; only an axis too long for it gets more precision. */

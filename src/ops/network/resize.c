@@ -148,7 +148,7 @@ static tn_status apply_roi(tn_call *c, const listed_axes *listed, tn_resizing *r
     return TN_OK;
 }
 
-static tn_status read_resizing(tn_call *c, tn_resizing *r)
+tn_status tn_read_resizing(tn_call *c, tn_resizing *r)
 {
     const tn_tensor *x = c->in[IN_X], *scales = tn_in(c, IN_SCALES), *sizes = tn_in(c, IN_SIZES);
     listed_axes listed;
@@ -173,7 +173,7 @@ static tn_status read_resizing(tn_call *c, tn_resizing *r)
 static tn_status infer_resize(tn_call *c)
 {
     tn_resizing r;
-    TN_TRY(read_resizing(c, &r));
+    TN_TRY(tn_read_resizing(c, &r));
     c->out[0]->rank = c->in[IN_X]->rank;
     for (int i = 0; i < c->out[0]->rank; i++)
         c->out[0]->dims[i] = r.axes[i].output;
@@ -183,7 +183,7 @@ static tn_status infer_resize(tn_call *c)
 static tn_status run_resize(tn_call *c)
 {
     tn_resizing r;
-    TN_TRY(read_resizing(c, &r));
+    TN_TRY(tn_read_resizing(c, &r));
     return tn_resample(c, &r);
 }
 

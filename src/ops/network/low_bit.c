@@ -1,0 +1,270 @@
+/* MatMulNBits and MatMulBnb4: products with weights of a few bits, which stay packed. Each task
+ * unpacks a few columns into floats and hands them to the vector kernels. */
+#include "kernels/gemm.h"
+#include "ops/network/contrib.h"
+#include "ops/network/expect.h"
+#include "ops/network/lanes.h"
+#include "ops/network/product.h"
+
+#include <string.h>
+
+enum { IN_A, IN_PACKED, IN_SCALES, IN_ZEROS, IN_GROUPS, IN_BIAS };
+
+#define SMALLEST_BLOCK 16 /* every block is a multiple of it */
+
+typedef struct packing {
+    int64_t depth, columns, bits, block, blocks;
+} packing;
+
+typedef struct job job;
+struct job {
+    const tn_call *c;
+    packing p;
+    const tn_gemm_kernels *kernels;
+    size_t rows, columns_per_task;
+    size_t room; /* floats for one unpacked column */
+    const float *levels;
+    void (*unpack)(const job *j, size_t column, float *out);
+};
+
+/* ---- Inference ------------------------------------------------------------------------------- */
+
+static tn_status read_packing(tn_call *c, packing *p)
+{
+    TN_TRY(tn_expect_setting(c, "K", 1, &p->depth));
+    TN_TRY(tn_expect_setting(c, "N", 1, &p->columns));
+    TN_TRY(tn_expect_setting(c, "block_size", SMALLEST_BLOCK, &p->block));
+    p->bits = tn_attr_given(c->node, "bits") ? tn_attr_int(c->node, "bits") : 4;
+    if (p->bits != 2 && p->bits != 4 && p->bits != 8)
+        return tn_bad_node(c, "bits is %" PRId64 ", but must be 2, 4 or 8", p->bits);
+    if (p->block & (p->block - 1))
+        return tn_bad_node(c, "block_size is %" PRId64 ", but must be a power of two", p->block);
+    p->blocks = (p->depth - 1) / p->block + 1;
+    return TN_OK;
+}
+
+/* Exporters differ in how they shape these inputs, so only the count matters. */
+static tn_status expect_elements(tn_call *c, int input, int64_t count)
+{
+    if (tn_dim_differs(tn_total_size(c, tn_in(c, input)), count))
+        return tn_bad_shape(c, input, "must have %" PRId64 " elements", count);
+    return TN_OK;
+}
+
+static tn_status infer_product(tn_call *c, packing *p)
+{
+    TN_TRY(read_packing(c, p));
+    tn_tensor weights = {.dtype = c->in[IN_A]->dtype, .rank = 2, .dims = {p->depth, p->columns}};
+    return tn_infer_product(c, c->in[IN_A], &weights);
+}
+
+static int64_t bytes_for(const packing *p, int64_t count)
+{
+    return (count * p->bits + 7) / 8;
+}
+
+static tn_status infer_nbits(tn_call *c)
+{
+    packing p;
+    TN_TRY(infer_product(c, &p));
+    bool packs_zeros = tn_in(c, IN_ZEROS) && c->in[IN_ZEROS]->dtype == TN_UINT8;
+    TN_TRY(expect_elements(c, IN_PACKED, p.columns * bytes_for(&p, p.blocks * p.block)));
+    TN_TRY(expect_elements(c, IN_SCALES, p.columns * p.blocks));
+    TN_TRY(expect_elements(c, IN_ZEROS,
+                           p.columns * (packs_zeros ? bytes_for(&p, p.blocks) : p.blocks)));
+    if (tn_dim_differs(tn_total_size(c, tn_in(c, IN_GROUPS)), p.blocks * p.block))
+        TN_TRY(expect_elements(c, IN_GROUPS, p.depth));
+    return expect_elements(c, IN_BIAS, p.columns);
+}
+
+static tn_status infer_bnb4(tn_call *c)
+{
+    packing p;
+    int64_t kind = tn_attr_int(c->node, "quant_type");
+    if (kind != 0 && kind != 1)
+        return tn_bad_node(c, "quant_type is %" PRId64 ", but must be 0 (FP4) or 1 (NF4)", kind);
+    TN_TRY(infer_product(c, &p));
+    TN_TRY(expect_elements(c, IN_PACKED, (p.columns * p.depth + 1) / 2));
+    return expect_elements(c, IN_SCALES, (p.columns * p.depth - 1) / p.block + 1);
+}
+
+static bool is_transposed(const tn_node *node)
+{
+    return tn_attr_int(node, "transB") != 0;
+}
+
+/* ---- Kernels --------------------------------------------------------------------------------- */
+
+static int field_at(const uint8_t *bytes, size_t index, size_t bits)
+{
+    return bytes[index * bits / 8] >> (index * bits % 8) & ((1 << bits) - 1);
+}
+
+static float zero_point(const job *j, size_t column, size_t block)
+{
+    const tn_tensor *zeros = tn_in(j->c, IN_ZEROS);
+    if (!zeros)
+        return (float)(1 << (j->p.bits - 1));
+    if (zeros->dtype != TN_UINT8)
+        return ((const float *)zeros->data)[column * (size_t)j->p.blocks + block];
+    const uint8_t *bytes = zeros->data;
+    return (float)field_at(bytes + column * (size_t)bytes_for(&j->p, j->p.blocks), block,
+                           (size_t)j->p.bits);
+}
+
+/* Loops of a fixed length become vector code. */
+static void unpack_sixteen(const uint8_t *restrict bytes, size_t bits, float zero, float scale,
+                           float *restrict out)
+{
+    uint8_t levels[SMALLEST_BLOCK];
+    if (bits == 8)
+        memcpy(levels, bytes, sizeof levels);
+    else if (bits == 4)
+        for (size_t i = 0; i < SMALLEST_BLOCK / 2; i++) {
+            levels[2 * i] = bytes[i] & 15;
+            levels[2 * i + 1] = bytes[i] >> 4;
+        }
+    else
+        for (size_t i = 0; i < SMALLEST_BLOCK; i++)
+            levels[i] = (uint8_t)field_at(bytes, i, 2);
+    for (size_t i = 0; i < SMALLEST_BLOCK; i++)
+        out[i] = ((float)levels[i] - zero) * scale;
+}
+
+static void unpack_nbits(const job *j, size_t column, float *out)
+{
+    size_t bits = (size_t)j->p.bits, size = (size_t)j->p.block, blocks = (size_t)j->p.blocks;
+    const uint8_t *bytes = (const uint8_t *)j->c->in[IN_PACKED]->data + column * j->room * bits / 8;
+    const float *scales = (const float *)j->c->in[IN_SCALES]->data + column * blocks;
+    if (tn_in(j->c, IN_GROUPS)) {
+        const int32_t *groups = j->c->in[IN_GROUPS]->data;
+        for (size_t k = 0; k < (size_t)j->p.depth; k++)
+            out[k] = ((float)field_at(bytes, k, bits) - zero_point(j, column, (size_t)groups[k])) *
+                     scales[groups[k]];
+        return;
+    }
+    for (size_t block = 0; block < blocks; block++) {
+        float zero = zero_point(j, column, block);
+        for (size_t k = block * size; k < (block + 1) * size; k += SMALLEST_BLOCK)
+            unpack_sixteen(bytes + k * bits / 8, bits, zero, scales[block], out + k);
+    }
+}
+
+/* Here blocks run on across columns, and the high half of a byte comes first. */
+static void unpack_bnb4(const job *j, size_t column, float *out)
+{
+    const uint8_t *bytes = j->c->in[IN_PACKED]->data;
+    const float *scales = j->c->in[IN_SCALES]->data;
+    size_t depth = (size_t)j->p.depth;
+    int block_shift = __builtin_ctzll((uint64_t)j->p.block);
+    for (size_t k = 0, index = column * depth; k < depth; k++, index++)
+        out[k] = j->levels[field_at(bytes, index ^ 1, 4)] * scales[index >> block_shift];
+}
+
+static void multiply_columns(const void *context, size_t task, double *lanes)
+{
+    const job *j = context;
+    size_t depth = (size_t)j->p.depth, first = task * j->columns_per_task;
+    size_t columns = TN_MIN(j->columns_per_task, (size_t)j->p.columns - first);
+    float *panels = (float *)lanes, *unpacked = panels + j->columns_per_task * depth;
+    for (size_t done = 0; done < columns; done += TN_PANEL) {
+        size_t count = TN_MIN((size_t)TN_PANEL, columns - done);
+        for (size_t i = 0; i < count; i++)
+            j->unpack(j, first + done + i, unpacked + i * j->room);
+        j->kernels->pack_transposed(depth, count, unpacked, j->room, panels + done * depth);
+    }
+
+    const tn_tensor *bias = tn_in(j->c, IN_BIAS);
+    j->kernels->multiply(&(tn_gemm){
+        .rows = j->rows,
+        .columns = columns,
+        .depth = depth,
+        .a = j->c->in[IN_A]->data,
+        .a_stride = depth,
+        .w = panels,
+        .panel_stride = depth * TN_PANEL,
+        .c = (float *)j->c->out[0]->data + first,
+        .c_stride = (size_t)j->p.columns,
+        .epilogue.bias = bias ? (const float *)bias->data + first : NULL,
+    });
+}
+
+static tn_status multiply(tn_call *c, job j)
+{
+    TN_TRY(read_packing(c, &j.p));
+    j.c = c;
+    j.kernels = tn_gemm_kernels_for(tn_choose_isa());
+    j.rows = tn_count(c->in[IN_A]) / (size_t)j.p.depth;
+    j.columns_per_task = TN_GEMM_COLUMN_UNIT;
+    j.room = (size_t)(j.p.blocks * j.p.block);
+    size_t floats = j.columns_per_task * (size_t)j.p.depth + TN_PANEL * j.room;
+    return tn_run_lane_tasks(c, (tn_lane_tasks){((size_t)j.p.columns - 1) / j.columns_per_task + 1,
+                                                (double)floats * (1 + (double)j.rows / 16),
+                                                floats / 2, multiply_columns, &j});
+}
+
+static tn_status run_nbits(tn_call *c)
+{
+    const tn_tensor *groups = tn_in(c, IN_GROUPS);
+    int64_t blocks = (int64_t)tn_count(c->in[IN_SCALES]) / tn_attr_int(c->node, "N");
+    for (size_t k = 0; groups && k < (size_t)tn_size_at(c->in[IN_A], -1); k++)
+        if (tn_get_int(groups, k) < 0 || tn_get_int(groups, k) >= blocks)
+            return tn_bad_data(c, "g_idx holds %" PRId64 ", but a column has %" PRId64 " blocks",
+                               tn_get_int(groups, k), blocks);
+    return multiply(c, (job){.unpack = unpack_nbits});
+}
+
+/* The two code books of bitsandbytes: 4-bit floats, and quantiles of the normal distribution. */
+static const float bnb4_levels[2][16] = {
+    {0, 1 / 192.f, 2 / 3.f, 1, 1 / 3.f, 0.5f, 1 / 6.f, 0.25f, 0, -1 / 192.f, -2 / 3.f, -1, -1 / 3.f,
+     -0.5f, -1 / 6.f, -0.25f},
+    {-1, -0.69619280f, -0.52507305f, -0.39491749f, -0.28444138f, -0.18477343f, -0.09105004f, 0,
+     0.07958030f, 0.16093020f, 0.24611230f, 0.33791524f, 0.44070983f, 0.56261700f, 0.72295684f, 1},
+};
+
+static tn_status run_bnb4(tn_call *c)
+{
+    const float *levels = bnb4_levels[tn_attr_int(c->node, "quant_type")];
+    return multiply(c, (job){.unpack = unpack_bnb4, .levels = levels});
+}
+
+#define SINGLES (TN_TYPES_HALF | FLOAT32)
+#define PACKING_ATTRS NEEDED("K", INT), NEEDED("N", INT), NEEDED("block_size", INT)
+
+static const tn_signature nbits = {
+    "MatMulNBits",
+    1,
+    FORMALS(ONE("A", SINGLES, 1), ONE("B", TN_TYPE(TN_UINT8), 0), ONE("scales", SINGLES, 1),
+            MAYBE("zero_points", SINGLES | TN_TYPE(TN_UINT8), 0), MAYBE("g_idx", INT32, 0),
+            MAYBE("bias", SINGLES, 1)),
+    FORMALS(ONE("Y", SINGLES, 1)),
+    ATTRS(PACKING_ATTRS, INT("bits", 4), INT("accuracy_level", 0)),
+};
+
+static const tn_signature bnb4 = {
+    "MatMulBnb4",
+    1,
+    FORMALS(ONE("A", SINGLES, 1), ONE("B", TN_TYPE(TN_UINT8), 0), ONE("absmax", SINGLES, 1)),
+    FORMALS(ONE("Y", SINGLES, 1)),
+    ATTRS(PACKING_ATTRS, NEEDED("quant_type", INT), INT("transB", 1), INT("training_mode", 0)),
+};
+
+static const tn_op ops[] = {
+    {.domain = TN_MICROSOFT,
+     .name = "MatMulNBits",
+     .since = 1,
+     .signature = &nbits,
+     .infer = infer_nbits,
+     .run = run_nbits,
+     .cost = tn_product_cost},
+    {.domain = TN_MICROSOFT,
+     .name = "MatMulBnb4",
+     .since = 1,
+     .signature = &bnb4,
+     .infer = infer_bnb4,
+     .run = run_bnb4,
+     .can_run = is_transposed,
+     .cost = tn_product_cost},
+};
+
+TN_OP_FAMILY(tn_low_bit_ops, ops);
