@@ -1,0 +1,174 @@
+"""Running a model, with the interface of ONNX Runtime's InferenceSession."""
+
+import ctypes
+import mmap
+import os
+import warnings
+import weakref
+from collections.abc import Mapping, Sequence
+from contextlib import nullcontext, suppress
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from . import _abi, _arrays, _native
+from ._abi import library
+from ._fallback import Fallback
+from .errors import InvalidArgumentError, TenonWarning
+from .settings import CPU_PROVIDER, RunOptions, SessionOptions, tenon_options
+
+_FOR_SESSIONS = {"threads", "seed"}
+_FOR_BOTH = {"timeout", "max_memory"}
+
+
+@dataclass
+class NodeArg:
+    """An input or output. A size is a number, a name, or None."""
+
+    name: str
+    type: str
+    shape: list[int | str | None]
+
+
+class _OpenModel:
+    """A tn_model, and a tn_session for each run that has overlapped another."""
+
+    def __init__(self, content: str | bytes, options: _native.Options) -> None:
+        self.handle = ctypes.c_void_p()
+        # By process: a forked child has none of the threads of its parent's sessions.
+        self._idle: dict[int, list[int]] = {}
+        weakref.finalize(self, self._free, self.handle, self._idle, content, options).atexit = False
+        if isinstance(content, str):
+            options.call(library().tn_model_open, _native.encode(content), options, self.handle)
+        else:
+            options.call(
+                library().tn_model_open_memory, content, len(content), options, self.handle
+            )
+
+    @staticmethod
+    def _free(handle: ctypes.c_void_p, idle: dict[int, list[int]], *_in_use: object) -> None:
+        for session in idle.get(os.getpid(), []):
+            library().tn_session_free(session)
+        library().tn_model_free(handle)
+
+    def borrow(self, options: _native.Options) -> int:
+        with suppress(LookupError):
+            return self._idle[os.getpid()].pop()
+        session = ctypes.c_void_p()
+        _native.call(library().tn_session_create, self.handle, options, session)
+        return session.value or 0
+
+    def give_back(self, session: int) -> None:
+        self._idle.setdefault(os.getpid(), []).append(session)
+
+
+class InferenceSession:
+    """An ONNX model, MLX Graph IR or a package, ready to run from any number of threads.
+
+    Keyword options are the flags of `tenon run`, such as `threads=2` or `key="key.pub.pem"`. With
+    `fallback="onnxruntime"`, nodes that tenon lacks run there; `fallback_nodes` lists them.
+    """
+
+    def __init__(
+        self,
+        path_or_bytes: _native.Model,
+        sess_options: SessionOptions | None = None,
+        providers: Sequence[str | tuple[str, Mapping[str, Any]]] | None = None,
+        provider_options: Sequence[Mapping[str, Any]] | None = None,
+        *,
+        fallback: Literal["onnxruntime"] | None = None,
+        **options: Any,
+    ) -> None:
+        if fallback not in (None, "onnxruntime"):
+            raise InvalidArgumentError(
+                f"fallback is {fallback!r}, but must be 'onnxruntime' or None"
+            )
+        names = [x if isinstance(x, str) else x[0] for x in providers or [CPU_PROVIDER]]
+        if CPU_PROVIDER not in names:
+            warnings.warn(f"tenon runs on the CPU, not on {names}", TenonWarning, stacklevel=2)
+        options = tenon_options(sess_options or SessionOptions()) | options
+        self._open(_native.path_or_bytes(path_or_bytes), fallback is not None, options)
+        if self.fallback_nodes:
+            nodes = ", ".join(self.fallback_nodes)
+            warnings.warn(f"ONNX Runtime will run {nodes}", TenonWarning, stacklevel=2)
+
+    def _open(self, content: str | bytes, falls_back: bool, settings: dict[str, Any]) -> None:
+        self._settings, self._falls_back = settings, falls_back
+        self._options = _native.Options(
+            {name: value for name, value in settings.items() if name not in _FOR_SESSIONS}
+        )
+        self._session_options = _native.Options(
+            {name: value for name, value in settings.items() if name in _FOR_SESSIONS | _FOR_BOTH}
+        )
+        fallback = Fallback(self._options) if falls_back else None
+        self._model = _OpenModel(content, self._options)
+        self._model.give_back(self._model.borrow(self._session_options))
+        self._inputs = _arrays.input_ports(self._model.handle)
+        self._outputs = _arrays.output_ports(self._model.handle)
+        self._output_indices = {port.name: i for i, port in enumerate(self._outputs)}
+        self.fallback_nodes: list[str] = fallback.nodes if fallback else []
+        self._path = os.path.abspath(content) if isinstance(content, str) else None
+        self._content = _map(content) if isinstance(content, str) else content
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {
+            "path": self._path,
+            "content": self._content[:],
+            "falls_back": self._falls_back,
+            "settings": self._settings,
+        }
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """Prefers the same file, where there is one: it is shared, and finds its external data."""
+        path, content = state["path"], state["content"]
+        is_here = path is not None and os.path.isfile(path) and _map(path)[:] == content
+        self._open(path if is_here else content, state["falls_back"], state["settings"])
+
+    def get_inputs(self) -> list[NodeArg]:
+        return [NodeArg(port.name, port.type, list(port.shape)) for port in self._inputs]
+
+    def get_outputs(self) -> list[NodeArg]:
+        return [NodeArg(port.name, port.type, list(port.shape)) for port in self._outputs]
+
+    def get_overridable_initializers(self) -> list[NodeArg]:
+        """There are none: tenon treats every initializer as a constant."""
+        return []
+
+    def get_providers(self) -> list[str]:
+        return [CPU_PROVIDER]
+
+    def _indices(self, output_names: Sequence[str] | None) -> Sequence[int]:
+        try:
+            return [self._output_indices[x] for x in output_names or ()] or range(
+                len(self._outputs)
+            )
+        except KeyError as name:
+            known = list(self._output_indices)
+            raise InvalidArgumentError(f"the model has no output {name}; it has {known}") from None
+
+    def run(
+        self,
+        output_names: Sequence[str] | None,
+        input_feed: Mapping[str, Any],
+        run_options: RunOptions | None = None,
+    ) -> list[Any]:
+        """Gives the named outputs, or all of them. A sequence is a list; an empty optional, None."""
+        indices = self._indices(output_names)
+        views = _arrays.Views()
+        inputs = (_abi.Array * len(self._inputs))(*views.feed(input_feed, self._inputs))
+        session = self._model.borrow(self._session_options)
+        try:
+            is_ours = isinstance(run_options, RunOptions)
+            with run_options._watching(session) if run_options and is_ours else nullcontext():
+                self._options.call(library().tn_session_run, session, inputs, len(inputs))
+            output = library().tn_session_output
+            return [_arrays.to_python(output(session, i).contents) for i in indices]
+        finally:
+            self._model.give_back(session)
+
+
+def _map(path: str) -> mmap.mmap | bytes:
+    """Keeps a file's content within reach even if it is deleted, without reading it."""
+    with open(path, "rb") as file:
+        return (
+            mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) if os.path.getsize(path) else b""
+        )

@@ -1,0 +1,95 @@
+"""ONNX Runtime's settings, so that a program written for it needs only another import."""
+
+import enum
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from ._abi import library
+from .errors import CancelledError
+
+CPU_PROVIDER = "CPUExecutionProvider"
+
+
+class GraphOptimizationLevel(enum.IntEnum):
+    ORT_DISABLE_ALL = 0
+    ORT_ENABLE_BASIC = 1
+    ORT_ENABLE_EXTENDED = 2
+    ORT_ENABLE_LAYOUT = 3
+    ORT_ENABLE_ALL = 99
+
+
+class ExecutionMode(enum.IntEnum):
+    ORT_SEQUENTIAL = 0
+    ORT_PARALLEL = 1
+
+
+class SessionOptions:
+    """Other attributes may be set too. They only tune ONNX Runtime, and have no effect here."""
+
+    def __init__(self) -> None:
+        self.intra_op_num_threads = 0
+        self.inter_op_num_threads = 0
+        self.graph_optimization_level = GraphOptimizationLevel.ORT_ENABLE_ALL
+        self.execution_mode = ExecutionMode.ORT_SEQUENTIAL
+        self.log_severity_level = 2
+        self._dims: dict[str, int] = {}
+
+    def add_free_dimension_override_by_name(self, name: str, size: int) -> None:
+        self._dims[name] = size
+
+    def add_session_config_entry(self, key: str, value: str) -> None:
+        """Has no effect."""
+
+
+def tenon_options(options: SessionOptions) -> dict[str, object]:
+    """Also reads onnxruntime.SessionOptions."""
+    return {
+        "threads": options.intra_op_num_threads or None,
+        "optimize": None if int(options.graph_optimization_level) else False,
+        "dim": getattr(options, "_dims", None),
+    }
+
+
+class RunOptions:
+    """Setting `terminate`, from any thread, cancels the runs that were given this object."""
+
+    def __init__(self) -> None:
+        self._terminate = False
+        self._lock = threading.Lock()
+        self._running: set[int] = set()
+
+    @property
+    def terminate(self) -> bool:
+        return self._terminate
+
+    @terminate.setter
+    def terminate(self, value: bool) -> None:
+        with self._lock:
+            self._terminate = value
+            for session in self._running if value else ():
+                library().tn_session_cancel(session)
+
+    @contextmanager
+    def _watching(self, session: int) -> Iterator[None]:
+        with self._lock:
+            if self._terminate:
+                raise CancelledError("the run was cancelled")
+            self._running.add(session)
+        try:
+            yield
+        finally:
+            with self._lock:
+                self._running.remove(session)
+
+
+def get_available_providers() -> list[str]:
+    return [CPU_PROVIDER]
+
+
+def get_device() -> str:
+    return "CPU"
+
+
+def set_default_logger_severity(level: int) -> None:
+    """Has no effect: tenon's notes are Python warnings."""

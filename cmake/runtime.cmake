@@ -1,0 +1,17 @@
+# libtenon_runtime.a: verifies and runs packages, and has no compiler in it.
+
+set(runtime_sources ${library_sources})
+list(FILTER runtime_sources EXCLUDE REGEX "/src/(api|compile|mlx|report|target)/[^.]*\\.c$")
+foreach(name arrays custom load model options report session verify)
+  if(EXISTS ${PROJECT_SOURCE_DIR}/src/api/${name}.c)
+    list(APPEND runtime_sources src/api/${name}.c)
+  endif()
+endforeach()
+
+add_library(tenon_runtime STATIC EXCLUDE_FROM_ALL ${runtime_sources} ${kernel_objects})
+target_compile_definitions(tenon_runtime PRIVATE TN_RUNTIME_ONLY)
+# The table is built without its rules, which leaves their functions unused.
+target_compile_options(tenon_runtime PRIVATE -ffunction-sections -fdata-sections
+                                             -Wno-unused-function)
+target_include_directories(tenon_runtime PUBLIC include PRIVATE src)
+target_link_libraries(tenon_runtime PUBLIC PkgConfig::RUNTIME_DEPS Threads::Threads m)
