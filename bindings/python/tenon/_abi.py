@@ -73,12 +73,12 @@ _SIGNATURES: dict[str, tuple[type | None, ...]] = {
     "tn_model_output_count": (c_size_t, _HANDLE),
     "tn_model_input": (POINTER(Port), _HANDLE, c_size_t),
     "tn_model_output": (POINTER(Port), _HANDLE, c_size_t),
+    "tn_model_property": (c_char_p, _HANDLE, c_char_p),
     "tn_session_create": (c_int, _HANDLE, _HANDLE, _OUT, _ERROR),
     "tn_session_free": (None, _HANDLE),
     "tn_session_run": (c_int, _HANDLE, _ARRAY, c_size_t, _ERROR),
     "tn_session_output": (_ARRAY, _HANDLE, c_size_t),
     "tn_session_cancel": (None, _HANDLE),
-    "tn_custom_input_count": (c_size_t, _HANDLE),
     "tn_custom_input": (_ARRAY, _HANDLE, c_size_t),
     "tn_custom_onnx": (c_void_p, _HANDLE, POINTER(c_size_t)),
     "tn_custom_set_output": (

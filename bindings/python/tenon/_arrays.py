@@ -2,6 +2,7 @@
 
 import ctypes
 import functools
+import importlib
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -60,10 +61,9 @@ def numpy_type(dtype: int) -> np.dtype[Any]:
     if dtype < _FIRST_BEYOND_NUMPY:
         return np.dtype(_TYPES[dtype][1])
     try:
-        import ml_dtypes
-
-        return np.dtype(getattr(ml_dtypes, _TYPES[dtype][1]))
-    except (ImportError, AttributeError):
+        importlib.import_module("ml_dtypes")  # which teaches NumPy the names
+        return np.dtype(_TYPES[dtype][1])
+    except (ImportError, TypeError):
         return np.dtype(_HELD_IN_A_BYTE.get(dtype, np.float32))
 
 
@@ -116,7 +116,7 @@ class Views:
 
     def _strings(self, array: NDArray[Any]) -> _abi.Array:
         texts = [x if isinstance(x, bytes) else str(x).encode() for x in array.flat]
-        strings = (_abi.String * len(texts))(*((text, len(text)) for text in texts))
+        strings = (_abi.String * len(texts))(*(_abi.String(text, len(text)) for text in texts))
         return self._view(STRING, array.shape, strings)
 
     def _narrowed(self, array: NDArray[Any], dtype: int) -> _abi.Array:

@@ -22,7 +22,7 @@ _ERRORS: dict[int, type[errors.TenonError]] = {
     9: errors.OutOfMemoryError,
     10: errors.CancelledError,
 }
-_STATUSES = {kind: status for status, kind in _ERRORS.items()}
+_STATUSES: dict[type, int] = {kind: status for status, kind in _ERRORS.items()}
 
 
 class Serializable(Protocol):

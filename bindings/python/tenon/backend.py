@@ -1,4 +1,4 @@
-"""ONNX's backend interface: `tenon.backend.prepare(model).run(inputs)`. It needs the onnx package."""
+"""ONNX's backend interface: `tenon.backend.prepare(model).run(inputs)`. It needs onnx."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any

@@ -10,9 +10,8 @@ from contextlib import nullcontext, suppress
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from . import _abi, _arrays, _native
+from . import _abi, _arrays, _native, tools
 from ._abi import library
-from ._fallback import Fallback
 from .errors import InvalidArgumentError, TenonWarning
 from .settings import CPU_PROVIDER, RunOptions, SessionOptions, tenon_options
 
@@ -27,6 +26,14 @@ class NodeArg:
     name: str
     type: str
     shape: list[int | str | None]
+
+
+@dataclass
+class ModelMetadata:
+    producer_name: str
+    graph_name: str
+    description: str
+    custom_metadata_map: dict[str, str]
 
 
 class _OpenModel:
@@ -99,13 +106,17 @@ class InferenceSession:
         self._session_options = _native.Options(
             {name: value for name, value in settings.items() if name in _FOR_SESSIONS | _FOR_BOTH}
         )
-        fallback = Fallback(self._options) if falls_back else None
+        if falls_back:
+            from . import _fallback  # it needs onnx and onnxruntime, which are optional
+
+            _fallback.register(self._options)
         self._model = _OpenModel(content, self._options)
         self._model.give_back(self._model.borrow(self._session_options))
         self._inputs = _arrays.input_ports(self._model.handle)
         self._outputs = _arrays.output_ports(self._model.handle)
         self._output_indices = {port.name: i for i, port in enumerate(self._outputs)}
-        self.fallback_nodes: list[str] = fallback.nodes if fallback else []
+        custom = library().tn_model_property(self._model.handle, b"custom-nodes") or b""
+        self.fallback_nodes: list[str] = custom.decode(errors="replace").splitlines()
         self._path = os.path.abspath(content) if isinstance(content, str) else None
         self._content = _map(content) if isinstance(content, str) else content
 
@@ -118,10 +129,8 @@ class InferenceSession:
         }
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        """Prefers the same file, where there is one: it is shared, and finds its external data."""
-        path, content = state["path"], state["content"]
-        is_here = path is not None and os.path.isfile(path) and _map(path)[:] == content
-        self._open(path if is_here else content, state["falls_back"], state["settings"])
+        content = _nearest_copy(state["path"], state["content"])
+        self._open(content, state["falls_back"], state["settings"])
 
     def get_inputs(self) -> list[NodeArg]:
         return [NodeArg(port.name, port.type, list(port.shape)) for port in self._inputs]
@@ -132,6 +141,12 @@ class InferenceSession:
     def get_overridable_initializers(self) -> list[NodeArg]:
         """There are none: tenon treats every initializer as a constant."""
         return []
+
+    def get_modelmeta(self) -> ModelMetadata:
+        facts = tools.inspect(_nearest_copy(self._path, self._content[:]))
+        texts = (facts.get(key) or "" for key in ("producer", "graph_name", "description"))
+        producer, graph_name, description = texts
+        return ModelMetadata(producer, graph_name, description, facts.get("metadata") or {})
 
     def get_providers(self) -> list[str]:
         return [CPU_PROVIDER]
@@ -151,7 +166,7 @@ class InferenceSession:
         input_feed: Mapping[str, Any],
         run_options: RunOptions | None = None,
     ) -> list[Any]:
-        """Gives the named outputs, or all of them. A sequence is a list; an empty optional, None."""
+        """Gives the named outputs, or all. A sequence is a list, and an empty optional None."""
         indices = self._indices(output_names)
         views = _arrays.Views()
         inputs = (_abi.Array * len(self._inputs))(*views.feed(input_feed, self._inputs))
@@ -172,3 +187,8 @@ def _map(path: str) -> mmap.mmap | bytes:
         return (
             mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) if os.path.getsize(path) else b""
         )
+
+
+def _nearest_copy(path: str | None, content: bytes) -> str | bytes:
+    """Prefers the file if it is here and unchanged: it is shared, and finds its external data."""
+    return path if path and os.path.isfile(path) and _map(path)[:] == content else content
