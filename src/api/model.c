@@ -8,6 +8,7 @@
 #include "kernels/isa.h"
 #include "ops/constant.h"
 #include "package/package.h"
+#include "runtime/taps.h"
 
 #ifndef TN_RUNTIME_ONLY
 #include "compile/compile.h"
@@ -24,6 +25,14 @@ static tn_status compile(tn_graph *graph, tn_error *err)
 #endif
 }
 
+/* Before compiling, so that no rewrite takes a named tensor away. */
+static tn_status keep_tensors(tn_graph *graph, tn_error *err)
+{
+    bool wanted = false;
+    TN_TRY(tn_option_bool(graph->module->options, "keep-tensors", &wanted, err));
+    return wanted ? tn_add_taps(graph, NULL, err) : TN_OK;
+}
+
 static tn_status create(tn_graph *whole, tn_model **out, tn_error *err)
 {
     tn_model *model = *out = TN_NEW(&whole->module->arena, tn_model, 1);
@@ -31,7 +40,6 @@ static tn_status create(tn_graph *whole, tn_model **out, tn_error *err)
         return tn_out_of_memory(err);
     *model = (tn_model){
         .module = whole->module,
-        .whole = whole,
         .inputs = tn_input_ports(whole),
         .outputs = tn_output_ports(whole),
         .input_count = (size_t)whole->input_count,
@@ -62,13 +70,6 @@ static tn_status run_as_whole(tn_model *model, tn_graph *graph, tn_error *err)
     for (int i = 0; i < tn_output_count(graph); i++)
         model->results[i] = (tn_feed){0, i};
     return TN_OK;
-}
-
-tn_status tn_model_of_graph(tn_graph *graph, tn_model **out, tn_error *err)
-{
-    TN_TRY(compile(graph, err));
-    TN_TRY(create(graph, out, err));
-    return run_as_whole(*out, graph, err);
 }
 
 /* ---- Parts, joined by tensor name ---- */
@@ -104,27 +105,52 @@ static tn_status load_part(const tn_loaded *loaded, const tn_model *model, const
     return tn_hand_over_core(*out, opset, err);
 }
 
-static tn_status run_in_parts(tn_model *model, const tn_loaded *loaded, tn_error *err)
+/* Gives each stage its feeds, and the model its results as far as the stages compute them. */
+static tn_status join_stages(tn_model *model, bool needs_results, tn_error *err)
 {
-    static const char *const parts[] = TN_PART_GRAPHS;
     tn_map feeds = {.arena = &model->module->arena};
     for (size_t i = 0; i < model->input_count; i++)
         TN_TRY(offer(&feeds, model->inputs[i].name, (tn_feed){TN_MODEL_INPUT, (int)i}, err));
-    for (size_t part = 0; part < TN_COUNT(parts); part++) {
-        if (!tn_package_has_graph(loaded->package, parts[part]))
-            continue;
-        tn_graph *graph;
-        int stage = model->stage_count;
-        TN_TRY(load_part(loaded, model, parts[part], &graph, err));
-        TN_TRY(add_stage(model, graph, parts[part], err));
+    for (int stage = 0; stage < model->stage_count; stage++) {
+        const tn_graph *graph = model->stages[stage].program->graph;
         for (int i = 0; i < graph->input_count; i++)
             TN_TRY(find_feed(&feeds, graph->inputs[i]->name, &model->stages[stage].feeds[i], err));
         for (int i = 0; i < tn_output_count(graph); i++)
             TN_TRY(offer(&feeds, graph->output_names[i], (tn_feed){stage, i}, err));
     }
-    for (size_t i = 0; i < model->output_count; i++)
-        TN_TRY(find_feed(&feeds, model->outputs[i].name, &model->results[i], err));
+    for (size_t i = 0; i < model->output_count; i++) {
+        if (!needs_results && !tn_map_get(&feeds, model->outputs[i].name))
+            model->output_count = 0;
+        else
+            TN_TRY(find_feed(&feeds, model->outputs[i].name, &model->results[i], err));
+    }
     return TN_OK;
+}
+
+tn_status tn_model_of_parts(tn_graph *whole, tn_graph *const *parts, size_t count, tn_model **out,
+                            tn_error *err)
+{
+    TN_TRY(create(whole, out, err));
+    for (size_t i = 0; i < count; i++)
+        if (parts[i]) {
+            TN_TRY(compile(parts[i], err));
+            TN_TRY(add_stage(*out, parts[i], NULL, err));
+        }
+    return join_stages(*out, false, err);
+}
+
+static tn_status run_in_parts(tn_model *model, const tn_loaded *loaded, tn_error *err)
+{
+    static const char *const parts[] = TN_PART_GRAPHS;
+    for (size_t i = 0; i < TN_COUNT(parts); i++) {
+        if (!tn_package_has_graph(loaded->package, parts[i]))
+            continue;
+        tn_graph *graph;
+        TN_TRY(load_part(loaded, model, parts[i], &graph, err));
+        TN_TRY(keep_tensors(graph, err));
+        TN_TRY(add_stage(model, graph, parts[i], err));
+    }
+    return join_stages(model, true, err);
 }
 
 /* ---- Opening ---- */
@@ -157,6 +183,7 @@ static tn_status prepare(const tn_loaded *loaded, tn_model **out, tn_error *err)
         return tn_fail(err, TN_INVALID_ARGUMENT,
                        "a core executor was given, but the model has no core; package it with the "
                        "accelerator as --target");
+    TN_TRY(keep_tensors(graph, err));
     if (!package)
         TN_TRY(compile(graph, err));
     TN_TRY(create(graph, out, err));

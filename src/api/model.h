@@ -22,7 +22,6 @@ typedef struct tn_stage {
 
 struct tn_model {
     tn_module *module; /* owns the model itself too */
-    const tn_graph *whole;
     tn_port *inputs, *outputs;
     size_t input_count, output_count;
     tn_stage stages[TN_MOST_STAGES];
@@ -31,9 +30,10 @@ struct tn_model {
     const char *format, *sha256, *target, *pipe;
 };
 
-/* A model for any inferred graph, which it compiles in place. The model lives in the graph's module:
- * do not free it. The module's options apply, as for tn_model_open(). */
-tn_status tn_model_of_graph(tn_graph *graph, tn_model **out, tn_error *err);
+/* A model that runs `parts`, skipping any that is NULL, on the inputs of `whole`. It compiles them
+ * in place, and lives in their module: do not free it. */
+tn_status tn_model_of_parts(tn_graph *whole, tn_graph *const *parts, size_t count, tn_model **out,
+                            tn_error *err);
 
 /* The ports of a graph's inputs or outputs, in its module's arena; NULL when out of memory. */
 tn_port *tn_input_ports(const tn_graph *graph);

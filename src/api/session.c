@@ -5,6 +5,7 @@
 #include "api/model.h"
 #include "base/clock.h"
 #include "runtime/executor.h"
+#include "runtime/taps.h"
 
 #define MOST_THREADS 1024
 
@@ -55,6 +56,8 @@ static tn_status prepare(tn_session *session, const tn_options *options, tn_erro
         session->stage_inputs[i] = TN_NEW(&session->fixed, tn_tensor, program->input_count);
         if (!session->stage_inputs[i])
             return tn_out_of_memory(err);
+        for (int j = 0; j < program->step_count; j++)
+            session->run.reports_taps_only |= tn_tapped_name(program->steps[j].node) != NULL;
         TN_TRY(tn_executor_create(program, &session->run, &session->executors[i], err));
     }
     return TN_OK;

@@ -90,8 +90,7 @@ void tn_options_set_samples(tn_options *options, size_t count, tn_sample_fn samp
         options->samples = (tn_samples){sample ? count : 0, sample, context};
 }
 
-/* The position of `word` in a list separated by spaces, or -1. */
-static int find_word(const char *list, const char *word)
+int tn_word_index(const char *list, const char *word)
 {
     for (int index = 0; *(list += strspn(list, " ")); index++) {
         size_t length = strcspn(list, " ");
@@ -105,7 +104,7 @@ static int find_word(const char *list, const char *word)
 tn_status tn_options_allow(const tn_options *options, const char *known, tn_error *err)
 {
     for (size_t i = 0; options && i < options->count; i++)
-        if (find_word(known, options->items[i].name) < 0)
+        if (tn_word_index(known, options->items[i].name) < 0)
             return tn_fail(err, TN_INVALID_ARGUMENT,
                            "the option '%s' does not apply here; those that do are: %s",
                            options->items[i].name, known + strspn(known, " "));
@@ -136,7 +135,7 @@ tn_status tn_option_choice(const tn_options *options, const char *name, const ch
     const char *text = tn_option_text(options, name, NULL);
     if (!text)
         return TN_OK;
-    int found = find_word(choices, text);
+    int found = tn_word_index(choices, text);
     if (found < 0)
         return tn_fail(err, TN_INVALID_ARGUMENT, "%s is '%s', but must be one of: %s", name, text,
                        choices);
@@ -192,7 +191,7 @@ tn_options *tn_options_select(const tn_options *options, const char *kept)
 
     tn_status status = TN_OK;
     for (size_t i = 0; i < options->count && status == TN_OK; i++)
-        if (find_word(kept, options->items[i].name) >= 0)
+        if (tn_word_index(kept, options->items[i].name) >= 0)
             status = tn_options_set(chosen, options->items[i].name, options->items[i].value, NULL);
     for (size_t i = 0; i < options->operator_count && status == TN_OK; i++) {
         const tn_custom_operator *op = &options->operators[i];

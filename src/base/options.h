@@ -32,6 +32,9 @@ struct tn_options {
     void *note_context;
 };
 
+/* The position of `word` in a list separated by spaces, or -1. */
+int tn_word_index(const char *list, const char *word);
+
 /* Refuses any name that is not a word of `known`, a list separated by spaces. */
 tn_status tn_options_allow(const tn_options *options, const char *known, tn_error *err);
 

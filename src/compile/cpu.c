@@ -1,4 +1,5 @@
 /* Compiling for the cpu target, and naming all that it cannot run. */
+#include <stdio.h>
 #include <string.h>
 
 #include "base/options.h"
@@ -38,9 +39,14 @@ static bool names_operator(const char *spelling, const tn_node *node)
 static bool is_left_to_application(const tn_options *options, const tn_node *node)
 {
     size_t cursor = 0;
-    for (const char *allowed; (allowed = tn_option_next(options, "allow-custom", &cursor));)
-        if (names_operator(allowed, node))
-            return true;
+    for (const char *list; (list = tn_option_next(options, "allow-custom", &cursor));)
+        for (size_t length; *list; list += length + (list[length] != '\0')) {
+            char allowed[512];
+            length = strcspn(list, ",");
+            snprintf(allowed, sizeof allowed, "%.*s", (int)length, list);
+            if (names_operator(allowed, node))
+                return true;
+        }
     return tn_options_find_operator(options, node->domain, node->type) != NULL;
 }
 

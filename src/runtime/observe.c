@@ -25,7 +25,7 @@ tn_status tn_report_step(tn_executor *e, double start_ms, tn_error *err)
 {
     const tn_call *c = &e->steps[e->current].call;
     const tn_node *node = c->node;
-    if (e->program->keeps_tensors && !tn_tapped_name(node))
+    if (e->run->reports_taps_only && !tn_tapped_name(node))
         return TN_OK;
     const tn_origin *origin = node->origin;
     tn_step step = {

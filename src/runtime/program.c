@@ -5,7 +5,6 @@
 #include "ops/constant.h"
 #include "runtime/fusion/fusion.h"
 #include "runtime/sizes.h"
-#include "runtime/taps.h"
 
 /* A subgraph gets constants of its own for those that it captures, so that fusion can pack them. */
 static tn_status give_constants(const tn_node *node, tn_graph *subgraph, tn_error *err)
@@ -149,14 +148,9 @@ static tn_status build(tn_graph *graph, bool optimize, tn_program **out, tn_erro
 
 tn_status tn_program_create(tn_graph *graph, tn_program **out, tn_error *err)
 {
-    bool optimize = true, keep_tensors = false;
+    bool optimize = true;
     TN_TRY(tn_option_bool(graph->module->options, "optimize", &optimize, err));
-    TN_TRY(tn_option_bool(graph->module->options, "keep-tensors", &keep_tensors, err));
-    if (keep_tensors)
-        TN_TRY(tn_add_taps(graph, err));
     if (optimize)
         TN_TRY(tn_compute_sizes_directly(graph, err));
-    TN_TRY(build(graph, optimize, out, err));
-    (*out)->keeps_tensors = keep_tensors;
-    return TN_OK;
+    return build(graph, optimize, out, err);
 }

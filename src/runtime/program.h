@@ -29,10 +29,8 @@ typedef struct tn_program {
     const int *outputs;
     struct tn_program **subprograms; /* in the order of their steps */
     int subprogram_count;
-    bool keeps_tensors;
 } tn_program;
 
-/* Fuses the graph in place, unless the option "optimize" is "false", and lays out its steps. With
- * "keep-tensors", observers see each named value in its plain layout. The graph must be inferred,
+/* Fuses the graph in place, unless the option "optimize" is "false", and lays out its steps. The graph must be inferred,
  * with constants folded. The program lives in the module's arena. */
 tn_status tn_program_create(tn_graph *graph, tn_program **out, tn_error *err);

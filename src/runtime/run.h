@@ -15,6 +15,7 @@ typedef struct tn_run {
     atomic_bool cancelled;
     tn_step_fn on_step; /* may be NULL */
     void *step_context;
+    bool reports_taps_only;
     const char *part;
     double start_ms;
     uint64_t random_state;

@@ -1,0 +1,170 @@
+/* Calibrating a graph on samples. */
+#include "api/quantize.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "api/trial.h"
+#include "compile/ranges.h"
+#include "ops/constant.h"
+
+tn_status tn_wants_calibration(const tn_options *options, bool *wanted, tn_error *err)
+{
+    *wanted = false;
+    TN_TRY(tn_option_bool(options, "calibrate", wanted, err));
+    if (*wanted && options->samples.count == 0)
+        return tn_fail(err, TN_INVALID_ARGUMENT,
+                       "calibration needs samples of real data, and none were given");
+    if (!*wanted && (tn_option_text(options, "calibration", NULL) || tn_option_text(options, "keep-float", NULL)))
+        return tn_fail(err, TN_INVALID_ARGUMENT,
+                       "--calibration and --keep-float apply only with --calibrate DATA");
+    return TN_OK;
+}
+
+/* ---- keep-float ---- */
+
+static bool is_named(const tn_node *node, const char *name, size_t length)
+{
+    const char *names[] = {node->name, node->origin ? node->origin->name : NULL,
+                           node->output_count > 0 ? node->outputs[0]->name : NULL};
+    for (size_t i = 0; i < TN_COUNT(names); i++)
+        if (names[i] && length > 0 && strlen(names[i]) == length && !memcmp(names[i], name, length))
+            return true;
+    return false;
+}
+
+static bool has_node(const tn_graph *graph, const char *name, size_t length)
+{
+    for (const tn_node *node = graph->first; node; node = node->next)
+        if (is_named(node, name, length))
+            return true;
+    return false;
+}
+
+typedef struct name_list {
+    tn_string *items;
+    size_t count;
+} name_list;
+
+/* Each value of the option is one name or, failing that, several with commas between. */
+static tn_status read_kept_names(const tn_graph *graph, name_list *names, tn_error *err)
+{
+    size_t cursor = 0;
+    for (const char *text; (text = tn_option_next(graph->module->options, "keep-float", &cursor));)
+        for (size_t length; *text; text += length + (text[length] != '\0')) {
+            length = has_node(graph, text, strlen(text)) ? strlen(text) : strcspn(text, ",");
+            if (!has_node(graph, text, length))
+                return tn_fail(err, TN_INVALID_ARGUMENT,
+                               "--keep-float: no node to be quantized is named '%.*s'; `tenon "
+                               "compare` lists the layers",
+                               (int)length, text);
+            names->items = tn_arena_grow(&graph->module->arena, names->items, names->count, sizeof(tn_string));
+            if (!names->items)
+                return tn_out_of_memory(err);
+            names->items[names->count++] = (tn_string){text, length};
+        }
+    return TN_OK;
+}
+
+static bool keeps_float(void *context, const tn_node *node)
+{
+    const name_list *names = context;
+    for (size_t i = 0; i < names->count; i++)
+        if (is_named(node, names->items[i].bytes, names->items[i].length))
+            return true;
+    return false;
+}
+
+/* ---- Measuring ---- */
+
+typedef struct survey {
+    const tn_quantize_plan *plan;
+    tn_range *ranges; /* by tensor */
+    bool counts;      /* the second pass, which fills the histograms */
+    int not_finite;   /* a tensor that held NaN or infinity, or -1 */
+} survey;
+
+/* The watched tensors are named by their numbers. */
+static bool observe(void *context, const tn_step *step)
+{
+    survey *s = context;
+    int index = (int)strtol(step->output_names[0], NULL, 10);
+    const float *values = step->outputs[0].data;
+    size_t count = tn_array_count(&step->outputs[0]);
+    if (s->counts)
+        tn_range_count(&s->ranges[index], values, count);
+    else if (!tn_range_widen(&s->ranges[index], values, count) && s->not_finite < 0)
+        s->not_finite = index;
+    return true;
+}
+
+static tn_status watch_tensors(const tn_quantize_plan *plan, tn_graph **out, tn_error *err)
+{
+    tn_module *module = plan->graph->module;
+    tn_graph *copy = *out = tn_graph_clone(plan->graph);
+    const char **names = copy ? TN_NEW(&module->arena, const char *, tn_graph_number(copy)) : NULL;
+    if (!names)
+        return tn_out_of_memory(err);
+    for (int i = 0; i < plan->tensor_count; i++)
+        if (plan->tensors[i].same_as < 0 &&
+            !(names[plan->tensors[i].value->id] = tn_arena_format(&module->arena, "%d", i)))
+            return tn_out_of_memory(err);
+    return tn_add_taps(copy, names, err);
+}
+
+static tn_status run_samples(tn_trial_run *trial, survey *s, size_t count, tn_error *err)
+{
+    for (size_t i = 0; i < count; i++) {
+        TN_TRY(tn_trial_fetch(trial, i, NULL, err));
+        TN_TRY(tn_trial_execute(trial, trial, i, err));
+        const tn_value *value = s->not_finite >= 0 ? s->plan->tensors[s->not_finite].value : NULL;
+        if (value)
+            return tn_fail(err, TN_INVALID_INPUT,
+                           "sample %zu gives NaN or infinity in %s, which int8 cannot hold; check "
+                           "the sample, or leave the layers around it out with --keep-float",
+                           i + 1, value->producer ? tn_node_label(value->producer).text : value->name);
+    }
+    return TN_OK;
+}
+
+static tn_status measure(const tn_calibration *job, tn_quantize_plan *plan, bool by_histogram,
+                         tn_trial_run *trial, tn_error *err)
+{
+    tn_module *module = job->graph->module;
+    size_t count = job->sample_count ? job->sample_count : module->options->samples.count;
+    survey s = {plan, TN_NEW(&module->arena, tn_range, plan->tensor_count), false, -1};
+    tn_graph *parts[] = {job->preamble ? tn_graph_clone(job->preamble) : NULL, NULL};
+    if (!s.ranges || (job->preamble && !parts[0]))
+        return tn_out_of_memory(err);
+    TN_TRY(watch_tensors(plan, &parts[1], err));
+    TN_TRY(tn_trial_open(trial, job->whole, parts, TN_COUNT(parts), err));
+    tn_session_observe(trial->session, observe, &s);
+    TN_TRY(run_samples(trial, &s, count, err));
+    s.counts = by_histogram;
+    if (by_histogram)
+        TN_TRY(run_samples(trial, &s, count, err));
+    for (int i = 0; i < plan->tensor_count; i++)
+        plan->tensors[i].scale = tn_range_scale(&s.ranges[i]);
+    return TN_OK;
+}
+
+tn_status tn_calibrate_and_quantize(const tn_calibration *job, tn_scales *scales, tn_error *err)
+{
+    const tn_quantization *scheme = &job->target->quantization;
+    int by_histogram = scheme->activations == TN_RANGE_HISTOGRAM;
+    name_list kept = {0};
+    TN_TRY(tn_option_choice(job->graph->module->options, "calibration", "minmax histogram", &by_histogram, err));
+    TN_TRY(tn_fold_constants(job->graph, err));
+    TN_TRY(read_kept_names(job->graph, &kept, err));
+
+    tn_quantize_request request = {scheme->is_used, scheme->weights_per_channel, keeps_float, &kept};
+    tn_quantize_plan plan;
+    TN_TRY(tn_quantize_choose(job->graph, &request, &plan, err));
+    tn_trial_run trial = {0};
+    tn_status status = measure(job, &plan, by_histogram, &trial, err);
+    tn_trial_close(&trial);
+    TN_TRY(status);
+    tn_scales unread;
+    TN_TRY(tn_quantize_apply(&plan, scales ? scales : &unread, err));
+    return tn_fold_constants(job->graph, err);
+}
