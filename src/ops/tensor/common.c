@@ -78,6 +78,11 @@ tn_status tn_check_index(tn_call *c, int64_t *index, int64_t size, int axis)
     return TN_OK;
 }
 
+double tn_cost_of_reading(const tn_call *c)
+{
+    return (double)tn_count(c->in[0]);
+}
+
 tn_status tn_run_copy(tn_call *c)
 {
     if (c->out[0]->data != c->in[0]->data)
@@ -116,6 +121,17 @@ int tn_fixed_list(tn_builder *b, tn_value *list, const char *name, int64_t *item
     if (count < 0)
         tn_builder_fail(b, TN_UNSUPPORTED, "'%s' is known only at run time", name);
     return TN_MAX(count, 0);
+}
+
+tn_dtype tn_dtype_or_input(tn_builder *b, const tn_node *node)
+{
+    const tn_attr *named = tn_attr_find(node, "dtype");
+    if (named && tn_dtype_is_valid(named->i))
+        return (tn_dtype)named->i;
+    if (named)
+        tn_builder_fail(b, TN_INVALID_MODEL, "'dtype' is %" PRId64 ", which is no element type",
+                        named->i);
+    return tn_input(node, 0)->tensor.dtype;
 }
 
 tn_value *tn_append_axes(tn_builder *b, tn_value *x, int64_t count)

@@ -30,6 +30,8 @@ tn_status tn_read_dtype(tn_call *c, const char *name, tn_dtype *dtype);
 /* Counts an index from the front, or refuses it. */
 tn_status tn_check_index(tn_call *c, int64_t *index, int64_t size, int axis);
 
+/* One operation for each element of input 0. */
+double tn_cost_of_reading(const tn_call *c);
 /* The kernel of an operator whose output has the bytes of input 0. */
 tn_status tn_run_copy(tn_call *c);
 /* Zero of any type, or the empty string. */
@@ -43,6 +45,8 @@ int tn_compare_strings(tn_string x, tn_string y);
 tn_value *tn_attr_as_input(tn_builder *b, const tn_node *node, const char *name);
 /* The elements of a short integer list; the rule gives up, with a reason, unless they are fixed. */
 int tn_fixed_list(tn_builder *b, tn_value *list, const char *name, int64_t *items, int capacity);
+/* The type that the attribute "dtype" names, or that of input 0 if there is none. */
+tn_dtype tn_dtype_or_input(tn_builder *b, const tn_node *node);
 /* x with `count` more axes of size 1 at its end. */
 tn_value *tn_append_axes(tn_builder *b, tn_value *x, int64_t count);
 /* A single value, at rank 0. */

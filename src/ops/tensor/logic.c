@@ -35,9 +35,8 @@ static tn_status run_equal(tn_call *c)
     tn_view_broadcast(&left, c->in[0], c->out[0]);
     tn_view_broadcast(&right, c->in[1], c->out[0]);
     for (size_t i = 0; i < left.count; i++) {
-        const tn_string *x = (const tn_string *)(left.data + tn_view_offset(&left, i));
-        const tn_string *y = (const tn_string *)(right.data + tn_view_offset(&right, i));
-        tn_set_int(c->out[0], i, tn_compare_strings(*x, *y) == 0);
+        int order = tn_compare_strings(tn_string_at(&left, i), tn_string_at(&right, i));
+        tn_set_int(c->out[0], i, order == 0);
     }
     return TN_OK;
 }

@@ -62,11 +62,6 @@ static tn_status infer_reduce_prod(tn_call *c)
     return product == TN_DIM_INVALID ? TN_OK : tn_set_symbolic(c, out, &product);
 }
 
-static double reduce_cost(const tn_call *c)
-{
-    return (double)tn_count(c->in[0]);
-}
-
 typedef struct reduction {
     tn_lane_choice lanes;
     tn_lane neutral;
@@ -297,13 +292,15 @@ static void log_sum_exp_by_shifting(tn_builder *b, const tn_node *node)
 
 #define OLD_REDUCE(op)                                                                             \
     {                                                                                              \
-        .name = (op), .since = 1, .cost = reduce_cost, .rules = { TN_RULE(reduce_axes_as_input) }  \
+        .name = (op), .since = 1, .cost = tn_cost_of_reading, .rules = {                           \
+            TN_RULE(reduce_axes_as_input)                                                          \
+        }                                                                                          \
     }
 #define REDUCE(op, infer_fn, kernel, ...)                                                          \
     OLD_REDUCE(op),                                                                                \
     {                                                                                              \
-        .name = (op), .since = 18, .infer = (infer_fn), .run = (kernel), .cost = reduce_cost,      \
-        .rules = {                                                                                 \
+        .name = (op), .since = 18, .infer = (infer_fn), .run = (kernel),                           \
+        .cost = tn_cost_of_reading, .rules = {                                                     \
             __VA_ARGS__                                                                            \
         }                                                                                          \
     }
@@ -316,7 +313,7 @@ static const tn_op ops[] = {
      .since = 13,
      .infer = infer_reduce,
      .run = run_reduce_sum,
-     .cost = reduce_cost},
+     .cost = tn_cost_of_reading},
     REDUCE("ReduceMean", infer_reduce, run_reduce_mean, TN_RULE(reduce_axes_as_attribute)),
     REDUCE("ReduceProd", infer_reduce_prod, run_reduce_prod, TN_RULE(reduce_axes_as_attribute)),
     REDUCE("ReduceMax", infer_reduce, run_reduce_max, TN_RULE(bool_extreme_as_uint8),

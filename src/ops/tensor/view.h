@@ -25,6 +25,12 @@ void tn_view_broadcast(tn_view *view, const tn_tensor *tensor, const tn_tensor *
 
 /* The distance in bytes from `data` to an element. */
 int64_t tn_view_offset(const tn_view *view, size_t index);
+
+static inline tn_string tn_string_at(const tn_view *view, size_t index)
+{
+    return *(const tn_string *)(view->data + tn_view_offset(view, index));
+}
+
 /* Gives `count` elements from `first` on, side by side: in place if they lie so, else in `buffer`.
  * `shift` moves the whole view by that many bytes. */
 const void *tn_view_read(const tn_view *view, int64_t shift, size_t first, size_t count,
