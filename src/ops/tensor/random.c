@@ -2,6 +2,7 @@
 #include <math.h>
 
 #include "base/map.h"
+#include "ops/constant.h"
 #include "ops/tensor/common.h"
 
 #define RANDOM_LIKE (TN_OP_IMPURE | TN_OP_SHAPE_ONLY | TN_OP_ANY_TYPE)
