@@ -172,7 +172,8 @@ TN_API const tn_port *tn_model_input(const tn_model *model, size_t index);
 TN_API const tn_port *tn_model_output(const tn_model *model, size_t index);
 
 /* A fact about the model as text, or NULL: "format" (onnx, mlx or package), "sha256" (a package's
- * seal), "target", "pipe" and "isa" (the kernel set in use). It lasts as long as the model. */
+ * seal), "target", "pipe", "isa" (the kernel set in use) and "custom-nodes" (a line for each node
+ * that the application runs). It lasts as long as the model. */
 TN_API const char *tn_model_property(const tn_model *model, const char *name);
 
 /* ---- Sessions -------------------------------------------------------------------------------- */

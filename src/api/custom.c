@@ -60,9 +60,27 @@ static tn_status call_application(tn_call *c, tn_custom_fn function, bool is_run
     return status;
 }
 
+/* Takes over `onnx`, whose encoding ended with `status`. */
+static tn_status keep_onnx(tn_module *module, binding *bound, tn_text *onnx, tn_status status,
+                           tn_error *err)
+{
+    bound->onnx = onnx->bytes;
+    bound->onnx_size = onnx->length;
+    bool is_kept = tn_arena_defer(&module->arena, free, onnx->bytes);
+    return status == TN_OK && (!is_kept || onnx->failed) ? tn_out_of_memory(err) : status;
+}
+
+static tn_status encode_node(const tn_node *node, binding *bound, tn_error *err)
+{
+    tn_text onnx = {0};
+    return keep_onnx(node->graph->module, bound, &onnx, tn_onnx_encode_node(node, &onnx, err), err);
+}
+
 static tn_status infer_custom(tn_call *c)
 {
-    const binding *bound = c->node->state;
+    binding *bound = (binding *)c->node->state;
+    if (c->dims && bound->shape) /* only while compiling, when the input types have just become known */
+        TN_TRY(encode_node(c->node, bound, c->err));
     return bound->shape ? call_application(c, bound->shape, false) : TN_OK;
 }
 
@@ -187,16 +205,6 @@ static tn_status describe_attr(tn_module *module, const tn_attr *attr, tn_array 
     }
 }
 
-/* Takes over `onnx`, whose encoding ended with `status`. */
-static tn_status keep_onnx(tn_module *module, binding *bound, tn_text *onnx, tn_status status,
-                           tn_error *err)
-{
-    bound->onnx = onnx->bytes;
-    bound->onnx_size = onnx->length;
-    bool is_kept = tn_arena_defer(&module->arena, free, onnx->bytes);
-    return status == TN_OK && (!is_kept || onnx->failed) ? tn_out_of_memory(err) : status;
-}
-
 static tn_status bind_node(tn_node *node, const tn_custom_operator *custom, const tn_op *op,
                            tn_error *err)
 {
@@ -209,8 +217,7 @@ static tn_status bind_node(tn_node *node, const tn_custom_operator *custom, cons
     for (int i = 0; i < node->attr_count; i++)
         TN_TRY(describe_attr(module, &node->attrs[i], &attrs[i], err));
     if (op == &runnable) {
-        tn_text onnx = {0};
-        TN_TRY(keep_onnx(module, bound, &onnx, tn_onnx_encode_node(node, &onnx, err), err));
+        TN_TRY(encode_node(node, bound, err));
         node->domain = "custom"; /* so that no fusion takes it for the standard operator */
     }
     node->op = op;
@@ -255,35 +262,47 @@ static void note_missing(tn_text *missing, const tn_node *node)
     tn_text_free(&line);
 }
 
-static tn_status add_kernels(tn_graph *graph, void *missing, tn_error *err)
+typedef struct roll {
+    tn_text missing, *bound;
+} roll;
+
+static tn_status add_kernels(tn_graph *graph, void *context, tn_error *err)
 {
+    roll *nodes = context;
     for (tn_node *node = graph->first; node; node = node->next) {
         if (tn_is_primitive(node)) {
-            TN_TRY(tn_each_subgraph(node, add_kernels, missing, err));
+            TN_TRY(tn_each_subgraph(node, add_kernels, context, err));
             continue;
         }
         const tn_custom_operator *custom =
             tn_options_find_operator(graph->module->options, node->domain, node->type);
-        if (custom && !tn_has_subgraphs(node))
-            TN_TRY(bind_node(node, custom, &runnable, err));
-        else
-            note_missing(missing, node);
+        if (!custom || tn_has_subgraphs(node)) {
+            note_missing(&nodes->missing, node);
+            continue;
+        }
+        tn_text_name(nodes->bound, node->domain[0] ? node->domain : "ai.onnx");
+        tn_text_add(nodes->bound, ":");
+        tn_text_name(nodes->bound, node->type);
+        tn_text_add(nodes->bound, " (node '");
+        tn_text_name(nodes->bound, node->name);
+        tn_text_add(nodes->bound, "')\n");
+        TN_TRY(bind_node(node, custom, &runnable, err));
     }
     return TN_OK;
 }
 
-tn_status tn_add_custom_kernels(tn_graph *graph, tn_error *err)
+tn_status tn_add_custom_kernels(tn_graph *graph, tn_text *bound, tn_error *err)
 {
-    tn_text missing = {0};
-    tn_status status = add_kernels(graph, &missing, err);
-    if (status == TN_OK && missing.failed)
+    roll nodes = {.bound = bound};
+    tn_status status = add_kernels(graph, &nodes, err);
+    if (status == TN_OK && (nodes.missing.failed || bound->failed))
         status = tn_out_of_memory(err);
-    if (status == TN_OK && missing.length > 0)
+    if (status == TN_OK && nodes.missing.length > 0)
         status = tn_fail(err, TN_UNSUPPORTED,
                          "the model needs operators that are not registered:%s\nRegister each "
                          "with tn_options_add_operator() before opening the model.",
-                         missing.bytes);
-    tn_text_free(&missing);
+                         nodes.missing.bytes);
+    tn_text_free(&nodes.missing);
     return status;
 }
 

@@ -77,8 +77,7 @@ static tn_status load(tn_loaded *loaded, const tn_source *source, tn_error *err)
     tn_file file = {source->bytes, source->size, false};
     if (!source->bytes)
         TN_TRY(tn_file_map(&module->arena, source->path, &file, err));
-    loaded->bytes = file.bytes;
-    loaded->size = file.size;
+    loaded->file = file;
     TN_TRY(read_model(loaded, &file, source->path, err));
     TN_TRY(check_inputs(module->graph, err));
     TN_TRY(tn_add_custom_shapes(module->graph, err));

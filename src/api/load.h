@@ -1,6 +1,7 @@
 /* From a file of any kind to an inferred graph. */
 #pragma once
 
+#include "base/file.h"
 #include "base/options.h"
 #include "graph/graph.h"
 
@@ -12,8 +13,7 @@ typedef struct tn_loaded {
     tn_module *module; /* owns all the rest; free it with tn_module_free() */
     tn_format format;
     const char *label; /* the path, or "model"; to put before messages */
-    const void *bytes; /* of the whole file */
-    size_t size;
+    tn_file file;
     struct tn_package_file *package; /* NULL unless it is one */
 } tn_loaded;
 

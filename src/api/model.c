@@ -33,6 +33,11 @@ static tn_status keep_tensors(tn_graph *graph, tn_error *err)
     return wanted ? tn_add_taps(graph, NULL, err) : TN_OK;
 }
 
+static void free_text(void *text)
+{
+    tn_text_free(text);
+}
+
 static tn_status create(tn_graph *whole, tn_model **out, tn_error *err)
 {
     tn_model *model = *out = TN_NEW(&whole->module->arena, tn_model, 1);
@@ -48,7 +53,8 @@ static tn_status create(tn_graph *whole, tn_model **out, tn_error *err)
         .target = "cpu",
         .pipe = "float",
     };
-    return model->inputs && model->outputs && model->results ? TN_OK : tn_out_of_memory(err);
+    bool is_whole = model->inputs && model->outputs && model->results && tn_arena_defer(&whole->module->arena, free_text, &model->custom_nodes);
+    return is_whole ? TN_OK : tn_out_of_memory(err);
 }
 
 static tn_status add_stage(tn_model *model, tn_graph *graph, const char *part, tn_error *err)
@@ -56,7 +62,7 @@ static tn_status add_stage(tn_model *model, tn_graph *graph, const char *part, t
     tn_program *program;
     tn_stage *stage = &model->stages[model->stage_count++];
     TN_TRY(tn_fold_constants(graph, err));
-    TN_TRY(tn_add_custom_kernels(graph, err));
+    TN_TRY(tn_add_custom_kernels(graph, &model->custom_nodes, err));
     TN_TRY(tn_program_create(graph, &program, err));
     *stage = (tn_stage){part, program, TN_NEW(&model->module->arena, tn_feed, graph->input_count)};
     return stage->feeds ? TN_OK : tn_out_of_memory(err);
@@ -251,7 +257,7 @@ const char *tn_model_property(const tn_model *model, const char *name)
     const tn_metadata properties[] = {
         {"format", model->format}, {"sha256", model->sha256},
         {"target", model->target}, {"pipe", model->pipe},
-        {"isa", tn_isa_name(tn_choose_isa())},
+        {"custom-nodes", model->custom_nodes.bytes}, {"isa", tn_isa_name(tn_choose_isa())},
     };
     for (size_t i = 0; i < TN_COUNT(properties); i++)
         if (!strcmp(properties[i].key, name))

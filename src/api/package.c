@@ -128,7 +128,7 @@ static tn_status write_package(packing *p, const char *path, tn_package_info *in
     const tn_manifest *earlier = p->loaded.package ? tn_package_manifest(p->loaded.package) : NULL;
     tn_digest_text source = {0};
     if (!earlier)
-        source = tn_digest_hex(tn_sha256(p->loaded.bytes, p->loaded.size));
+        source = tn_digest_hex(tn_sha256_file(&p->loaded.file));
     else if (tn_manifest_entry(earlier, TN_ENTRY_QUANTIZED) && !p->calibrates)
         p->entries[p->spec.manifest.entry_count++] = (tn_metadata){TN_ENTRY_QUANTIZED, "true"};
     TN_TRY(record_options(p, err));

@@ -267,6 +267,13 @@ static void write_census(tn_json *json, const census *c, const char *format)
     tn_json_string(json, "kind", format);
     if (!strcmp(format, "onnx"))
         tn_json_int(json, "opset", tn_module_opset(graph->module, ""));
+    tn_json_string(json, "producer", graph->module->producer);
+    tn_json_string(json, "graph_name", graph->name);
+    tn_json_string(json, "description", graph->module->doc);
+    tn_json_object(json, "metadata");
+    for (size_t i = 0; i < graph->module->metadata_count; i++)
+        tn_json_string(json, graph->module->metadata[i].key, graph->module->metadata[i].value);
+    tn_json_end_object(json);
     tn_json_array(json, "inputs");
     for (int i = 0; i < graph->input_count; i++)
         write_port(json, dims, graph->inputs[i]->name, &graph->inputs[i]->tensor);
