@@ -25,7 +25,7 @@ typedef enum tn_mask_kind {
     TN_MASK_ADD,        /* adds `factor` times a float */
     TN_MASK_ADD_EITHER, /* adds `if_true` or `if_false`, as a boolean says */
     TN_MASK_REPLACE,    /* the score becomes `fill` where a boolean is `replaced_when` */
-    TN_MASK_CAUSAL      /* adds `fill` where key > query + `offset`; has no data */
+    TN_MASK_CAUSAL      /* the score becomes `fill` where key > query + `offset`; has no data */
 } tn_mask_kind;
 
 typedef struct tn_mask {
@@ -37,9 +37,12 @@ typedef struct tn_mask {
     int64_t offset;
 } tn_mask;
 
+/* Which weights are 0 where a plain softmax gives NaN. */
+typedef enum tn_guard { TN_GUARD_NONE, TN_GUARD_FULLY_MASKED, TN_GUARD_ANY_NAN } tn_guard;
+
 /* One head. */
 typedef struct tn_attention {
-    size_t query_count, key_count, depth, value_depth; /* none is 0 */
+    size_t query_count, key_count, depth, value_depth; /* the second is not 0 */
     tn_strided queries, keys, values;                  /* each has a row for each position */
     float *out;
     size_t out_stride;
@@ -48,7 +51,7 @@ typedef struct tn_attention {
     float softcap; /* if not 0, scores become softcap * tanh(score / softcap) before the masks */
     tn_mask masks[TN_MAX_MASKS];
     int mask_count;
-    bool clears_nan; /* weights that would be NaN, as in a fully masked row, are 0 */
+    tn_guard guard;
 } tn_attention;
 
 typedef struct tn_attention_kernels {

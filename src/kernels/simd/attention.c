@@ -66,18 +66,28 @@ static void mask_scores(const tn_attention *h, size_t query, float *scores)
     }
 }
 
+static void weigh_scores(const tn_attention *h, float *scores)
+{
+    const tn_row_kernels *rows = &TN_ISA(tn_row_kernels_for);
+    bool clears = h->guard == TN_GUARD_FULLY_MASKED &&
+                  rows->reduce(TN_REDUCE_MAX, scores, h->key_count, 1) == -INFINITY;
+    rows->softmax(scores, h->key_count, false, scores);
+    if (clears || (h->guard == TN_GUARD_ANY_NAN && isnan(scores[0]))) /* if one is, all are */
+        memset(scores, 0, h->key_count * sizeof(float));
+}
+
 TN_INLINE void sum_value_columns(const tn_attention *h, const float *weights, size_t column,
                                  size_t vectors, float *out)
 {
     tn_vf sums[8] = {0};
     for (size_t key = 0; key < h->key_count; key++)
-        TN_UNROLL for (size_t v = 0; v < vectors; v++)
-        {
-            tn_vf value = load_row_part(h->values, key, column + v * TN_LANES, h->value_depth);
-            sums[v] = tn_vf_fma(tn_vf_splat(weights[key]), value, sums[v]);
-        }
-    TN_UNROLL for (size_t v = 0; v < vectors; v++)
-    {
+        TN_UNROLL
+    for (size_t v = 0; v < vectors; v++) {
+        tn_vf value = load_row_part(h->values, key, column + v * TN_LANES, h->value_depth);
+        sums[v] = tn_vf_fma(tn_vf_splat(weights[key]), value, sums[v]);
+    }
+    TN_UNROLL
+    for (size_t v = 0; v < vectors; v++) {
         size_t at = column + v * TN_LANES;
         tn_vf_store_upto(out + at, sums[v], h->value_depth - at);
     }
@@ -102,9 +112,7 @@ static void attend_singly(const tn_attention *h, size_t first, size_t count, flo
             tn_vf_store(scaled + d, load_row_part(h->queries, query, d, h->depth) * h->scale);
         score_keys(h, scaled, weights);
         mask_scores(h, query, weights);
-        TN_ISA(tn_row_kernels_for).softmax(weights, h->key_count, false, weights);
-        if (h->clears_nan && isnan(weights[0])) /* if one is, all are */
-            memset(weights, 0, h->key_count * sizeof(float));
+        weigh_scores(h, weights);
         sum_values(h, weights, h->out + query * h->out_stride);
     }
 }
@@ -133,20 +141,21 @@ static void start_group(const tn_attention *h, query_group *g)
     for (size_t d = 0; d < h->depth; d += TN_LANES)
         for (size_t i = 0; i < GROUP; i += TN_LANES) {
             tn_vf square[TN_LANES];
-            TN_UNROLL for (size_t n = 0; n < TN_LANES; n++)
-            {
+            TN_UNROLL
+            for (size_t n = 0; n < TN_LANES; n++) {
                 size_t query = g->first + TN_MIN(i + n, g->count - 1);
                 square[n] = load_row_part(h->queries, query, d, h->depth) * h->scale;
                 squares += square[n] * square[n];
             }
             tn_vf_transpose(square);
-            TN_UNROLL for (size_t n = 0; n < TN_LANES; n++)
+            TN_UNROLL
+            for (size_t n = 0; n < TN_LANES; n++)
                 tn_vf_store(&g->queries[d + n][i], square[n]);
         }
     g->squares = tn_vf_sum(squares);
     memset(g->sums, 0, tn_round_up(h->value_depth, GROUP) * sizeof(lanes));
-    TN_UNROLL for (size_t v = 0; v < VECTORS; v++)
-    {
+    TN_UNROLL
+    for (size_t v = 0; v < VECTORS; v++) {
         g->highest[v] = tn_vf_splat(-FLT_MAX); /* finite, so that -inf scores weigh 0, not NaN */
         g->total[v] = tn_vf_zero();
     }
@@ -187,14 +196,20 @@ TN_INLINE void multiply_tile(const float *a, size_t row_stride, size_t step, lan
 {
 #pragma GCC unroll 4
     for (size_t k = 0; k < depth; k++, a += step)
-        TN_UNROLL for (size_t i = 0; i < TILE_ROWS; i++)
-            TN_UNROLL for (size_t v = 0; v < VECTORS; v++) tile[i][v] = tn_vf_fma(
-                tn_vf_splat(a[i * row_stride]), tn_vf_load(&panel[k][v * TN_LANES]), tile[i][v]);
+        TN_UNROLL
+    for (size_t i = 0; i < TILE_ROWS; i++)
+        TN_UNROLL
+    for (size_t v = 0; v < VECTORS; v++)
+        tile[i][v] = tn_vf_fma(tn_vf_splat(a[i * row_stride]), tn_vf_load(&panel[k][v * TN_LANES]),
+                               tile[i][v]);
 }
 
 TN_INLINE void store_tile(tn_vf tile[TILE_ROWS][VECTORS], lanes *to)
 {
-    TN_UNROLL for (size_t i = 0; i < TILE_ROWS; i++) TN_UNROLL for (size_t v = 0; v < VECTORS; v++)
+    TN_UNROLL
+    for (size_t i = 0; i < TILE_ROWS; i++)
+        TN_UNROLL
+    for (size_t v = 0; v < VECTORS; v++)
         tn_vf_store(&to[i][v * TN_LANES], tile[i][v]);
 }
 
@@ -213,18 +228,19 @@ TN_NOINLINE void weigh_block(query_group *g, size_t count, lanes *scores, tn_vf 
     tn_vf highest[VECTORS], total[VECTORS] = {0};
     memcpy(highest, g->highest, sizeof highest);
     for (size_t key = 0; key < count; key++)
-        TN_UNROLL for (size_t v = 0; v < VECTORS; v++) highest[v] =
-            tn_vf_max(tn_vf_load(&scores[key][v * TN_LANES]), highest[v]);
+        TN_UNROLL
+    for (size_t v = 0; v < VECTORS; v++)
+        highest[v] = tn_vf_max(tn_vf_load(&scores[key][v * TN_LANES]), highest[v]);
     for (size_t key = 0; key < count; key++)
-        TN_UNROLL for (size_t v = 0; v < VECTORS; v++)
-        {
-            float *at = &scores[key][v * TN_LANES];
-            tn_vf weights = tn_vf_exp_negative(tn_vf_load(at) - highest[v]);
-            tn_vf_store(at, weights);
-            total[v] += weights;
-        }
-    TN_UNROLL for (size_t v = 0; v < VECTORS; v++)
-    {
+        TN_UNROLL
+    for (size_t v = 0; v < VECTORS; v++) {
+        float *at = &scores[key][v * TN_LANES];
+        tn_vf weights = tn_vf_exp_negative(tn_vf_load(at) - highest[v]);
+        tn_vf_store(at, weights);
+        total[v] += weights;
+    }
+    TN_UNROLL
+    for (size_t v = 0; v < VECTORS; v++) {
         decay[v] = tn_vf_exp_negative(g->highest[v] - highest[v]);
         g->total[v] = tn_vf_fma(g->total[v], decay[v], total[v]);
         g->highest[v] = highest[v];
@@ -236,9 +252,11 @@ TN_NOINLINE void add_block(query_group *g, const key_block *b, size_t value_dept
 {
     for (size_t column = 0; column < value_depth; column += TILE_ROWS) {
         tn_vf tile[TILE_ROWS][VECTORS];
-        TN_UNROLL for (size_t i = 0; i < TILE_ROWS; i++)
-            TN_UNROLL for (size_t v = 0; v < VECTORS; v++) tile[i][v] =
-                tn_vf_load(&g->sums[column + i][v * TN_LANES]) * decay[v];
+        TN_UNROLL
+        for (size_t i = 0; i < TILE_ROWS; i++)
+            TN_UNROLL
+        for (size_t v = 0; v < VECTORS; v++)
+            tile[i][v] = tn_vf_load(&g->sums[column + i][v * TN_LANES]) * decay[v];
         multiply_tile(b->values + column, 1, b->value_stride, weights, b->count, tile);
         store_tile(tile, g->sums + column);
     }
@@ -289,12 +307,12 @@ static void finish_queries(const tn_attention *h, const query_group *g, size_t v
 {
     size_t first = g->first + v * TN_LANES, count = TN_MIN(g->count - v * TN_LANES, TN_LANES);
     tn_vf factor = 1 / g->total[v], check = tn_vf_zero();
-    if (h->clears_nan)
+    if (h->guard != TN_GUARD_NONE)
         factor = tn_vf_select(g->total[v] == 0, tn_vf_zero(), factor);
     for (size_t column = 0; column < h->value_depth; column += TN_LANES) {
         tn_vf square[TN_LANES];
-        TN_UNROLL for (size_t n = 0; n < TN_LANES; n++)
-        {
+        TN_UNROLL
+        for (size_t n = 0; n < TN_LANES; n++) {
             square[n] = tn_vf_load(&g->sums[column + n][v * TN_LANES]) * factor;
             check += 0 * square[n];
         }

@@ -6,13 +6,18 @@
 #include "kernels/simd/vec_bytes.h"
 #include "kernels/simd/vec_math.h"
 
+TN_INLINE bool replaces(const tn_mask *mask)
+{
+    return mask->kind == TN_MASK_REPLACE || mask->kind == TN_MASK_CAUSAL;
+}
+
 /* The terms of one query and up to TN_LANES keys. */
 TN_INLINE tn_vf mask_terms(const tn_mask *mask, size_t query, size_t key, size_t count)
 {
     if (mask->kind == TN_MASK_CAUSAL) {
         int64_t visible = (int64_t)query + mask->offset + 1 - (int64_t)key;
         tn_vi seen = tn_vi_first((size_t)TN_MIN(TN_MAX(visible, 0), TN_LANES));
-        return tn_vf_select(seen, tn_vf_zero(), tn_vf_splat(mask->fill));
+        return tn_vf_select(seen, tn_vf_zero(), tn_vf_splat(1));
     }
     size_t at = query * mask->query_stride + key * mask->key_stride;
     if (mask->kind == TN_MASK_ADD) {
@@ -30,7 +35,7 @@ TN_INLINE tn_vf mask_terms(const tn_mask *mask, size_t query, size_t key, size_t
 
 TN_INLINE tn_vf apply_mask(const tn_mask *mask, tn_vf terms, tn_vf scores)
 {
-    if (mask->kind == TN_MASK_REPLACE)
+    if (replaces(mask))
         return tn_vf_select(terms == 0, scores, tn_vf_splat(mask->fill));
     return scores + terms;
 }
@@ -69,7 +74,7 @@ static void read_mask_tile(const tn_mask *from, size_t query, size_t queries, si
 /* What masked scores cannot exceed, if the scores cannot exceed `ceiling`. NaN if unknown. */
 static float masked_ceiling(const tn_mask *mask, const mask_tile *tile, float ceiling)
 {
-    if (mask->kind != TN_MASK_REPLACE)
+    if (!replaces(mask))
         return ceiling + tile->highest;
     if (!tile->has_other)
         return ceiling;
@@ -83,11 +88,12 @@ static void apply_mask_tile(const tn_mask *mask, const mask_tile *tile, size_t k
     for (size_t j = 0; j < keys; j += TN_LANES)
         for (size_t i = 0; i < TN_QUERY_GROUP; i += TN_LANES) {
             tn_vf terms[TN_LANES];
-            TN_UNROLL for (size_t n = 0; n < TN_LANES; n++) terms[n] =
-                tn_vf_load(&tile->terms[TN_MIN(i + n, tile->rows - 1)][j]);
+            TN_UNROLL
+            for (size_t n = 0; n < TN_LANES; n++)
+                terms[n] = tn_vf_load(&tile->terms[TN_MIN(i + n, tile->rows - 1)][j]);
             tn_vf_transpose(terms);
-            TN_UNROLL for (size_t n = 0; n < TN_LANES; n++)
-            {
+            TN_UNROLL
+            for (size_t n = 0; n < TN_LANES; n++) {
                 float *at = &scores[j + n][i];
                 tn_vf_store(at, apply_mask(mask, terms[n], tn_vf_load(at)));
             }

@@ -1,0 +1,21 @@
+/* Multiplying by a packed matrix of weights, in whichever way is quickest for its size. */
+#pragma once
+
+#include "kernels/paired.h"
+#include "ops/builder.h"
+
+typedef struct tn_packed_matrix {
+    const tn_gemm_kernels *kernels;
+    const float *w;
+    size_t depth, columns;
+    const tn_paired_kernels *paired; /* NULL unless pairing suits */
+    tn_pairing pairing;
+} tn_packed_matrix;
+
+/* `w` must last as long as the module; it may be NULL if the builder has failed. `rows` is the
+ * number that runs will have, or a symbol. */
+tn_packed_matrix tn_prepare_matrix(tn_builder *b, const float *w, size_t depth, size_t columns,
+                                   tn_dim rows);
+
+/* Runs `gemm` on the call's threads, after filling in its weights, depth and columns. */
+tn_status tn_multiply_packed(tn_call *c, const tn_packed_matrix *matrix, tn_gemm gemm);

@@ -1,0 +1,50 @@
+/* What the passes share: visiting nodes, reading patterns, and putting steps in their place. */
+#pragma once
+
+#include "ops/builder.h"
+
+/* Looks at one node, where the builder stands. It may change any part of the graph. */
+typedef void (*tn_fuse_fn)(tn_builder *b, tn_node *node);
+
+/* Calls `fuse` on each node that the graph has now and still has by then, first to last or last to
+ * first. It stops at the first error of a builder. */
+tn_status tn_fuse_each(tn_graph *graph, tn_fuse_fn fuse, tn_error *err);
+tn_status tn_fuse_each_backward(tn_graph *graph, tn_fuse_fn fuse, tn_error *err);
+
+/* Moves the builder to the producer of `result`, before which all of a pattern's inputs are made.
+ * It keeps its origin. */
+void tn_build_at(tn_builder *b, const tn_value *result);
+/* Emits a step of one output. */
+tn_value *tn_emit_step(tn_builder *b, const tn_op *op, const void *state, tn_inputs inputs);
+/* Puts `made` in the place of `old`, with all that is known of its shape, and removes the nodes
+ * that only led to `old`. It does nothing after a failure. */
+void tn_substitute(tn_builder *b, tn_value *old, tn_value *made);
+/* A lasting copy, to be a step's state; NULL after a failure. */
+void *tn_keep_state(tn_builder *b, const void *state, size_t size);
+
+/* Gives a primitive another kernel, and leaves all else about the node as it is. */
+void tn_swap_kernel(tn_builder *b, tn_node *node, tn_kernel_fn run, unsigned more_flags,
+                    const void *kernels);
+/* In that kernel: those `kernels`; and the primitive's own, for what it does not cover. */
+const void *tn_swapped_kernels(const tn_call *c);
+tn_status tn_run_plain_kernel(tn_call *c);
+
+/* Whether `value`, which may be NULL, is float32 and has a known rank of at least `rank`. */
+bool tn_is_float32(const tn_value *value, int rank);
+/* The size of the last axis; TN_DIM_UNKNOWN if there is none. */
+tn_dim tn_row_length(const tn_value *x);
+/* Whether `value` is a constant number, or one that is only expanded to the shape of `x`, and so
+ * cannot widen `x`. */
+bool tn_is_number_for(const tn_value *value, const tn_value *x, double *number);
+/* If `value` is x `op` number, or for Add and Mul the reverse, gives x. Otherwise NULL. */
+tn_value *tn_match_number(const tn_value *value, const char *op, double *number);
+/* If `value` is x times or over a finite number other than 0, gives x and the factor. */
+tn_value *tn_match_scaling(const tn_value *value, double *factor);
+/* What `value` expands, if it is an Expand to the shape of `like`; otherwise `value`. */
+tn_value *tn_unexpanded(const tn_value *value, const tn_value *like);
+/* The input of the node that made `value` if that only reshapes; otherwise NULL. */
+tn_value *tn_reshaped_from(const tn_value *value);
+/* Whether the attribute "axis" names the last axis of input 0. */
+bool tn_is_on_last_axis(const tn_node *node);
+/* The "perm" of a Transpose of known rank. */
+void tn_read_perm(const tn_node *node, int *perm);
