@@ -7,11 +7,13 @@
 
 #define RANDOM_LIKE (TN_OP_IMPURE | TN_OP_SHAPE_ONLY | TN_OP_ANY_TYPE)
 
-/* The session's seed changes with every call, so a node in a loop draws afresh each time. */
+/* With a seed, only the count of calls goes in: sessions then repeat, but a node in a loop does
+ * not. */
 static uint64_t first_state(tn_call *c)
 {
     double seed = tn_attr_float(c->node, "seed");
-    return tn_hash(&seed, sizeof seed, tn_random_seed(c));
+    uint64_t call = tn_random_seed(c);
+    return tn_hash(&seed, sizeof seed, tn_attr_given(c->node, "seed") ? (uint32_t)call : call);
 }
 
 /* In [0, 1), by the SplitMix64 generator. */
