@@ -1,0 +1,89 @@
+"""all-MiniLM-L6-v2 in each form that it is published in, against ONNX Runtime."""
+
+import numpy as np
+import onnx
+import pytest
+from huggingface_hub.errors import EntryNotFoundError, HfHubHTTPError
+from onnxruntime.quantization import quantize_dynamic
+from onnxruntime.transformers import float16, optimizer
+from pretrained import MINILM, derived, download, minilm_inputs
+
+from support import assert_close, operators, run_ort, run_tenon, tenon
+
+BATCHES = [
+    ["Hello."],
+    ["A cat sleeps on the warm windowsill.", "The kitten naps in the sun.", "Rates rose."],
+    ["A tenon is the tongue that a joiner cuts to fit a mortise, so that two beams lock. " * 6],
+]
+
+
+def original():
+    return download(MINILM, "onnx/model.onnx")
+
+
+def half_precision():
+    """The published file, or the same conversion where a mirror of the hub lacks it."""
+
+    def convert(path):
+        onnx.save(float16.convert_float_to_float16(onnx.load(original()), keep_io_types=True), path)
+
+    try:
+        return download(MINILM, "onnx/model_fp16.onnx")
+    except (EntryNotFoundError, HfHubHTTPError):
+        return derived("minilm_fp16", convert)
+
+
+def fused():
+    def fuse(path):
+        model = optimizer.optimize_model(str(original()), "bert", 12, 384, opt_level=0)
+        model.save_model_to_file(str(path))
+
+    return derived("minilm_fused", fuse)
+
+
+def fused_and_quantized():
+    options = {"DefaultTensorType": onnx.TensorProto.FLOAT}
+    return derived("minilm_fused_int8", lambda path: quantize_dynamic(fused(), path, extra_options=options))
+
+
+def results(model, tmp_path):
+    """tenon's and ONNX Runtime's hidden states for each batch, all from one package."""
+    package = tmp_path / "minilm.tenon"
+    tenon("package", model, "-o", package)
+    for batch in BATCHES:
+        feeds = minilm_inputs(*batch)
+        yield (each["last_hidden_state"] for each in (run_tenon(package, feeds), run_ort(model, feeds)))
+
+
+def test_one_package_gives_the_embeddings_at_three_lengths(tmp_path):
+    for got, want in results(original(), tmp_path):
+        assert_close(got, want, atol=1e-4)
+
+
+def test_the_form_with_onnx_runtimes_fused_operators(tmp_path):
+    assert {"Attention", "SkipLayerNormalization", "BiasGelu"} <= set(operators(fused()))
+    for got, want in results(fused(), tmp_path):
+        assert_close(got, want, atol=1e-4)
+
+
+def test_the_half_precision_form(tmp_path):
+    for got, want in results(half_precision(), tmp_path):
+        assert_close(got, want, rtol=1e-2, atol=1e-2)
+
+
+def distance(a, b):
+    return np.linalg.norm(a - b) / np.linalg.norm(b)
+
+
+@pytest.mark.parametrize("form", ["published", "fused"])
+def test_a_quantized_form(form, tmp_path):
+    """A last-bit difference can move an activation by a whole level, and later layers spread that.
+
+    So the two runtimes must be closer to each other than quantizing has moved the model.
+    """
+    published = download(MINILM, "onnx/model_quantized.onnx")
+    model = published if form == "published" else fused_and_quantized()
+    for batch, (got, want) in zip(BATCHES, results(model, tmp_path), strict=True):
+        exact = run_ort(original(), minilm_inputs(*batch))["last_hidden_state"]
+        print(distance(got, want), distance(want, exact), distance(got, exact))
+        assert distance(got, want) < distance(want, exact)

@@ -1,0 +1,40 @@
+"""Image models with their real weights, against ONNX Runtime."""
+
+import re
+
+import numpy as np
+import pytest
+from pretrained import PHOTOGRAPHS, exported, image_batch, photograph
+
+from support import assert_close, run_ort, run_tenon, tenon
+
+IMAGENET_CATS = range(281, 286)
+COCO_CAT = 17
+
+
+def top_five(logits):
+    return np.argsort(-logits)[..., :5].tolist()
+
+
+def test_resnet18_ranks_photographs_as_onnx_runtime_does():
+    model = exported("resnet18")
+    feeds = {"image": np.concatenate([image_batch(photograph(name)) for name in PHOTOGRAPHS])}
+    got, want = run_tenon(model, feeds, package=True), run_ort(model, feeds)
+    assert_close(got, want, atol=1e-3)
+    assert top_five(got["logits"]) == top_five(want["logits"])
+
+
+def test_resnet18_names_a_cat_straight_from_its_photograph():
+    model, cat = exported("resnet18"), photograph("chelsea.png")
+    printed = tenon("run", model, "-i", cat, "--normalize", "imagenet", "--top", 5).stdout
+    classes = [int(number) for number in re.findall(r"class (\d+)", printed)]
+    assert classes == top_five(run_ort(model, {"image": image_batch(cat)})["logits"][0])
+    assert classes[0] in IMAGENET_CATS
+
+
+@pytest.mark.parametrize("size", [(320, 480), (250, 333)])
+def test_detr_finds_the_same_cat(size):
+    model, feeds = exported("detr"), {"image": image_batch(photograph("chelsea.png"), *size)}
+    got = run_tenon(model, feeds, package=True)
+    assert_close(got, run_ort(model, feeds), atol=2e-3)
+    assert COCO_CAT in got["logits"].argmax(-1)
