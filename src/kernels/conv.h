@@ -49,13 +49,3 @@ bool tn_conv_depthwise(const tn_conv *conv, const tn_workspace *space);
  * over a tile, so it hands any image that has them to tn_conv_direct(). */
 bool tn_conv_suits_winograd(const tn_conv *conv);
 bool tn_conv_winograd(const tn_conv *conv, const tn_workspace *space);
-
-/* How many tasks to make of that many multiply-adds. */
-static inline size_t tn_conv_tasks(const tn_workspace *space, double work)
-{
-    size_t threads = (size_t)tn_pool_threads(space->pool);
-    double each = work / 200000 / (double)threads;
-    if (threads == 1 || each * (double)threads < 1)
-        return 1;
-    return threads * (each >= 4 ? 4 : (size_t)TN_MAX(each, 1));
-}

@@ -5,6 +5,7 @@
 #include "kernels/conv.h"
 #include "kernels/depthwise.h"
 #include "kernels/gemm.h"
+#include "kernels/pooling.h"
 
 /* The floats that a band may keep in the second-level cache. */
 #define BAND_FLOATS 65536
@@ -135,9 +136,9 @@ static void convolve_band(void *context, size_t task, int thread)
         tile.epilogue = tn_epilogue_at(conv->epilogue, pixel, channel);
         tn_depthwise_kernels_for(j->isa)->convolve(&tile);
         if (conv->means)
-            tn_image_kernels_for(j->isa)->add_columns(height * x->output, tile.channels,
-                                                      tile.output, j->outputs,
-                                                      j->band_sums + band * j->outputs + channel);
+            tn_pooling_kernels_for(j->isa)->add_columns(height * x->output, tile.channels,
+                                                        tile.output, j->outputs, NULL,
+                                                        j->band_sums + band * j->outputs + channel);
     }
 }
 
@@ -153,10 +154,10 @@ static void divide_work(job *j, const tn_workspace *space)
     rows = TN_MAX(rows, TN_MAX(shared * (conv->expansion ? 12 : 4), 1));
     j->bands = TN_MAX((y->output + rows / 2) / rows, 1);
 
-    double each = (double)(y->kernel * x->kernel * conv->group_inputs) * 4 +
+    double each = (double)(y->kernel * x->kernel * conv->group_inputs) * TN_MOVE_WORK +
                   (conv->expansion ? (double)conv->input.channels : 0);
     double work = (double)(conv->input.batch * y->output * x->output * j->outputs) * each;
-    size_t tasks = tn_conv_tasks(space, work), bands = conv->input.batch * j->bands;
+    size_t tasks = tn_task_count(space, work), bands = conv->input.batch * j->bands;
     size_t parts = tasks > 1 ? tn_ceil_div(2 * tasks, bands) : 1;
     j->panel_parts = TN_MIN(parts, j->panels);
 }
@@ -195,15 +196,10 @@ static bool take_memory(job *j, const tn_workspace *space)
 static void average_bands(const job *j)
 {
     const tn_conv *conv = j->conv;
-    float pixels = (float)(conv->axes[TN_HEIGHT].output * conv->axes[TN_WIDTH].output);
-    for (size_t item = 0; item < conv->input.batch; item++) {
-        float *means = conv->means + item * j->outputs;
-        memset(means, 0, j->outputs * sizeof(float));
-        tn_image_kernels_for(j->isa)->add_columns(
-            j->bands, j->outputs, j->band_sums + item * j->bands * j->outputs, j->outputs, means);
-        for (size_t channel = 0; channel < j->outputs; channel++)
-            means[channel] /= pixels;
-    }
+    size_t pixels = conv->axes[TN_HEIGHT].output * conv->axes[TN_WIDTH].output;
+    for (size_t item = 0; item < conv->input.batch; item++)
+        tn_average_sums(j->isa, j->bands, j->outputs, j->band_sums + item * j->bands * j->outputs,
+                        pixels, conv->means + item * j->outputs);
 }
 
 bool tn_conv_depthwise(const tn_conv *conv, const tn_workspace *space)

@@ -111,7 +111,7 @@ static void divide_work(job *j)
     size_t pixels = planes * j->y.outputs * width;
     double depth = (double)(j->z.taps * j->y.taps * j->x.taps * conv->group_inputs);
     size_t outputs = conv->groups * conv->group_outputs;
-    size_t tasks = tn_conv_tasks(j->space, (double)pixels * (double)outputs * depth);
+    size_t tasks = tn_task_count(j->space, (double)pixels * (double)outputs * depth);
     size_t threads = TN_MIN(tasks, (size_t)tn_pool_threads(j->space->pool));
     j->column_parts = 1;
     if (pixels > outputs && j->y.outputs * planes >= 2 * tasks) {
@@ -308,16 +308,10 @@ static bool is_pointwise(const tn_conv *conv)
 /* A pointwise convolution sees only a list of pixels, which can be cut anywhere. */
 static tn_conv as_sequence(tn_conv conv)
 {
-    tn_image *in = &conv.input;
-    in->height *= in->depth * in->width;
-    in->depth = in->width = 1;
-    if (!in->is_planar && in->scale_stride == 0 && in->shift_stride == 0) {
-        in->height *= in->batch;
-        in->batch = 1;
-    }
+    conv.input = tn_image_as_sequence(conv.input);
     conv.transposed = false;
     conv.axes[TN_DEPTH].output = conv.axes[TN_WIDTH].output = 1;
-    conv.axes[TN_HEIGHT].output = in->height;
+    conv.axes[TN_HEIGHT].output = conv.input.height;
     return conv;
 }
 

@@ -149,7 +149,7 @@ static void divide_work(job *j, const tn_workspace *space)
     j->panel_parts = 1;
 
     double pairs = (double)(conv->groups * conv->group_inputs * conv->group_outputs);
-    size_t tasks = tn_conv_tasks(space, (double)j->tiles * TN_WINOGRAD_POINTS * pairs);
+    size_t tasks = tn_task_count(space, (double)j->tiles * TN_WINOGRAD_POINTS * pairs);
     size_t threads = TN_MIN(tasks, (size_t)tn_pool_threads(space->pool));
     if (j->blocks * conv->groups >= tasks && conv->groups > 1)
         return;

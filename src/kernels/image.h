@@ -24,7 +24,7 @@ typedef struct tn_image {
 
     const float *scale, *shift;        /* one for each channel, or NULL */
     size_t scale_stride, shift_stride; /* between the items of the batch; may be 0 */
-    tn_activation activation;
+    tn_activation activation;          /* a clip, or none */
 } tn_image;
 
 /* Whether its pixels can be read where they are. */
@@ -32,6 +32,18 @@ static inline bool tn_image_is_plain(const tn_image *image)
 {
     return image->part_count == 1 && !image->is_planar && !image->scale && !image->shift &&
            image->activation.kind == TN_ACTIVATION_NONE;
+}
+
+/* The same pixels as one list for each item, or as one in all if nothing tells the items apart. */
+static inline tn_image tn_image_as_sequence(tn_image image)
+{
+    image.height *= image.depth * image.width;
+    image.depth = image.width = 1;
+    if (!image.is_planar && image.scale_stride == 0 && image.shift_stride == 0) {
+        image.height *= image.batch;
+        image.batch = 1;
+    }
+    return image;
 }
 
 /* The number of a pixel, counting through the whole batch. */
@@ -85,8 +97,9 @@ static inline tn_span tn_share(size_t count, size_t parts, size_t index)
 typedef struct tn_image_kernels {
     /* Copies a patch to out[rows][columns][stride]. Floats past its channels are unspecified. */
     void (*gather)(const tn_image *image, const tn_patch *patch, float *out, size_t stride);
-    /* Adds each column of from[rows][columns] to its sum. */
-    void (*add_columns)(size_t rows, size_t columns, const float *from, size_t stride, float *sums);
+    /* A channel shuffle of each pixel: to[pixels][members][groups] = from[pixels][groups][members].
+     */
+    void (*shuffle)(size_t pixels, size_t groups, size_t members, const float *from, float *to);
 } tn_image_kernels;
 
 TN_DECLARE_KERNELS(tn_image_kernels, tn_image_kernels_for)
@@ -100,6 +113,20 @@ typedef struct tn_workspace {
     void *(*take)(void *context, size_t count, size_t size);
     void *context;
 } tn_workspace;
+
+/* Reading or writing a float takes about as long as this many multiply-adds of a product. */
+#define TN_MOVE_WORK 4
+
+/* How many tasks to make of that many multiply-adds: none too small to repay handing it out, and a
+ * few for each thread, so that the others can make up for one that is held up. */
+static inline size_t tn_task_count(const tn_workspace *space, double work)
+{
+    const double least_work = 100000, most_each = 4;
+    size_t threads = (size_t)tn_pool_threads(space->pool);
+    if (threads == 1 || work < least_work * (double)threads)
+        return (size_t)TN_MAX(TN_MIN(work / least_work, (double)threads), 1);
+    return threads * (size_t)TN_MIN(work / least_work / (double)threads, most_each);
+}
 
 /* A buffer for each thread, with no cache line shared. */
 typedef struct tn_thread_buffers {

@@ -96,7 +96,7 @@ static inline void fill_image(test_memory *memory, tn_image *image, size_t chann
         image->scale_stride = one_in(seed, 2) ? channels : 0;
         image->scale = take_floats(memory, image->batch * channels);
         image->shift = one_in(seed, 2) ? take_floats(memory, channels) : NULL;
-        image->activation = random_epilogue(seed, NULL, NULL, 0).activation;
+        image->activation = (tn_activation){one_in(seed, 2) ? TN_ACTIVATION_CLIP : 0, -0.25F, 0.5F};
     }
 }
 
@@ -149,8 +149,7 @@ static inline void try_random_cases(case_fn check, int count)
 {
     tn_pool *pool = NULL;
     assert_int_equal(tn_pool_create(3, &pool, NULL), TN_OK);
-    FOR_EACH_ISA(isa)
-    {
+    FOR_EACH_ISA (isa) {
         test_memory memory = {.seed = 1};
         for (int i = 0; i < count; i++)
             check(&memory, isa, pool, i % 10 == 9 ? 48 : 9);

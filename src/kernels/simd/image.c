@@ -1,4 +1,4 @@
-/* Gathering the pixels of an image, and summing them. */
+/* Gathering the pixels of an image, and shuffling their channels. */
 #include "kernels/image.h"
 #include "kernels/gemm.h"
 #include "kernels/simd/vec_activation.h"
@@ -36,7 +36,6 @@ TN_INLINE void adjust_vector(run r, size_t c, size_t count, tn_vf low, tn_vf hig
 static void adjust_run(run r, tn_activation activation)
 {
     tn_bounds bounds = tn_bounds_of(&activation);
-    float *first = r.to;
     for (size_t i = 0; i < r.pixels; i++, r.from += r.from_stride, r.to += r.to_stride) {
         size_t c = 0;
         for (; c + TN_LANES <= r.channels; c += TN_LANES)
@@ -44,9 +43,6 @@ static void adjust_run(run r, tn_activation activation)
         if (c < r.channels)
             adjust_vector(r, c, r.channels - c, bounds.low, bounds.high);
     }
-    tn_epilogue rest = {.activation = activation};
-    if (tn_epilogue_needs_finish(&rest))
-        tn_finish_epilogue(&rest, r.pixels, r.channels, first, r.to_stride);
 }
 
 /* With few channels, whole vectors are stored, and each pixel overwrites the last one's excess. */
@@ -133,22 +129,26 @@ static void gather(const tn_image *image, const tn_patch *p, float *out, size_t 
     clear(out, cleared, p->rows * p->columns, stride);
 }
 
-static void add_columns(size_t rows, size_t columns, const float *from, size_t stride, float *sums)
+/* Interleaves two lists of floats. */
+static void zip(size_t count, const float *a, const float *b, float *to)
 {
-    enum { BLOCK = 32, CHAINS = 4 }; /* short sums round less, and several run at once */
-    for (size_t first = 0; first < rows; first += BLOCK)
-        for (size_t c = 0; c < columns; c += TN_LANES) {
-            size_t left = columns - c, row = first, end = TN_MIN(first + BLOCK, rows);
-            tn_vf chains[CHAINS] = {0};
-            for (; row + CHAINS <= end; row += CHAINS)
-                TN_UNROLL
-            for (size_t i = 0; i < CHAINS; i++)
-                chains[i] += tn_vf_load_upto(from + (row + i) * stride + c, left);
-            for (; row < end; row++)
-                chains[0] += tn_vf_load_upto(from + row * stride + c, left);
-            tn_vf sum = (chains[0] + chains[1]) + (chains[2] + chains[3]);
-            tn_vf_store_upto(sums + c, sum + tn_vf_load_upto(sums + c, left), left);
-        }
+    tn_vi halves = tn_vi_iota() >> 1, is_odd = (tn_vi_iota() & 1) != 0;
+    for (size_t i = 0; i < count; i += TN_LANES / 2) {
+        size_t left = count - i;
+        tn_vf even = tn_vf_permute(tn_vf_load_upto(a + i, left), halves);
+        tn_vf odd = tn_vf_permute(tn_vf_load_upto(b + i, left), halves);
+        tn_vf_store_upto(to + 2 * i, tn_vf_select(is_odd, odd, even), 2 * left);
+    }
 }
 
-const tn_image_kernels TN_ISA(tn_image_kernels_for) = {gather, add_columns};
+static void shuffle(size_t pixels, size_t groups, size_t members, const float *from, float *to)
+{
+    for (size_t i = 0; i < pixels; i++, from += groups * members, to += groups * members) {
+        if (groups == 2)
+            zip(members, from, from + members, to);
+        else
+            TN_ISA(tn_gemm_kernels_for).transpose(groups, members, from, members, to, groups);
+    }
+}
+
+const tn_image_kernels TN_ISA(tn_image_kernels_for) = {gather, shuffle};
