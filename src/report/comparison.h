@@ -1,0 +1,49 @@
+/* What `compare` found, and its three forms. */
+#pragma once
+
+#include "report/difference.h"
+
+/* A tensor that both sides name. */
+typedef struct tn_compared {
+    const char *name, *node, *op; /* the node that makes it; "" for an input */
+    tn_difference difference;
+    double added_noise; /* its noise ratio less the highest among the tensors that it is made from */
+} tn_compared;
+
+typedef struct tn_comparison {
+    const char *first, *second; /* paths; for pipes, both are the model's */
+    bool is_pipes;
+    const char *simulated; /* the accelerator that the int8 pipe stands for, or NULL */
+    size_t sample_count;
+    bool is_self_calibrated; /* on the very samples that are compared */
+    double tolerance;
+
+    tn_compared *tensors; /* in the order of the first side */
+    size_t tensor_count;
+    const char **output_names;
+    tn_difference *outputs;
+    size_t output_count;
+
+    bool are_detections;
+    uint64_t agreed, agreement_total; /* best classes, or detections; the total may be 0 */
+    uint64_t labelled, right[2];
+
+    const char *misses[3]; /* a sentence for each gate that is missed */
+    size_t miss_count;
+} tn_comparison;
+
+void tn_comparison_text(const tn_comparison *c, tn_text *out);
+void tn_comparison_json(const tn_comparison *c, tn_text *out);
+void tn_comparison_html(const tn_comparison *c, tn_text *out);
+
+/* The first tensor beyond the tolerance, or NULL. */
+const tn_compared *tn_first_divergence(const tn_comparison *c);
+
+#define TN_WORST_LAYERS 10
+/* Fills `worst` with the layers that add most noise, worst first, and gives their count. */
+size_t tn_worst_layers(const tn_comparison *c, const tn_compared *worst[TN_WORST_LAYERS]);
+
+/* The sentences that both the text and the page begin with, one on each line. */
+void tn_comparison_summary(const tn_comparison *c, tn_text *out);
+/* "31.2 dB", "exact" or "differs". */
+tn_label tn_snr_label(const tn_difference *d);
