@@ -8,7 +8,7 @@ from onnxruntime.quantization import quantize_dynamic
 from onnxruntime.transformers import float16, optimizer
 from pretrained import MINILM, derived, download, minilm_inputs
 
-from support import assert_close, operators, run_ort, run_tenon, tenon
+from support import assert_close, operators, run_ort, run_tenon, tenon, value_info
 
 BATCHES = [
     ["Hello."],
@@ -71,19 +71,32 @@ def test_the_half_precision_form(tmp_path):
         assert_close(got, want, rtol=1e-2, atol=1e-2)
 
 
+def published_quantized():
+    return download(MINILM, "onnx/model_quantized.onnx")
+
+
 def distance(a, b):
     return np.linalg.norm(a - b) / np.linalg.norm(b)
 
 
-@pytest.mark.parametrize("form", ["published", "fused"])
-def test_a_quantized_form(form, tmp_path):
-    """A last-bit difference can move an activation by a whole level, and later layers spread that.
-
-    So the two runtimes must be closer to each other than quantizing has moved the model.
-    """
-    published = download(MINILM, "onnx/model_quantized.onnx")
-    model = published if form == "published" else fused_and_quantized()
-    for batch, (got, want) in zip(BATCHES, results(model, tmp_path), strict=True):
+@pytest.mark.parametrize("form", [published_quantized, fused_and_quantized])
+def test_a_quantized_form_is_nearer_to_onnx_runtime_than_to_the_original(form, tmp_path):
+    """A last bit can move an activation by a whole level, and later layers spread that."""
+    for batch, (got, want) in zip(BATCHES, results(form(), tmp_path), strict=True):
         exact = run_ort(original(), minilm_inputs(*batch))["last_hidden_state"]
-        print(distance(got, want), distance(want, exact), distance(got, exact))
         assert distance(got, want) < distance(want, exact)
+
+
+@pytest.mark.parametrize("form", [published_quantized, fused_and_quantized])
+def test_a_quantized_form_matches_closely_when_both_round_the_same_activations(form):
+    model, feeds = onnx.load(form()), minilm_inputs(*BATCHES[1])
+    quantizers = [node for node in model.graph.node if node.op_type == "DynamicQuantizeLinear"]
+    assert len(quantizers) >= 24
+    model.graph.output.extend(value_info(node.input[0], ("float32", None)) for node in quantizers)
+    want = run_ort(model, feeds)
+
+    for node in quantizers:
+        activation, node.input[0] = want[node.input[0]], f"given {node.input[0]}"
+        feeds[node.input[0]] = activation
+        model.graph.input.append(value_info(node.input[0], activation))
+    assert_close(run_tenon(model, feeds), want, atol=1e-4)

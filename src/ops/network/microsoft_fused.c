@@ -116,18 +116,6 @@ static void unfuse_rms_norm(tn_builder *b, const tn_node *node)
                           TN_ATTRS(tn_attr_of(node, "axis"), tn_attr_of(node, "epsilon"))));
 }
 
-/* Normalizes `sum`, which is float32 or wider, with the node's inputs from `gamma` on. */
-static tn_value *normalize_sum(tn_builder *b, const tn_node *node, tn_value *sum, int gamma,
-                               bool centred)
-{
-    tn_value *scale = tn_at_least_float32(b, tn_input(node, gamma));
-    tn_attrs attrs = TN_ATTRS(tn_attr_of(node, "epsilon"));
-    if (!centred)
-        return tn_emit(b, "RMSNormalization", TN_IN(sum, scale), attrs);
-    tn_value *shift = tn_at_least_float32(b, tn_input(node, gamma + 1));
-    return tn_emit(b, "LayerNormalization", TN_IN(sum, scale, shift), attrs);
-}
-
 static void unfuse_skip_norm(tn_builder *b, const tn_node *node)
 {
     bool centred = strcmp(node->type, "SkipLayerNormalization") == 0;
@@ -135,34 +123,60 @@ static void unfuse_skip_norm(tn_builder *b, const tn_node *node)
     tn_value *sum = tn_at_least_float32(b, tn_input(node, 0));
     sum = tn_add_optional(b, sum, tn_at_least_float32(b, tn_input(node, centred ? 4 : 3)));
     sum = tn_add(b, sum, tn_at_least_float32(b, tn_input(node, 1)));
-    tn_set_result(b, node, 0, normalize_sum(b, node, sum, 2, centred));
+    tn_value *gamma = tn_at_least_float32(b, tn_input(node, 2));
+    tn_value *beta = centred ? tn_at_least_float32(b, tn_input(node, 3)) : NULL;
+    tn_set_result(b, node, 0,
+                  tn_emit(b, centred ? "LayerNormalization" : "RMSNormalization",
+                          (tn_inputs){(tn_value *[]){sum, gamma, beta}, centred ? 3 : 2},
+                          TN_ATTRS(tn_attr_of(node, "epsilon"))));
     tn_set_result(b, node, 3, sum);
 }
 
-static tn_value *embed(tn_builder *b, tn_value *table, tn_value *ids)
+enum { IDS, SEGMENT_IDS, WORDS, POSITIONS, SEGMENTS, GAMMA, BETA, MASK, POSITION_IDS };
+
+/* The quantized form has no position_ids. It goes on with five scales and five zero points. */
+static bool has_quantized_tables(const tn_node *node)
 {
-    return tn_at_least_float32(b, tn_gather(b, table, ids, 0));
+    return node->input_count > POSITION_IDS + 1;
+}
+
+/* The rows of a table that `ids` names, or all of it, in float32. */
+static tn_value *look_up(tn_builder *b, const tn_node *node, int table, tn_value *ids)
+{
+    tn_value *rows = ids ? tn_gather(b, tn_input(node, table), ids, 0) : tn_input(node, table);
+    if (!has_quantized_tables(node))
+        return tn_at_least_float32(b, rows);
+    int scale = POSITION_IDS + table - WORDS;
+    return tn_emit(b, "DequantizeLinear",
+                   TN_IN(rows, tn_input(node, scale), tn_input(node, scale + 5)), TN_NO_ATTRS);
 }
 
 static void unfuse_embedding(tn_builder *b, const tn_node *node)
 {
-    enum { IDS, SEGMENT_IDS, WORDS, POSITIONS, SEGMENTS, GAMMA, BETA, MASK, POSITION_IDS };
     tn_value *ids = tn_input(node, IDS), *positions = tn_input(node, POSITION_IDS);
-    if (!positions)
+    if (!positions || has_quantized_tables(node))
         positions = tn_iota(b, tn_size_of(b, ids, 1));
-    tn_value *sum = embed(b, tn_input(node, WORDS), ids);
-    sum = tn_add(b, sum, embed(b, tn_input(node, POSITIONS), positions));
+    tn_value *sum = look_up(b, node, WORDS, ids);
+    sum = tn_add(b, sum, look_up(b, node, POSITIONS, positions));
     if (tn_input(node, SEGMENT_IDS))
-        sum = tn_add(b, sum, embed(b, tn_input(node, SEGMENTS), tn_input(node, SEGMENT_IDS)));
+        sum = tn_add(b, sum, look_up(b, node, SEGMENTS, tn_input(node, SEGMENT_IDS)));
+    tn_value *gamma = look_up(b, node, GAMMA, NULL), *beta = look_up(b, node, BETA, NULL);
+    tn_set_result(b, node, 0,
+                  tn_emit(b, "LayerNormalization", TN_IN(sum, gamma, beta),
+                          TN_ATTRS(tn_attr_of(node, "epsilon"))));
 
     tn_value *mask = tn_input(node, MASK);
-    tn_value *lengths = mask ? tn_reduce(b, "ReduceSum", mask, TN_INTS(1), TN_DROP_DIMS)
-                             : tn_zeros_shaped(b, TN_INT32, tn_size_list(b, ids, 0, 1));
-    tn_set_result(b, node, 0, normalize_sum(b, node, sum, GAMMA, true));
-    tn_set_result(b, node, 1, lengths);
+    tn_set_result(b, node, 1,
+                  mask ? tn_reduce(b, "ReduceSum", mask, TN_INTS(1), TN_DROP_DIMS)
+                       : tn_zeros_shaped(b, TN_INT32, tn_size_list(b, ids, 0, 1)));
     tn_set_result(b, node, 2, sum);
 }
 
+#define FOR_EACH_TABLE(suffix, types, group)                                                       \
+    ONE("word_embedding" suffix, types, group), ONE("position_embedding" suffix, types, group),    \
+        MAYBE("segment_embedding" suffix, types, group), ONE("gamma" suffix, types, group),        \
+        ONE("beta" suffix, types, group)
+#define TOKENS ONE("input_ids", INT32, 0), MAYBE("segment_ids", INT32, 0)
 #define SKIP_NORM_OUTPUTS                                                                          \
     FORMALS(DATA("output"), MAYBE("mean", FLOAT32, 0), MAYBE("inv_std_var", FLOAT32, 0),           \
             MAYBE_DATA("input_skip_bias_sum"))
@@ -209,11 +223,16 @@ static const tn_op ops[] = {
                    SKIP_NORM_OUTPUTS, ATTRS(FLOAT("epsilon", 1e-12f))),
     MICROSOFT_RULE(
         "EmbedLayerNormalization", unfuse_embedding,
-        FORMALS(ONE("input_ids", INT32, 0), MAYBE("segment_ids", INT32, 0), DATA("word_embedding"),
-                DATA("position_embedding"), MAYBE_DATA("segment_embedding"), DATA("gamma"),
-                DATA("beta"), MAYBE("mask", INT32, 0), MAYBE("position_ids", INT32, 0)),
+        FORMALS(TOKENS, FOR_EACH_TABLE("", FLOATS, 1), MAYBE("mask", INT32, 0),
+                MAYBE("position_ids", INT32, 0)),
         FORMALS(DATA("output"), MAYBE("mask_index", INT32, 0), MAYBE_DATA("embedding_sum")),
         ATTRS(FLOAT("epsilon", 1e-12f), FREE("mask_index_type", INT))),
+    MICROSOFT_RULE("QEmbedLayerNormalization", unfuse_embedding,
+                   FORMALS(TOKENS, FOR_EACH_TABLE("_quant", BYTES, 1), MAYBE("mask", INT32, 0),
+                           FOR_EACH_TABLE("_scale", FLOAT32, 0),
+                           FOR_EACH_TABLE("_zero_point", BYTES, 1)),
+                   FORMALS(ONE("layernorm_out", FLOAT32, 0), MAYBE("mask_index_out", INT32, 0)),
+                   ATTRS(FLOAT("epsilon", 1e-12f), FREE("mask_index_type", INT))),
     /* ONNX Runtime writes this one into ONNX's own domain. */
     {.name = "SimplifiedLayerNormalization",
      .since = 1,
