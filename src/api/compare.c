@@ -14,7 +14,7 @@
 
 #define COMPARE_OPTIONS                                                                            \
     TN_LOAD_OPTIONS TN_PLAN_OPTIONS TN_QUANTIZE_OPTIONS                                            \
-    "calibration-samples min-snr min-agreement tolerance threads format color"
+        "calibration-samples min-snr min-agreement tolerance threads format color"
 
 /* Of the largest value in a tensor: well above float32 rounding, well below a mistake. */
 #define TOLERANCE 1e-3
@@ -86,7 +86,8 @@ static tn_status calibrate_pipes(job *j, tn_error *err)
     j->first_sample = (size_t)set_aside;
     j->result.is_self_calibrated = set_aside == 0;
     j->result.simulated = request.target->is_accelerator ? request.target->name : NULL;
-    tn_calibration calibration = {module->graph, j->sides[0].parts[TN_PREAMBLE], core, request.target, j->first_sample};
+    tn_calibration calibration = {module->graph, j->sides[0].parts[TN_PREAMBLE], core,
+                                  request.target, j->first_sample};
     return tn_calibrate_and_quantize(&calibration, NULL, err);
 }
 
@@ -101,10 +102,12 @@ static tn_status prepare_pipes(job *j, tn_error *err)
                        "`tenon compare SOURCE PACKAGE`");
     if (!manifest || !tn_package_has_graph(loaded->package, TN_GRAPH_CORE_INT8))
         return calibrate_pipes(j, err);
-    if (tn_option_text(j->options, "keep-float", NULL) || tn_option_text(j->options, "calibration", NULL) ||
+    if (tn_option_text(j->options, "keep-float", NULL) ||
+        tn_option_text(j->options, "calibration", NULL) ||
         tn_option_text(j->options, "calibration-samples", NULL))
-        return tn_fail(err, TN_INVALID_ARGUMENT,
-                       "this package is calibrated already; to try other settings, compare its source");
+        return tn_fail(
+            err, TN_INVALID_ARGUMENT,
+            "this package is calibrated already; to try other settings, compare its source");
     j->result.simulated = manifest->target;
     TN_TRY(read_parts(loaded, false, &j->sides[0], err));
     return read_parts(loaded, true, &j->sides[1], err);
@@ -128,17 +131,26 @@ static tn_status judge(job *j, tn_error *err)
     }
     bool all_agree = result->agreed == result->agreement_total;
     if (least_agreement > 0 && result->agreement_total == 0 && !result->are_detections)
-        return tn_fail(err, TN_INVALID_ARGUMENT,
-                       "--min-agreement needs class scores or detections as the first output; use --min-snr");
+        return tn_fail(
+            err, TN_INVALID_ARGUMENT,
+            "--min-agreement needs class scores or detections as the first output; use --min-snr");
     double agreement = all_agree ? 1 : (double)result->agreed / (double)result->agreement_total;
+    if (result->are_detections && agreement == 0)
+        snr = -INFINITY; /* no pair was there to measure */
     if (snr < least_snr)
-        add_miss(j, tn_arena_format(arena, "Missed: the signal-to-noise ratio is %.1f dB, below --min-snr %g.", snr, least_snr));
+        add_miss(j, tn_arena_format(
+                        arena, "Missed: the signal-to-noise ratio is %.1f dB, below --min-snr %g.",
+                        snr, least_snr));
     if (agreement < least_agreement)
-        add_miss(j, tn_arena_format(arena, "Missed: the agreement is %.4f, below --min-agreement %g.", agreement, least_agreement));
+        add_miss(j,
+                 tn_arena_format(arena, "Missed: the agreement is %.4f, below --min-agreement %g.",
+                                 agreement, least_agreement));
     if (result->are_detections && !all_agree)
         error = INFINITY;
     if (tn_option_text(j->options, "tolerance", NULL) && error > result->tolerance)
-        add_miss(j, tn_arena_format(arena, "Missed: an output's relative error is %.2g, above --tolerance %g.", error, result->tolerance));
+        add_miss(j, tn_arena_format(
+                        arena, "Missed: an output's relative error is %.2g, above --tolerance %g.",
+                        error, result->tolerance));
     return TN_OK;
 }
 
@@ -205,12 +217,15 @@ tn_status tn_compare_outputs(tn_graph *reference, tn_graph *changed, tn_text *ou
         if (d->shapes_differ)
             tn_text_add(out, ": the shapes differ\n");
         else if (d->mismatches > 0)
-            tn_text_format(out, ": %" PRIu64 " of %" PRIu64 " values differ\n", d->mismatches, d->count);
+            tn_text_format(out, ": %" PRIu64 " of %" PRIu64 " values differ\n", d->mismatches,
+                           d->count);
         else
             tn_text_format(out, ": largest difference %.2g, which is %.1e of the largest value%s\n",
-                           d->largest_error, tn_relative_error(d), is_close ? "" : ": beyond rounding");
+                           d->largest_error, tn_relative_error(d),
+                           is_close ? "" : ": beyond rounding");
     }
     if (result.are_detections)
-        tn_text_format(out, "  %" PRIu64 " of %" PRIu64 " detections match by overlap\n", result.agreed, result.agreement_total);
+        tn_text_format(out, "  %" PRIu64 " of %" PRIu64 " detections match by overlap\n",
+                       result.agreed, result.agreement_total);
     return TN_OK;
 }

@@ -40,6 +40,7 @@ static tn_status read_options(tn_session *session, const tn_options *options, tn
     double now = tn_now_ms();
     run->random_state =
         seed >= 0 ? tn_hash(&seed, sizeof seed, 0) : tn_hash(&now, sizeof now, (uintptr_t)session);
+    run->random_state <<= 32;
     return tn_pool_create(threads > 0 ? (int)threads : tn_default_threads(), &run->pool, err);
 }
 
@@ -140,7 +141,8 @@ static tn_status own_tensor(tn_session *session, tn_tensor *tensor, tn_error *er
         TN_TRY(own_bytes(session, item, sizeof(tn_tensor), err));
         TN_TRY(own_tensor(session, *item, err));
     }
-    for (size_t i = 0; !tensor->is_sequence && tensor->dtype == TN_STRING && i < tn_count(tensor); i++) {
+    for (size_t i = 0; !tensor->is_sequence && tensor->dtype == TN_STRING && i < tn_count(tensor);
+         i++) {
         tn_string *string = (tn_string *)tensor->data + i;
         void *bytes = (void *)string->bytes;
         TN_TRY(own_bytes(session, &bytes, string->length, err));
@@ -193,7 +195,8 @@ static tn_status run_stages(tn_session *session, const tn_array *inputs, tn_erro
     tn_arena_reset(&session->views);
     tn_run_begin(&session->run);
     for (size_t i = 0; i < model->input_count; i++) {
-        tn_status status = tn_tensor_from_array(&inputs[i], &session->views, &session->inputs[i], err);
+        tn_status status =
+            tn_tensor_from_array(&inputs[i], &session->views, &session->inputs[i], err);
         if (status != TN_OK)
             return tn_wrap(err, status, "input '%s'", model->inputs[i].name);
     }
@@ -270,7 +273,8 @@ tn_status tn_session_set_output_buffer(tn_session *session, size_t index, void *
         return tn_fail(err, TN_INVALID_ARGUMENT, "there is no output %zu", index);
     if (buffer && (port->is_sequence || port->dtype == TN_STRING))
         return tn_fail(err, TN_INVALID_ARGUMENT,
-                       "output '%s' is no numeric tensor, so it cannot use your buffer", port->name);
+                       "output '%s' is no numeric tensor, so it cannot use your buffer",
+                       port->name);
     session->outputs[index].buffer = buffer;
     session->outputs[index].capacity = capacity;
     return TN_OK;

@@ -35,11 +35,23 @@ typedef struct tn_rule {
 
 /* `.rules = {TN_RULE(a), TN_RULE(b)}`, in order of preference. */
 #ifdef TN_RUNTIME_ONLY
-#define TN_RULE(function) {0}
-#define TN_APPROXIMATE_RULE(function) {0}
+#define TN_RULE(function)                                                                          \
+    {                                                                                              \
+        0                                                                                          \
+    }
+#define TN_APPROXIMATE_RULE(function)                                                              \
+    {                                                                                              \
+        0                                                                                          \
+    }
 #else
-#define TN_RULE(function) {#function, function, false}
-#define TN_APPROXIMATE_RULE(function) {#function, function, true}
+#define TN_RULE(function)                                                                          \
+    {                                                                                              \
+#function, function, false                                                                 \
+    }
+#define TN_APPROXIMATE_RULE(function)                                                              \
+    {                                                                                              \
+#function, function, true                                                                  \
+    }
 #endif
 
 enum {
@@ -113,9 +125,9 @@ struct tn_call {
     const tn_tensor *const *in; /* NULL where omitted; captures follow the inputs */
     tn_tensor *const *out;
     int in_count, out_count;
-    tn_dims *dims;  /* NULL unless compiling */
-    tn_pool *pool;  /* may be NULL */
-    tn_error *err;  /* never NULL */
+    tn_dims *dims; /* NULL unless compiling */
+    tn_pool *pool; /* may be NULL */
+    tn_error *err; /* never NULL */
     const tn_host *host;
     void *host_data;
 };
@@ -143,7 +155,7 @@ tn_tensor *tn_keep_tensor(tn_call *c, const tn_tensor *tensor);
 tn_status tn_allocate_output(tn_call *c, int index);
 /* TN_OK unless the run was cancelled or is out of time. Call it in loops that may be long. */
 tn_status tn_check_interrupt(tn_call *c);
-/* A different number on every call. */
+/* A different number on every call. Its low 32 bits count the session's calls. */
 uint64_t tn_random_seed(tn_call *c);
 
 /* For inference functions. */

@@ -52,9 +52,7 @@ static tn_status check_interrupt(tn_call *c)
 
 static uint64_t random_seed(tn_call *c)
 {
-    uint64_t *state = &((tn_executor *)c->host_data)->run->random_state;
-    ++*state;
-    return tn_hash(state, sizeof *state, 0);
+    return ++((tn_executor *)c->host_data)->run->random_state;
 }
 
 const tn_dim *tn_call_symbols(const tn_call *c)
