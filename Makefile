@@ -1,0 +1,72 @@
+# `make` only builds. The other targets first install what they lack, and say so.
+
+PREFIX ?= /usr/local
+PYTHON ?= python3
+CMAKE_FLAGS ?=
+JOBS ?= $(shell getconf _NPROCESSORS_ONLN)
+
+VENV := .venv
+BUILD := cmake --build build --parallel $(JOBS) --target
+PIP := $(VENV)/bin/python -m pip install --quiet --disable-pip-version-check
+PYTEST := $(VENV)/bin/python -m pytest
+MAKEFLAGS += --no-print-directory
+
+.PHONY: all demo install test test-models test-browser test-installs bench fuzz lint format clean
+.NOTPARALLEL:
+
+all:
+	@command -v cmake >/dev/null || { echo "tenon needs CMake; 'make demo' installs it" >&2; exit 1; }
+	@test -f build/Makefile -o -f build/build.ninja && test -z "$(CMAKE_FLAGS)" || \
+		cmake -S . -B build $(CMAKE_FLAGS)
+	@$(BUILD) all
+
+demo: packages-build all
+	@scripts/demo
+
+install: all
+	@$(BUILD) tenon_runtime
+	cmake --install build --prefix "$(PREFIX)"
+
+test: packages-test all $(VENV)/.ready
+	@$(BUILD) unit_tests tenon_runtime
+	cd build && ctest --output-on-failure --parallel $(JOBS)
+	ruby -I bindings/ruby/lib tests/ruby/test_onnx.rb
+	$(PYTEST) --numprocesses $(JOBS)
+
+test-models: packages-test all $(VENV)/.ready
+	$(PIP) --requirement tests/models/requirements.txt
+	$(PYTEST) tests/models
+
+test-browser: packages-browser all $(VENV)/.ready
+	cd tests/browser && npm ci
+	$(PYTEST) tests/browser
+
+# The wheel, the git URL and the gem in fresh environments, and the Ray example.
+test-installs: packages-test all $(VENV)/.ready
+	$(PIP) --requirement tests/installs/requirements.txt
+	$(PYTEST) tests/installs
+
+bench: packages-test all $(VENV)/.ready
+	$(PIP) --requirement bench/requirements.txt
+	$(VENV)/bin/python bench/run.py
+
+fuzz: packages-fuzz all $(VENV)/.ready
+	tests/fuzz/run
+
+lint: packages-lint all $(VENV)/.ready
+	scripts/lint
+
+format: packages-lint $(VENV)/.ready
+	scripts/lint --fix
+
+clean:
+	rm -rf build build-*/
+
+packages-%:
+	@scripts/install-packages build $*
+
+$(VENV)/.ready: requirements-dev.txt
+	@echo "Installing the pinned Python packages into $(VENV)"
+	$(PYTHON) -m venv $(VENV)
+	$(PIP) --requirement $<
+	@touch $@
