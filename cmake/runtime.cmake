@@ -2,10 +2,8 @@
 
 set(runtime_sources ${library_sources})
 list(FILTER runtime_sources EXCLUDE REGEX "/src/(api|compile|mlx|report|target)/[^.]*\\.c$")
-foreach(name arrays custom load model options report session verify)
-  if(EXISTS ${PROJECT_SOURCE_DIR}/src/api/${name}.c)
-    list(APPEND runtime_sources src/api/${name}.c)
-  endif()
+foreach(name arrays arrays_json arrays_pb custom interface load model ports report session verify)
+  list(APPEND runtime_sources src/api/${name}.c)
 endforeach()
 
 add_library(tenon_runtime STATIC EXCLUDE_FROM_ALL ${runtime_sources} ${kernel_objects})

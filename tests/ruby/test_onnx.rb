@@ -7,6 +7,7 @@ require "stringio"
 require "tmpdir"
 require "tenon/onnx"
 
+# MLX::ONNX, on graphs that are written here.
 class ONNXTest < Minitest::Test
   Native = MLX::ONNX::Native
 
@@ -26,7 +27,8 @@ class ONNXTest < Minitest::Test
   def teardown = @folder.rmtree
 
   def test_the_report_gates_conversion
-    ready, blocked = [graph, unsupported].map { JSON.parse(Native.ir_compatibility_report_json(_1)) }
+    reports = [graph, unsupported].map { Native.ir_compatibility_report_json(_1) }
+    ready, blocked = reports.map { JSON.parse(_1) }
     assert_equal "webgpu_compat_report_v1", ready["format"]
     assert ready["ready_for_stub_conversion"]
     refute blocked["ready_for_stub_conversion"]
