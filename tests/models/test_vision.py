@@ -27,7 +27,7 @@ def test_resnet18_ranks_photographs_as_onnx_runtime_does():
 def test_resnet18_names_a_cat_straight_from_its_photograph():
     model, cat = exported("resnet18"), photograph("chelsea.png")
     printed = tenon("run", model, "-i", cat, "--normalize", "imagenet", "--top", 5).stdout
-    classes = [int(number) for number in re.findall(r"class (\d+)", printed)]
+    classes = [int(number) for number in re.findall(r"^ *(\d+) ", printed, re.MULTILINE)]
     assert classes == top_five(run_ort(model, {"image": image_batch(cat)})["logits"][0])
     assert classes[0] in IMAGENET_CATS
 
