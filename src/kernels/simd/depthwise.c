@@ -16,11 +16,10 @@ TN_INLINE void add_fixed_row(int taps, int stride, tn_vf *sums, const float *inp
     TN_UNROLL
     for (int at = 0; at < (STRIP - 1) * stride + taps; at++) {
         tn_vf x = tn_vf_load(input + at * TN_PANEL);
-        tn_vf_hold(&x);
         TN_UNROLL
         for (int k = 0; k < taps; k++)
             if (at >= k && (at - k) % stride == 0 && (at - k) / stride < STRIP)
-                sums[(at - k) / stride] = tn_vf_fma(x, held[k], sums[(at - k) / stride]);
+                tn_vf_add_product(&sums[(at - k) / stride], x, held[k]);
     }
 }
 

@@ -13,12 +13,23 @@
 #define BLOCK_ROWS 192
 /* Weights up to this size stay in the cache instead, and results are written row by row. */
 #define SMALL_WEIGHTS 16384
+#define SMALL_BLOCK_FLOATS 4096
+
+/* Some rows, shared evenly among tiles, since a tile of few rows waits on its own sums. */
+typedef struct row_block {
+    size_t count, height, tall_tiles, short_tiles; /* tall ones have one row more than `height` */
+    struct block_row {
+        const float *a, *residual;
+        float *c;
+    } rows[BLOCK_ROWS * 3 / 2];
+} row_block;
 
 /* One column of tiles. */
 typedef struct strip {
     const tn_gemm *gemm;
+    const tn_gemm_segment *segments, *segments_end;
+    bool adds_residual, clips_below, clips_above;
     size_t column;
-    tn_epilogue epilogue; /* from that column on */
     const float *w;
     const float *upcoming, *upcoming_end; /* weights to fetch meanwhile, for the next strip */
 } strip;
@@ -44,106 +55,79 @@ TN_INLINE void add_term(int rows, int vectors, tile_sums sums, const float *cons
         tn_vf x = tn_vf_splat(a[i][k]);
         TN_UNROLL
         for (int j = 0; j < vectors; j++)
-            sums[i][j] = tn_vf_fma(x, weights[j], sums[i][j]);
+            tn_vf_add_product(&sums[i][j], x, weights[j]);
     }
 }
 
-TN_INLINE void add_products(int rows, int vectors, tile_sums sums, strip *s, size_t row)
+TN_INLINE void add_products(int rows, int vectors, tile_sums sums, strip *s,
+                            const struct block_row *row)
 {
-    static const tn_gemm_segment whole = {0, 0};
-    const tn_gemm *g = s->gemm;
     const float *a[TN_MR], *upcoming = s->upcoming;
+    size_t depth = s->gemm->depth, panel_stride = s->gemm->panel_stride;
     TN_UNROLL
     for (int i = 0; i < rows; i++)
-        a[i] = g->a + (g->row_offsets ? g->row_offsets[row + i] : (row + i) * g->a_stride);
-
-    const tn_gemm_segment *segment = g->segments ? g->segments : &whole;
-    for (size_t left = g->segments ? g->segment_count : 1; left > 0; left--, segment++) {
+        a[i] = row[i].a;
+    for (const tn_gemm_segment *segment = s->segments; segment < s->segments_end; segment++) {
         const float *w = s->w + segment->w_offset;
-        size_t k = segment->a_offset, end = k + g->depth;
-        for (size_t stop = end - g->depth % UNROLLED_DEPTH; k < stop; k += UNROLLED_DEPTH) {
+        size_t k = segment->a_offset, end = k + depth;
+        for (; k + UNROLLED_DEPTH <= end; k += UNROLLED_DEPTH) {
             tn_prefetch_far(upcoming);
             upcoming += LINE_FLOATS;
             TN_UNROLL
             for (int u = 0; u < UNROLLED_DEPTH; u++, w += TN_PANEL)
-                add_term(rows, vectors, sums, a, k + u, w, g->panel_stride);
+                add_term(rows, vectors, sums, a, k + u, w, panel_stride);
         }
         for (; k < end; k++, w += TN_PANEL)
-            add_term(rows, vectors, sums, a, k, w, g->panel_stride);
+            add_term(rows, vectors, sums, a, k, w, panel_stride);
     }
     s->upcoming = upcoming < s->upcoming_end ? upcoming : s->w;
 }
 
-TN_INLINE size_t target_row(const tn_gemm *g, size_t row)
-{
-    return g->row_targets ? g->row_targets[row] : row;
-}
-
-/* `width` is the columns in each vector. */
-TN_INLINE void add_rows(int rows, int vectors, tile_sums sums, const float *from,
-                        const size_t *targets, size_t stride, size_t width)
-{
-    TN_UNROLL
-    for (int i = 0; i < rows; i++)
-        TN_UNROLL
-    for (int j = 0; j < vectors; j++)
-        sums[i][j] += tn_vf_load_upto(from + targets[i] * stride + j * TN_LANES, width);
-}
+/* Runs the statement for each sum of the tile, which is for row[i] and the columns from `at` on. */
+#define FOR_EACH_SUM(statement)                                                                    \
+    TN_UNROLL                                                                                      \
+    for (int i = 0; i < rows; i++)                                                                 \
+        TN_UNROLL                                                                                  \
+    for (int j = 0; j < vectors; j++) {                                                            \
+        __attribute__((unused)) size_t at = column + (size_t)j * TN_LANES;                         \
+        statement;                                                                                 \
+    }
 
 /* Only a tile of one vector may pass the last column. */
-TN_INLINE void multiply_tile(int rows, int vectors, strip *s, size_t row)
+TN_INLINE void multiply_tile(int rows, int vectors, strip *s, const struct block_row *row)
 {
-    const tn_gemm *g = s->gemm;
-    const tn_epilogue *e = &s->epilogue;
-    size_t width = vectors == 1 ? g->columns - s->column : TN_LANES, stride = g->c_stride;
-    size_t targets[TN_MR];
-    float *c = g->c + s->column;
-
+    const tn_epilogue *e = &s->gemm->epilogue;
+    size_t column = s->column, width = vectors == 1 ? s->gemm->columns - column : TN_LANES;
     tile_sums sums;
-    TN_UNROLL
-    for (int j = 0; j < vectors; j++) {
-        tn_vf bias = e->bias ? tn_vf_load_upto(e->bias + j * TN_LANES, width) : tn_vf_zero();
-        TN_UNROLL
-        for (int i = 0; i < rows; i++)
-            sums[i][j] = bias;
-    }
+    FOR_EACH_SUM(sums[i][j] = e->bias ? tn_vf_load_upto(e->bias + at, width) : tn_vf_zero())
     TN_UNROLL
     for (int i = 0; i < rows; i++) {
-        targets[i] = target_row(g, row + i);
-        tn_prefetch(c + targets[i] * stride);
-        if (e->residual)
-            tn_prefetch(e->residual + targets[i] * e->residual_stride);
+        tn_prefetch(row[i].c + column);
+        if (s->adds_residual)
+            tn_prefetch(row[i].residual + column);
     }
 
     add_products(rows, vectors, sums, s, row);
 
-    if (g->accumulate)
-        add_rows(rows, vectors, sums, c, targets, stride, width);
-    if (e->residual && !e->residual_last)
-        add_rows(rows, vectors, sums, e->residual, targets, e->residual_stride, width);
-    if (e->activation.kind == TN_ACTIVATION_CLIP) {
-        tn_vf low = tn_vf_splat(e->activation.alpha), high = tn_vf_splat(e->activation.beta);
-        TN_UNROLL
-        for (int i = 0; i < rows; i++)
-            TN_UNROLL
-        for (int j = 0; j < vectors; j++)
-            sums[i][j] = tn_vf_clamp(sums[i][j], low, high);
-    }
-    TN_UNROLL
-    for (int i = 0; i < rows; i++)
-        TN_UNROLL
-    for (int j = 0; j < vectors; j++)
-        tn_vf_store_upto(c + targets[i] * stride + j * TN_LANES, sums[i][j], width);
+    if (s->gemm->accumulate)
+        FOR_EACH_SUM(sums[i][j] += tn_vf_load_upto(row[i].c + at, width))
+    if (s->adds_residual)
+        FOR_EACH_SUM(sums[i][j] += tn_vf_load_upto(row[i].residual + at, width))
+    if (s->clips_below)
+        FOR_EACH_SUM(sums[i][j] = tn_vf_max(tn_vf_splat(e->activation.alpha), sums[i][j]))
+    if (s->clips_above)
+        FOR_EACH_SUM(sums[i][j] = tn_vf_min(tn_vf_splat(e->activation.beta), sums[i][j]))
+    FOR_EACH_SUM(tn_vf_store_upto(row[i].c + at, sums[i][j], width))
 }
 
 /* Multiplies `count` tiles, one below the other. */
-typedef void (*tiles_fn)(strip *s, size_t row, size_t count);
+typedef void (*tiles_fn)(strip *s, const struct block_row *row, size_t count);
 
 #define TILES(rows, vectors)                                                                       \
-    static void tiles_##rows##_by_##vectors(strip *s, size_t row, size_t count)                    \
+    static void tiles_##rows##_by_##vectors(strip *s, const struct block_row *row, size_t count)   \
     {                                                                                              \
-        for (size_t end = row + count * (rows); (rows) <= TN_MR && row < end; row += (rows))       \
-            multiply_tile((rows) <= TN_MR ? (rows) : 0, vectors, s, row);                          \
+        for (; (rows) <= TN_MR && count > 0; count--, row += (rows))                               \
+            multiply_tile(TN_MIN(rows, TN_MR), vectors, s, row);                                   \
     }
 #define TILES_OF_EACH_HEIGHT(vectors)                                                              \
     TILES(1, vectors)                                                                              \
@@ -166,34 +150,46 @@ TILES(2, 4)
 static const tiles_fn tiles_by_4[] = {tiles_1_by_4, tiles_2_by_4};
 #endif
 
-/* Rows shared evenly among tiles, since a tile of few rows waits on its own sums. */
-typedef struct row_block {
-    size_t first, count;
-    size_t height, tall_tiles, short_tiles; /* tall ones have one row more than `height` */
-} row_block;
-
-static row_block divide_rows(size_t first, size_t count)
+static size_t target_row(const tn_gemm *g, size_t row)
 {
-    size_t tiles = tn_ceil_div(count, TN_MR);
-    return (row_block){first, count, count / tiles, count % tiles, tiles - count % tiles};
+    return g->row_targets ? g->row_targets[row] : row;
 }
 
-static void multiply_block(const tn_gemm *g, row_block block)
+static void list_rows(const tn_gemm *gemm, size_t first, size_t count, row_block *block)
 {
-    size_t widest = block.count <= 2 ? WIDE_NV : TN_NV;
-    for (size_t column = 0; column < g->columns;) {
-        size_t vectors = (g->columns - column) / TN_LANES;
+    const tn_gemm g = *gemm;
+    size_t tiles = tn_ceil_div(count, TN_MR);
+    block->count = count;
+    block->height = count / tiles;
+    block->tall_tiles = count % tiles;
+    block->short_tiles = tiles - block->tall_tiles;
+    for (size_t i = 0, row = first; i < count; i++, row++) {
+        size_t target = target_row(&g, row);
+        block->rows[i].a = g.a + (g.row_offsets ? g.row_offsets[row] : row * g.a_stride);
+        block->rows[i].c = g.c + target * g.c_stride;
+        if (g.epilogue.residual)
+            block->rows[i].residual = g.epilogue.residual + target * g.epilogue.residual_stride;
+    }
+}
+
+static void multiply_block(strip *s, const row_block *block)
+{
+    const tn_gemm *g = s->gemm;
+    size_t widest = block->count <= 2 ? WIDE_NV : TN_NV;
+    for (s->column = 0; s->column < g->columns;) {
+        size_t vectors = (g->columns - s->column) / TN_LANES;
         vectors = vectors >= widest ? widest : vectors >= 2 ? 2 : 1;
         const tiles_fn *tiles = vectors == 4 ? tiles_by_4 : vectors == 2 ? tiles_by_2 : tiles_by_1;
 
-        const float *w = g->w + column / TN_PANEL * g->panel_stride + column % TN_PANEL;
         size_t span = tn_ceil_div(vectors * TN_LANES, TN_PANEL) * g->panel_stride;
-        strip s = {g, column, tn_epilogue_at(g->epilogue, 0, column), w, w + span, w + 2 * span};
-        if (block.tall_tiles)
-            tiles[block.height](&s, block.first, block.tall_tiles);
-        tiles[block.height - 1](&s, block.first + block.tall_tiles * (block.height + 1),
-                                block.short_tiles);
-        column += vectors * TN_LANES;
+        s->w = g->w + s->column / TN_PANEL * g->panel_stride + s->column % TN_PANEL;
+        s->upcoming = s->w + span;
+        s->upcoming_end = s->upcoming + span;
+        if (block->tall_tiles)
+            tiles[block->height](s, block->rows, block->tall_tiles);
+        tiles[block->height - 1](s, block->rows + block->tall_tiles * (block->height + 1),
+                                 block->short_tiles);
+        s->column += vectors * TN_LANES;
     }
 }
 
@@ -209,16 +205,28 @@ static void finish_block(const tn_gemm *g, size_t first, size_t count)
 
 static void multiply(const tn_gemm *g)
 {
-    size_t depth = TN_MAX(g->depth * (g->segments ? g->segment_count : 1), 1);
-    size_t most = depth * g->columns <= SMALL_WEIGHTS ? 0 : BLOCK_FLOATS / depth;
+    static const tn_gemm_segment whole = {0, 0};
+    const tn_epilogue *e = &g->epilogue;
+    bool clips = e->activation.kind == TN_ACTIVATION_CLIP;
+    size_t segments = g->segments ? g->segment_count : 1, depth = TN_MAX(g->depth * segments, 1);
+    strip s = {.gemm = g,
+               .segments = g->segments ? g->segments : &whole,
+               .adds_residual = e->residual && !e->residual_last,
+               .clips_below = clips,
+               .clips_above = clips && e->activation.beta < INFINITY};
+    s.segments_end = s.segments + segments;
+
+    size_t most = BLOCK_FLOATS / depth;
+    if (depth * g->columns <= SMALL_WEIGHTS)
+        most = SMALL_BLOCK_FLOATS / (depth + g->columns);
     most = TN_MAX(TN_MIN(most, BLOCK_ROWS) / TN_MR, 4) * TN_MR;
-    for (size_t row = 0; row < g->rows;) {
+    row_block block;
+    for (size_t row = 0; row < g->rows; row += block.count) {
         size_t left = g->rows - row;
-        size_t count = left < most + most / 2 ? left : most;
-        multiply_block(g, divide_rows(row, count));
-        if (tn_epilogue_needs_finish(&g->epilogue))
-            finish_block(g, row, count);
-        row += count;
+        list_rows(g, row, left < most + most / 2 ? left : most, &block);
+        multiply_block(&s, &block);
+        if (tn_epilogue_needs_finish(e))
+            finish_block(g, row, block.count);
     }
 }
 

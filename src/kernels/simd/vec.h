@@ -178,13 +178,16 @@ TN_INLINE tn_vf tn_vi_exp2(tn_vi n)
     return (tn_vf)(((tn_vu)n + 127) << 23);
 }
 
-/* Keeps a vector in a register, where the compiler would load it again for each use. */
-TN_INLINE void tn_vf_hold(tn_vf *v)
+/* *sum += a * b, for unrolled tiles that fill the registers. Left to choose the form and the order
+ * of the instructions, GCC moves sums about until they spill, and loads operands again. */
+TN_INLINE void tn_vf_add_product(tn_vf *sum, tn_vf a, tn_vf b)
 {
 #ifdef TN_VEC_AVX2
-    __asm__("" : "+x"(*v));
+    tn_vf held = *sum;
+    __asm__ volatile("vfmadd231ps %2, %1, %0" : "+x"(held) : "x"(a), "x"(b));
+    *sum = held;
 #else
-    (void)v;
+    *sum = tn_vf_fma(a, b, *sum);
 #endif
 }
 

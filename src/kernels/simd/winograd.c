@@ -152,8 +152,8 @@ TN_INLINE void multiply_tiles(int rows, product *p, size_t tile)
         for (int i = 0; i < rows; i++)
             TN_UNROLL
         for (int j = 0; j < VECTORS; j++)
-            sums[i][j] = tn_vf_fma(tn_vf_splat(a[i * TN_PANEL + u]), tn_vf_load(w + j * TN_LANES),
-                                   sums[i][j]);
+            tn_vf_add_product(&sums[i][j], tn_vf_splat(a[i * TN_PANEL + u]),
+                              tn_vf_load(w + j * TN_LANES));
     }
     p->upcoming = upcoming;
     TN_UNROLL
