@@ -56,6 +56,16 @@ static tn_status zero_delta(tn_call *c)
     return tn_bad_node(c, "'delta' is 0, so the range never ends");
 }
 
+/* The distance between two int64 fits only in a uint64. */
+static tn_dim count_steps(int64_t start, int64_t limit, int64_t delta)
+{
+    if (delta > 0 ? limit <= start : limit >= start)
+        return 0;
+    uint64_t span = (uint64_t)TN_MAX(start, limit) - (uint64_t)TN_MIN(start, limit);
+    uint64_t steps = (span - 1) / (delta > 0 ? (uint64_t)delta : 0 - (uint64_t)delta) + 1;
+    return steps > INT64_MAX ? TN_DIM_INVALID : (tn_dim)steps;
+}
+
 static tn_status integer_range_length(tn_call *c, tn_dim *length)
 {
     tn_dim start, limit, delta;
@@ -64,12 +74,16 @@ static tn_status integer_range_length(tn_call *c, tn_dim *length)
         return TN_OK;
     if (delta == 0)
         return zero_delta(c);
-    if (delta < 0) {
-        tn_dim span = tn_dim_max(c->dims, tn_dim_sub(c->dims, start, limit), 0);
-        *length = tn_dim_ceil_div(c->dims, span, tn_dim_sub(c->dims, 0, delta));
+    if (c->in[0]->data && c->in[1]->data && c->in[2]->data) {
+        *length =
+            count_steps(tn_get_int(c->in[0], 0), tn_get_int(c->in[1], 0), tn_get_int(c->in[2], 0));
     } else {
-        tn_dim span = tn_dim_max(c->dims, tn_dim_sub(c->dims, limit, start), 0);
-        *length = tn_dim_ceil_div(c->dims, span, delta);
+        tn_dim span =
+            delta > 0 ? tn_dim_sub(c->dims, limit, start) : tn_dim_sub(c->dims, start, limit);
+        tn_dim step = delta > 0 ? delta : tn_dim_sub(c->dims, 0, delta);
+        *length = tn_dim_ceil_div(c->dims, tn_dim_max(c->dims, span, 0), step);
+        if (*length == TN_DIM_INVALID)
+            *length = TN_DIM_UNKNOWN;
     }
     return TN_OK;
 }

@@ -166,6 +166,13 @@ CASES = [
         for up in (0, 1)
         for down in (0, 1)
     ),
-    Case("cast_without_idle_attributes", "Cast", 19, [floats(50)], {"to": 10, "saturate": 0}),
+    Case(
+        "cast_without_idle_attributes",
+        "Cast",
+        19,
+        [floats(50)],
+        {"to": 10, "saturate": 0},
+        oracle=lambda x: [x.astype(np.float16)],
+    ),
     Case("cast_like_as_cast", "CastLike", 19, [floats(50), np.float64([0])]),
 ]

@@ -117,7 +117,7 @@ CASES = [
         "center_crop_pad_as_pad",
         "CenterCropPad",
         18,
-        [plain(7, 2, 4), np.int32([7, 4])],
+        [plain(7, 2, 4), np.int64([7, 4])],
         {"axes": [-1, 0]},
     ),
     Case(
@@ -193,9 +193,15 @@ CASES = [
     ),
     # Random rules, where the result is certain; test_tensor_random.py checks distributions.
     Case(
-        "random_like_a_shape", "RandomNormal", 22, [], {"shape": [2, 3], "mean": 4.0, "scale": 1e-9}
+        "random_like_a_shape", "RandomNormal", 13, [], {"shape": [2, 3], "mean": 4.0, "scale": 1e-9}
     ),
-    Case("bernoulli_as_comparison", "Bernoulli", 15, [np.float32([0, 1] * 20)]),
+    Case(
+        "bernoulli_as_comparison",
+        "Bernoulli",
+        15,
+        [np.float32([0, 1] * 20)],
+        oracle=lambda chance: [chance],
+    ),
     Case("multinomial_by_gumbel_noise", "Multinomial", 7, [CERTAIN], {"sample_size": 9}),
     Case("dropout_at_inference", "Dropout", 13, [floats(2, 3), const(np.float32(0.5))], outputs=2),
     Case(
