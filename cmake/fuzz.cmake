@@ -1,0 +1,34 @@
+# The fuzzing harnesses. With TENON_FUZZ, which tests/fuzz/run sets, they are linked with libFuzzer;
+# otherwise each is a test that replays the inputs saved in tests/fuzz/inputs.
+option(TENON_FUZZ "Link the fuzzing harnesses with libFuzzer" OFF)
+
+set(fuzz_folder ${PROJECT_SOURCE_DIR}/tests/fuzz)
+file(GLOB harnesses CONFIGURE_DEPENDS ${fuzz_folder}/fuzz_*.c)
+
+add_library(fuzz_support OBJECT EXCLUDE_FROM_ALL ${fuzz_folder}/harness.c)
+target_include_directories(fuzz_support PUBLIC src)
+target_link_libraries(fuzz_support PUBLIC tenon_static)
+
+foreach(source ${harnesses})
+  get_filename_component(harness ${source} NAME_WE)
+  add_executable(${harness} EXCLUDE_FROM_ALL ${source})
+  target_link_libraries(${harness} PRIVATE fuzz_support)
+  if(TENON_FUZZ)
+    target_link_options(${harness} PRIVATE -fsanitize=fuzzer)
+  elseif(TARGET unit_tests)
+    string(REPLACE "fuzz_" "" format ${harness})
+    file(GLOB inputs CONFIGURE_DEPENDS ${fuzz_folder}/inputs/${format}/*)
+    target_sources(${harness} PRIVATE ${fuzz_folder}/replay.c)
+    if(inputs)
+      add_test(NAME ${harness} COMMAND ${harness} ${inputs})
+    endif()
+    add_dependencies(unit_tests ${harness})
+  endif()
+endforeach()
+
+target_include_directories(fuzz_npy PRIVATE cli)
+target_sources(fuzz_npy PRIVATE cli/data/npy.c cli/data/array.c cli/util/arena.c cli/util/error.c
+                                cli/util/text.c)
+if(TENON_FUZZ)
+  target_sources(fuzz_onnx PRIVATE ${fuzz_folder}/mutate_protobuf.c)
+endif()

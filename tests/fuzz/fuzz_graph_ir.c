@@ -1,0 +1,9 @@
+/* MLX Graph IR, through reading, lowering and running, and through each tool. */
+#include "harness.h"
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+    fuzz_run(data, size);
+    fuzz_tool(data, size);
+    return 0;
+}

@@ -1,0 +1,31 @@
+/* Packages, with the seal recomputed as an attacker would, so that the parsers are reached. */
+#include <string.h>
+
+#include "harness.h"
+#include "package/seal.h"
+
+static void reseal(void *bytes, size_t size)
+{
+    tn_header header;
+    tn_digest content;
+    memcpy(&header, bytes, sizeof header);
+    header.file_size = size;
+    if (tn_content_digest(&(tn_file){bytes, size, false}, &header, &content, NULL) == TN_OK)
+        header.seal = tn_seal_of(content, &header);
+    memcpy(bytes, &header, sizeof header);
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+    tn_arena arena = {0};
+    void *copy = tn_arena_buffer(&arena, size);
+    if (copy) {
+        memcpy(copy, data, size);
+        if (size >= sizeof(tn_header))
+            reseal(copy, size);
+        fuzz_run(copy, size);
+        fuzz_tool(copy, size);
+    }
+    tn_arena_free(&arena);
+    return 0;
+}

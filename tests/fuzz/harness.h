@@ -1,0 +1,21 @@
+/* What the fuzzing harnesses share. Each is built for libFuzzer, and for replaying saved inputs. */
+#pragma once
+
+#include "tenon.h"
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
+
+/* Reports a broken promise and aborts. */
+_Noreturn void fuzz_fail(const char *promise, const char *detail);
+
+/* A failure must have a message that is safe to print. Gives whether `status` is TN_OK. */
+bool fuzz_succeeded(tn_status status, const tn_error *err);
+
+/* Limits that keep each input quick. The caller frees them. */
+tn_options *fuzz_options(void);
+
+/* Opens a model of any kind and, if that works, runs it on inputs of two sizes. */
+void fuzz_run(const void *bytes, size_t size);
+
+/* Gives the model to one of the tools, chosen by its size, and reads back what that writes. */
+void fuzz_tool(const void *bytes, size_t size);

@@ -1,0 +1,108 @@
+"""Writes a harness's starting inputs: seeds.py HARNESS FOLDER."""
+
+import io
+import json
+import os
+import subprocess
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+import onnx
+from onnx import numpy_helper
+
+ROOT = Path(__file__).resolve().parents[2]
+TENON = Path(os.environ.get("TENON", ROOT / "build/tenon"))
+ONNX_TESTS = Path(onnx.__file__).parent / "backend/test/data"
+LARGEST = 16384
+
+
+def with_constant_inputs(case: Path, first: int) -> onnx.ModelProto:
+    """The case's model with its tensor inputs, from number `first` on, turned into weights."""
+    model = onnx.load(case / "model.onnx")
+    for index, declared in list(enumerate(model.graph.input))[first:]:
+        data = case / f"test_data_set_0/input_{index}.pb"
+        if declared.type.HasField("tensor_type") and data.exists():
+            model.graph.initializer.append(onnx.load_tensor(data))
+            model.graph.initializer[-1].name = declared.name
+    return model
+
+
+def with_free_batch(model: onnx.ModelProto) -> onnx.ModelProto:
+    for declared in model.graph.input[:1]:
+        for dim in declared.type.tensor_type.shape.dim[:1]:
+            dim.dim_param = "batch"
+    return model
+
+
+def models() -> Iterator[bytes]:
+    """ONNX's own tests: as they are, with weights, with a free size, and ready to be folded."""
+    for case in sorted(path.parent for path in ONNX_TESTS.glob("*/*/model.onnx")):
+        yield (case / "model.onnx").read_bytes()
+        yield with_constant_inputs(case, 1).SerializeToString()
+        yield with_free_batch(with_constant_inputs(case, 1)).SerializeToString()
+        yield with_constant_inputs(case, 0).SerializeToString()
+
+
+def packages(folder: Path) -> Iterator[bytes]:
+    source, package = folder / "source", folder / "package"
+    flags = ([], ["--compress"], ["--target", "metis"])
+    for index, case in enumerate(sorted(ONNX_TESTS.glob("*/*/model.onnx"))[::5]):
+        onnx.save(with_constant_inputs(case.parent, 1), source)
+        command = [str(TENON), "package", str(source), "-o", str(package), *flags[index % 3]]
+        if subprocess.run(command, capture_output=True, check=False).returncode == 0:
+            yield package.read_bytes()
+    source.unlink()
+    package.unlink()
+    yield from (path.read_bytes() for path in (ROOT / "tests/golden").glob("*/*.tenon"))
+
+
+def example_arrays() -> Iterator[np.ndarray]:
+    for dtype in ("<f4", ">f8", "<f2", "<i8", ">i2", "u1", "?", "<c8", "<U3", "S2"):
+        for shape in ((), (0, 2), (2, 3), (2, 1, 3)):
+            yield np.arange(np.prod(shape)).reshape(shape).astype(dtype)
+
+
+def npy_files() -> Iterator[bytes]:
+    for array in example_arrays():
+        for version, ordered in (((1, 0), array), ((2, 0), array.T), ((3, 0), array)):
+            file = io.BytesIO()
+            np.lib.format.write_array(file, ordered, version)
+            yield file.getvalue()
+
+
+def encoded_arrays() -> Iterator[bytes]:
+    for array in example_arrays():
+        if array.dtype.isnative and array.dtype.kind not in "cS":
+            tensor = numpy_helper.from_array(array)
+            sequence = numpy_helper.from_list([array, array])
+            yield bytes([128]) + tensor.SerializeToString()
+            yield bytes([128 + 32]) + sequence.SerializeToString()
+            yield bytes([tensor.data_type]) + json.dumps({"x": array.tolist(), "y": 1}).encode()
+            yield bytes([tensor.data_type + 32]) + json.dumps([array.tolist()]).encode()
+
+
+def seeds(harness: str, folder: Path) -> Iterator[bytes]:
+    if harness == "onnx":
+        yield from models()
+    elif harness == "package":
+        yield from packages(folder)
+    elif harness == "target":
+        yield from (path.read_bytes() for path in (ROOT / "targets").glob("*.yaml"))
+    elif harness == "npy":
+        yield from npy_files()
+    elif harness == "arrays":
+        yield from encoded_arrays()
+
+
+def main() -> None:
+    harness, folder = sys.argv[1], Path(sys.argv[2])
+    folder.mkdir(parents=True, exist_ok=True)
+    for index, seed in enumerate(dict.fromkeys(seeds(harness, folder))):
+        if len(seed) <= LARGEST or harness == "target":
+            (folder / f"seed-{index}").write_bytes(seed)
+
+
+if __name__ == "__main__":
+    main()
