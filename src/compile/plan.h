@@ -6,7 +6,6 @@
 #include "graph/graph.h"
 #include "target/judge.h"
 
-#define TN_OLDEST_WRITTEN_OPSET 13
 #define TN_PLAN_OPTIONS " target opset allow-approximate "
 
 typedef enum tn_placement { TN_ON_HOST, TN_ON_ACCELERATOR, TN_NOWHERE } tn_placement;

@@ -7,6 +7,7 @@
 #include "graph/dtype.h"
 
 #define TN_TARGET_FORMAT 1
+#define TN_OLDEST_WRITTEN_OPSET 13
 
 typedef enum tn_fallback {
     TN_FALLBACK_NONE, /* one node that does not fit fails the model */
