@@ -25,7 +25,7 @@ typedef struct tn_outcome {
     struct tn_outcome **inner;   /* the nodes of its subgraphs */
     struct tn_outcome **sources; /* the nodes of the same graph that it reads from */
     size_t inner_count, source_count;
-    const char *result; /* the type and shape of its first output */
+    const tn_tensor *result; /* its first output, or NULL */
     bool is_constant;   /* it only makes weights or fixed sizes */
 
     tn_finding finding;
@@ -50,6 +50,10 @@ typedef struct tn_piece {
     tn_part part;
     const struct tn_piece *blocked_by;
     double cost;
+
+    const tn_pattern *pattern;     /* that it belongs to, or NULL */
+    const struct tn_piece *leader; /* the first piece of that pattern */
+    bool is_candidate;             /* the target takes it in some position */
 } tn_piece;
 
 typedef struct tn_plan {

@@ -42,7 +42,7 @@ tn_finding tn_judge_node(tn_judge *judge, const tn_node *node, const tn_position
                          const tn_pattern *pattern, bool explain);
 
 /* Whether the verdict on this node can depend on its neighbours. */
-bool tn_judge_reads_position(tn_judge *judge, const tn_node *node);
+bool tn_judge_reads_position(const tn_judge *judge, const tn_node *node);
 
 /* Frees the judge's memory, and fails if it ever ran out. */
 tn_status tn_judge_finish(tn_judge *judge, tn_status status, tn_error *err);

@@ -1,0 +1,71 @@
+/* Bringing a graph to one version of ONNX's operator set. */
+#include "compile/opset.h"
+
+#include "compile/fit.h"
+#include "ops/table.h"
+#include "target/target.h"
+
+/* For a model that names none, as Graph IR does not. */
+#define DEFAULT_OPSET 18
+#define LONGEST_REFUSAL 2000
+
+typedef struct converter {
+    const tn_module *module;
+    int opset;
+    tn_arena arena;
+    tn_map refused; /* operators that `offenders` names already */
+    tn_text offenders;
+    size_t misfit_count;
+} converter;
+
+int tn_natural_opset(const tn_module *module)
+{
+    int opset = tn_module_opset(module, "");
+    return opset == 0 ? DEFAULT_OPSET
+                      : TN_MIN(TN_MAX(opset, TN_OLDEST_WRITTEN_OPSET), TN_NEWEST_OPSET);
+}
+
+static bool accepts(void *context, const tn_node *node)
+{
+    const converter *c = context;
+    return tn_fits_opset(c->module, node, c->opset);
+}
+
+static int first_opset_for(const converter *c, const tn_node *node)
+{
+    for (int opset = c->opset + 1; opset <= TN_NEWEST_OPSET; opset++)
+        if (tn_fits_opset(c->module, node, opset))
+            return opset;
+    return 0;
+}
+
+static void record(void *context, const tn_node *node, const char *why)
+{
+    converter *c = context;
+    c->misfit_count++;
+    if (tn_map_get(&c->refused, node->type) || c->offenders.length > LONGEST_REFUSAL)
+        return;
+    c->offenders.failed |= !tn_map_put(&c->refused, node->type, c);
+    tn_text_format(&c->offenders, "\n  %s: ", tn_node_label(node).text);
+    int needed = first_opset_for(c, node);
+    if (needed)
+        tn_text_format(&c->offenders, "it needs opset %d or later", needed);
+    else
+        tn_text_add(&c->offenders, node->op ? "that opset has no such form" : "unknown operator");
+    if (why[0])
+        tn_text_format(&c->offenders, "; %s", why);
+}
+
+tn_status tn_convert_opset(tn_graph *graph, int opset, tn_error *err)
+{
+    converter c = {.module = graph->module, .opset = opset, .refused = {.arena = &c.arena}};
+    tn_goal goal = {.accepts = accepts, .on_misfit = record, .context = &c};
+    tn_status status = tn_fit(graph, &goal, err);
+    if (status == TN_OK && c.misfit_count > 0)
+        status = tn_fail(err, TN_UNSUPPORTED, "%zu node%s cannot be written at opset %d:%s",
+                         c.misfit_count, c.misfit_count == 1 ? "" : "s", opset,
+                         tn_text_string(&c.offenders));
+    tn_text_free(&c.offenders);
+    tn_arena_free(&c.arena);
+    return status;
+}

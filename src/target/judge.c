@@ -1,0 +1,357 @@
+/* A target's verdict on one node as it stands. */
+#include "target/judge.h"
+
+#include <stdio.h>
+#include <string.h>
+
+#include "ops/table.h"
+
+#define FIX_SIZES "fix the sizes with --dim NAME=SIZE or --shape INPUT=1x3x224x224"
+
+/* One node's judgement in progress. */
+typedef struct hearing {
+    tn_judge *judge;
+    const tn_node *node;
+    const char *op;
+    bool explains;
+    tn_subject subject;
+    tn_finding finding;
+} hearing;
+
+const char *tn_verdict_name(tn_verdict verdict)
+{
+    static const char *const names[] = {"supported",   "rewritten", "depends",
+                                        "unsupported", "custom",    "rejected"};
+    return names[verdict];
+}
+
+const char *tn_operator_key(const char *domain, const char *type, tn_label *buffer)
+{
+    if (!domain || !domain[0])
+        return type;
+    snprintf(buffer->text, sizeof buffer->text, "%.99s:%.99s", domain, type);
+    return buffer->text;
+}
+
+/* ---- Words ---- */
+
+static const char *say(hearing *h, const char *format, ...) TN_PRINTF(2, 3);
+
+static const char *say(hearing *h, const char *format, ...)
+{
+    if (!h->explains)
+        return NULL;
+    char text[1024];
+    va_list args;
+    va_start(args, format);
+    vsnprintf(text, sizeof text, format, args);
+    va_end(args);
+    const char *kept = tn_arena_string(&h->judge->module->arena, text, strlen(text));
+    h->judge->ran_out_of_memory |= !kept;
+    return kept;
+}
+
+/* Frees `text`. NULL if it is empty. */
+static const char *keep(hearing *h, tn_text *text)
+{
+    const char *kept = text->length > 0 ? say(h, "%s", text->bytes) : NULL;
+    h->judge->ran_out_of_memory |= text->failed;
+    tn_text_free(text);
+    return kept;
+}
+
+static const char *joined(hearing *h, const char *earlier, const char *more)
+{
+    return !h->explains ? NULL : earlier ? say(h, "%s; %s", earlier, more) : more;
+}
+
+static void add_doubt(hearing *h, const char *doubt)
+{
+    if (!doubt)
+        return;
+    h->finding.is_uncertain = true;
+    h->finding.doubt = joined(h, h->finding.doubt, doubt);
+}
+
+/* Always false, so that a check can end with it. */
+static bool refuse(hearing *h, tn_verdict verdict, const char *cause, const char *fix)
+{
+    h->finding.verdict = verdict;
+    h->finding.cause = cause;
+    h->finding.fix = h->explains ? fix : NULL;
+    return false;
+}
+
+static const char *size_name(hearing *h, tn_dim dim)
+{
+    if (!h->explains)
+        return NULL;
+    tn_text name = {0};
+    tn_dim_print(&name, &h->judge->module->dims, dim);
+    bool is_named = name.length > 0 && !strchr(name.bytes, '?');
+    const char *said = is_named ? say(h, "`%s`", name.bytes) : "a size that only a run tells";
+    tn_text_free(&name);
+    return said;
+}
+
+/* ---- Conditions ---- */
+
+static void print_clause(tn_text *text, const tn_clause *clause)
+{
+    tn_text_add(text, "`");
+    tn_expr_print(text, clause->condition);
+    tn_text_add(text, "`");
+    if (clause->id || clause->note)
+        tn_text_format(text, " (%s%s%s)", clause->id ? clause->id : "",
+                       clause->id && clause->note ? ": " : "", clause->note ? clause->note : "");
+}
+
+/* `clauses` are alternatives, of which none is known to hold. */
+static bool fail_clauses(hearing *h, const tn_row *row, const tn_clause *clauses, size_t count,
+                         tn_truth truth)
+{
+    const char *fix = row->fix;
+    tn_text wanted = {0}, facts = {0};
+    tn_dim undecided = h->subject.undecided;
+    h->subject.facts = &facts;
+    for (size_t i = 0; i < count; i++) {
+        add_doubt(h, clauses[i].uncertain);
+        fix = clauses[i].fix ? clauses[i].fix : fix;
+        if (!h->explains)
+            continue;
+        tn_text_add(&wanted, i > 0 ? " or " : "");
+        print_clause(&wanted, &clauses[i]);
+        tn_condition_test(clauses[i].condition, &h->subject);
+    }
+    h->subject.facts = NULL;
+    h->finding.detail = keep(h, &facts);
+    const char *needs = keep(h, &wanted);
+    if (truth == TN_FALSE)
+        return refuse(h, TN_VERDICT_UNSUPPORTED, say(h, "%s needs %s", h->op, needs ? needs : ""),
+                      fix ? fix : "change the layer so that the condition holds");
+    const char *size = size_name(h, undecided);
+    return refuse(h, TN_VERDICT_DEPENDS,
+                  say(h, "%s needs %s, which depends on %s", h->op, needs ? needs : "", size ? size : ""),
+                  FIX_SIZES ", or bound them with --dim NAME=1..512");
+}
+
+/* A condition that fails outweighs an earlier one that is open. */
+static bool check_conditions(hearing *h, const tn_row *row)
+{
+    const tn_clause *open = NULL;
+    for (size_t i = 0; i < row->require.count; i++) {
+        const tn_clause *clause = &row->require.items[i];
+        tn_truth truth = tn_condition_test(clause->condition, &h->subject);
+        if (truth == TN_FALSE)
+            return fail_clauses(h, row, clause, 1, truth);
+        open = truth == TN_DEPENDS ? clause : open;
+    }
+    tn_dim undecided = h->subject.undecided;
+    tn_truth best = row->allow.count > 0 ? TN_FALSE : TN_TRUE;
+    for (size_t i = 0; i < row->allow.count && best != TN_TRUE; i++) {
+        tn_truth truth = tn_condition_test(row->allow.items[i].condition, &h->subject);
+        best = truth == TN_FALSE ? best : truth;
+    }
+    if (best != TN_TRUE)
+        return fail_clauses(h, row, row->allow.items, row->allow.count, best);
+    h->subject.undecided = undecided;
+    return !open || fail_clauses(h, row, open, 1, TN_DEPENDS);
+}
+
+static void add_remarks(hearing *h, const tn_row *row)
+{
+    tn_finding *finding = &h->finding;
+    for (size_t i = 0; i < row->doubts.count; i++) {
+        const tn_clause *doubt = &row->doubts.items[i];
+        if (tn_condition_test(doubt->condition, &h->subject) == TN_TRUE) {
+            add_doubt(h, doubt->note);
+            finding->is_avoided |= doubt->avoid;
+        }
+    }
+    for (size_t i = 0; i < row->warnings.count && tn_is_taken(finding); i++) {
+        const tn_clause *warning = &row->warnings.items[i];
+        if (tn_condition_test(warning->condition, &h->subject) != TN_FALSE) {
+            finding->warning = joined(h, finding->warning, warning->note);
+            finding->is_avoided |= warning->avoid;
+        }
+    }
+}
+
+/* ---- Types and shapes ---- */
+
+static bool has_one_type(const tn_formal *formal)
+{
+    tn_types types = formal->types & TN_TYPES_ANY;
+    return (types & (types - 1)) == 0;
+}
+
+/* The first input whose type the operator leaves open, which skips the condition of Where. */
+static const tn_value *data_of(const tn_node *node)
+{
+    const tn_formal *formals = node->signature ? node->signature->inputs : NULL;
+    for (int i = 0; formals && formals[i].name && i < node->input_count; i++)
+        if (node->inputs[i] && !has_one_type(&formals[i]))
+            return node->inputs[i];
+    return node->input_count > 0 ? node->inputs[0] : node->output_count ? node->outputs[0] : NULL;
+}
+
+static const char *describe(hearing *h, const tn_value *value)
+{
+    if (!h->explains)
+        return NULL;
+    tn_label type = tn_tensor_label(&h->judge->module->dims, &value->tensor);
+    return value->name ? say(h, "'%.200s' is %s", value->name, type.text)
+                       : say(h, "a tensor is %s", type.text);
+}
+
+static bool check_type(hearing *h, const tn_row *row)
+{
+    tn_types types = row && row->types ? row->types : h->judge->target->types;
+    const tn_value *data = data_of(h->node);
+    if (!types || types == TN_TYPES_ANY || !data ||
+        (!data->tensor.is_sequence && tn_dtype_in(data->tensor.dtype, types)))
+        return true;
+    h->finding.detail = describe(h, data);
+    if (data->tensor.dtype == TN_UNDEFINED)
+        return refuse(h, TN_VERDICT_UNSUPPORTED,
+                      say(h, "the type of what an unknown operator gives is not declared"),
+                      "declare the operator's outputs in the model's value_info");
+    tn_text names = {0};
+    for (int dtype = 1; h->explains && dtype < TN_DTYPE_COUNT; dtype++)
+        if (tn_dtype_in((tn_dtype)dtype, types))
+            tn_text_format(&names, "%s%s", names.length ? ", " : "", tn_dtype_name((tn_dtype)dtype));
+    const char *taken = keep(h, &names);
+    const char *found = data->tensor.is_sequence ? "a sequence" : tn_dtype_name(data->tensor.dtype);
+    return refuse(h, TN_VERDICT_UNSUPPORTED,
+                  say(h, "the target does not take %s data here", found),
+                  say(h, "export the model so that these nodes compute in %s", taken ? taken : ""));
+}
+
+static bool check_fixed(hearing *h, const tn_value *value)
+{
+    if (!value || !value->uses || tn_shape_is_known(&value->tensor))
+        return true;
+    tn_dim open = TN_DIM_UNKNOWN;
+    for (int i = value->tensor.rank - 1; i >= 0; i--)
+        open = value->tensor.dims[i] < 0 ? value->tensor.dims[i] : open;
+    const char *size = size_name(h, open);
+    h->finding.detail = describe(h, value);
+    return refuse(h, TN_VERDICT_DEPENDS,
+                  say(h, "the target needs fixed shapes, and this one depends on %s", size ? size : ""),
+                  size && *size == '`' ? FIX_SIZES
+                                       : FIX_SIZES "; sizes that follow from the data cannot be");
+}
+
+static bool check_shapes(hearing *h)
+{
+    const tn_node *node = h->node;
+    bool is_fixed = true;
+    for (int i = 0; h->judge->target->needs_fixed_shapes && is_fixed && i < node->input_count; i++)
+        is_fixed = check_fixed(h, node->inputs[i]);
+    for (int i = 0; h->judge->target->needs_fixed_shapes && is_fixed && i < node->output_count; i++)
+        is_fixed = check_fixed(h, node->outputs[i]);
+    return is_fixed;
+}
+
+/* ---- Levels ---- */
+
+static const tn_row *row_of(const tn_judge *judge, const tn_node *node, const char *op)
+{
+    return tn_target_row(judge->target, op, node->domain[0] ? node->opset : judge->opset);
+}
+
+static bool refuse_unlisted(hearing *h, const tn_row *row)
+{
+    const tn_target *target = h->judge->target;
+    const char *fix = row && row->fix ? row->fix : target->unlisted_fix;
+    const char *at = !row && tn_map_get(&target->rows, h->op) ? say(h, " at opset %d", h->judge->opset) : NULL;
+    const char *cause =
+        target->fallback == TN_FALLBACK_NONE || !h->node->op
+            ? say(h, "Custom(\"%s\"): the target does not list %s%s", h->node->type, h->op, at ? at : "")
+            : say(h, "the target does not list %s%s", h->op, at ? at : "");
+    return refuse(h, TN_VERDICT_CUSTOM, cause,
+                  fix ? fix : "replace it in the model by operators that `tenon targets` lists");
+}
+
+static bool check_level(hearing *h, const tn_row *row)
+{
+    if (!row || row->level == TN_LEVEL_UNLISTED)
+        return refuse_unlisted(h, row);
+    if (row->level == TN_LEVEL_REJECTED) {
+        h->finding.detail = h->explains ? row->fix : NULL;
+        return refuse(h, TN_VERDICT_REJECTED, say(h, "the target rejects %s", h->op), row->fix);
+    }
+    return true;
+}
+
+static bool check_opset(hearing *h)
+{
+    return tn_fits_opset(h->judge->module, h->node, h->judge->opset) ||
+           refuse(h, TN_VERDICT_UNSUPPORTED,
+                  say(h, "opset %d cannot express this form of %s", h->judge->opset, h->op),
+                  "use only the attributes and types that the operator has at that opset");
+}
+
+static void judge_by_rows(hearing *h, const tn_pattern *pattern)
+{
+    const tn_target *target = h->judge->target;
+    const tn_row *row = pattern ? NULL : row_of(h->judge, h->node, h->op);
+    if (pattern)
+        add_doubt(h, pattern->uncertain);
+    bool is_listed = pattern || check_level(h, row);
+    bool is_taken = is_listed && check_opset(h) && check_type(h, row) && check_shapes(h) &&
+                    check_conditions(h, &target->every_node) && (!row || check_conditions(h, row));
+    if (is_taken && row && row->level == TN_LEVEL_DECOMPOSED) {
+        h->finding.verdict = TN_VERDICT_REWRITTEN;
+        h->finding.is_avoided = true;
+        h->finding.cause = say(h, "the target's own tools decompose it%s%s",
+                               row->into ? " into " : "", row->into ? row->into : "");
+    }
+    if (row)
+        add_remarks(h, row);
+    if (is_taken)
+        add_remarks(h, &target->every_node);
+}
+
+static void judge_by_kernels(hearing *h)
+{
+    const tn_node *node = h->node;
+    if (!node->op)
+        refuse(h, TN_VERDICT_CUSTOM,
+               say(h, "Custom(\"%s\"): tenon does not know the operator %s", node->type, h->op),
+               h->judge->target->unlisted_fix);
+    else if (!tn_is_primitive(node) || !tn_fits_opset(h->judge->module, node, TN_NEWEST_OPSET))
+        refuse(h, TN_VERDICT_UNSUPPORTED, say(h, "no kernel takes this form of %s", h->op),
+               h->judge->target->unlisted_fix);
+}
+
+tn_finding tn_judge_node(tn_judge *judge, const tn_node *node, const tn_position *position,
+                         const tn_pattern *pattern, bool explain)
+{
+    tn_label key;
+    tn_arena_reset(&judge->scratch);
+    hearing h = {.judge = judge,
+                 .node = node,
+                 .op = tn_operator_key(node->domain, node->type, &key),
+                 .explains = explain,
+.subject = {judge->module, node, judge->opset, position, .scratch = &judge->scratch}};
+    if (judge->target->is_runtime)
+        judge_by_kernels(&h);
+    else
+        judge_by_rows(&h, pattern);
+    judge->ran_out_of_memory |= h.subject.ran_out_of_memory;
+    return h.finding;
+}
+
+bool tn_judge_reads_position(const tn_judge *judge, const tn_node *node)
+{
+    tn_label key;
+    const tn_row *row = row_of(judge, node, tn_operator_key(node->domain, node->type, &key));
+    return judge->target->every_node.reads_position || (row && row->reads_position);
+}
+
+tn_status tn_judge_finish(tn_judge *judge, tn_status status, tn_error *err)
+{
+    tn_arena_free(&judge->scratch);
+    return status == TN_OK && judge->ran_out_of_memory ? tn_out_of_memory(err) : status;
+}
