@@ -3,28 +3,41 @@
 
 #include "ops/builder.h"
 
-/* A rule for an operator beyond those of its entry. `op` is its name, or NULL for any. */
+/* A rule for an operator beyond those of its entry. */
 typedef struct tn_rewrite {
-    const char *op;
+    const char *op; /* NULL for any */
     tn_rule rule;
+    const char *summary; /* what it does, for a user; may be NULL */
 } tn_rewrite;
 
+/* Lists of rewrites, ending with NULL. Each list ends with an entry that has no rule. */
+typedef const tn_rewrite *const *tn_rewrite_lists;
+
+/* All but `accepts` is optional. */
 typedef struct tn_goal {
     bool (*accepts)(void *context, const tn_node *node);
-    /* Optional. Called just before a node of the graph is replaced, with the new nodes in place. */
-    void (*on_rewrite)(void *context, const tn_node *node, const tn_rule *rule,
-                       const tn_builder *built);
-    /* Optional. Called for each node that stays unaccepted; `why` is a rule's reason, or "". */
+    /* Nodes that are not to be touched, whether they are accepted or not. */
+    bool (*leaves)(void *context, const tn_node *node);
+    /* Called for each rule that took part, just before a node of the graph is replaced. */
+    void (*on_step)(void *context, const tn_node *node, const tn_rewrite *step);
+    /* Called for each node that stays unaccepted; `why` is a rule's reason, or "". */
     void (*on_misfit)(void *context, const tn_node *node, const char *why);
+    /* Called before that if an approximation, which is not allowed, would have fitted the node. */
+    void (*on_offer)(void *context, const tn_node *node, const tn_rewrite *step);
     void *context;
 
-    const tn_rewrite *rewrites; /* tried after the entry's own rules */
-    size_t rewrite_count;
-    bool allow_approximate;
-    bool widens_halves; /* tries computing in float32 before any other rule */
+    tn_rewrite_lists rewrite_lists; /* tried after the entry's own rules */
+    const tn_rewrite *follower;     /* tried first, and on accepted nodes too */
+    bool allow_approximate;         /* only where no exact rewrite fits */
+    bool widens_halves;             /* tries computing in float32 before any other rule */
 } tn_goal;
 
 /* Rewrites each node that the goal does not accept, in subgraphs too. A rewrite is kept only when
  * all that it makes is accepted, can itself be fitted, or is constant. A node that cannot be fitted
  * stays, and is no error. The graph must be inferred. */
 tn_status tn_fit(tn_graph *graph, const tn_goal *goal, tn_error *err);
+
+/* The same with rules that replace a node together with its producers. They are tried where the
+ * node or one of those producers is not accepted, so call this before tn_fit() takes them apart. */
+tn_status tn_fit_groups(tn_graph *graph, const tn_goal *goal, tn_rewrite_lists merges,
+                        tn_error *err);

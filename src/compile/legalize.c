@@ -114,18 +114,13 @@ static tn_status fit_to_rows(legalizer *l, tn_goal *goal, tn_error *err)
     const tn_target *target = l->judge.target;
     tn_graph *graph = l->plan->graph;
     bool is_finite = target->quantization.is_used;
-    const tn_rewrite *const merges[] = {tn_merges, is_finite ? tn_finite_merges : NULL, NULL};
-    const tn_rewrite *const rewrites[] = {
-        tn_window_rewrites,     tn_arithmetic_rewrites, tn_matrix_rewrites, tn_movement_rewrites,
-        tn_recurrence_rewrites, tn_index_rewrites,      tn_rank_rewrites,   tn_approximations,
-        is_finite ? tn_finite_rewrites : NULL, NULL};
-    goal->rewrite_lists = rewrites;
+    goal->rewrite_lists = tn_target_rewrites(is_finite);
     l->tolerates_views = target->fallback == TN_FALLBACK_SPLIT;
     goal->follower = l->tolerates_views ? &tn_follow_views : NULL;
 
     TN_TRY(write_implied_attrs(graph, (void *)&target->always_write, err));
     tn_match_patterns(&l->judge, graph, remember_pattern, l);
-    TN_TRY(tn_fit_groups(graph, goal, merges, err));
+    TN_TRY(tn_fit_groups(graph, goal, tn_target_merges(is_finite), err));
     TN_TRY(tn_fit(graph, goal, err));
     if (target->fallback == TN_FALLBACK_NODE) {
         tn_status status = tn_convert_opset(graph, l->plan->opset, err);
@@ -151,14 +146,15 @@ tn_status tn_legalize(const tn_plan *plan, bool avoids, bool *met_avoided, tn_er
     legalizer l = {.plan = plan,
                    .judge = {.target = target, .module = plan->graph->module, .opset = plan->opset},
                    .avoids = avoids};
-    tn_goal goal = {.accepts = accepts,
+    tn_goal cpu = tn_cpu_goal();
+    tn_goal goal = {.accepts = target->is_runtime ? cpu.accepts : accepts,
                     .leaves = leaves,
                     .on_step = record_step,
                     .on_misfit = record_misfit,
                     .on_offer = record_offer,
                     .context = &l,
                     .allow_approximate = plan->request.allow_approximate,
-                    .widens_halves = target->is_runtime};
+                    .widens_halves = target->is_runtime && cpu.widens_halves};
     tn_status status =
         target->is_runtime ? tn_fit(plan->graph, &goal, err) : fit_to_rows(&l, &goal, err);
     *met_avoided = l.met_avoided;

@@ -54,7 +54,7 @@ tn_status tn_choose_word(const char *word, const char *choices, const char *what
 bool tn_has_domain(const char *op)
 {
     const char *colon = strchr(op, ':');
-    return colon && colon != op && colon[1];
+    return colon && colon[1];
 }
 
 tn_status tn_check_operator_name(const char *op, tn_error *err)

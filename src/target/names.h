@@ -3,7 +3,8 @@
 
 #include "target/expr.h"
 
-/* Whether `op` is qualified by a domain, as "com.microsoft:Gelu" is. */
+/* Whether `op` is qualified by a domain, as "com.microsoft:Gelu" is. An empty domain, as in
+ * ":Name", marks an operator that a runtime adds to ONNX's own. */
 bool tn_has_domain(const char *op);
 
 /* Fails, with the likeliest correction, unless `op` has a domain or is one of ONNX's operators. */

@@ -93,11 +93,8 @@ tn_status tn_read_words(const tn_reader *r, const tn_yaml *map, const char *key,
     const tn_yaml *list = tn_yaml_get(map, key);
     for (size_t i = 0; i < tn_item_count(list); i++) {
         TN_TRY(want_text(r, tn_item(list, i), key));
-        const char **items = tn_arena_grow(r->arena, (void *)out->items, out->count, sizeof(char *));
-        if (!items)
+        if (!tn_words_add(out, r->arena, tn_item(list, i)->text))
             return tn_out_of_memory(r->err);
-        items[out->count++] = tn_item(list, i)->text;
-        out->items = items;
     }
     return TN_OK;
 }

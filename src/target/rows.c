@@ -151,16 +151,8 @@ static tn_status read_rows(const tn_reader *r, const char *op, const tn_yaml *en
 static tn_status add_operator(const tn_reader *r, const char *op, tn_row *rows)
 {
     tn_target *target = r->target;
-    if (!tn_map_get(&target->rows, op)) {
-        tn_words *names = &target->operators;
-        const char **items =
-            tn_arena_grow(r->arena, (void *)names->items, names->count, sizeof(char *));
-        if (!items)
-            return tn_out_of_memory(r->err);
-        items[names->count++] = op;
-        names->items = items;
-    }
-    return tn_map_put(&target->rows, op, rows) ? TN_OK : tn_out_of_memory(r->err);
+    bool is_added = tn_words_add(&target->operators, r->arena, op) && tn_map_put(&target->rows, op, rows);
+    return is_added ? TN_OK : tn_out_of_memory(r->err);
 }
 
 /* A key names one operator, or several with commas between them. */
@@ -188,7 +180,7 @@ static tn_status read_key(const tn_reader *r, const tn_yaml *key, const tn_yaml 
             return tn_read_fail(r, key, "the file's conditions take too much memory");
         tn_row *rows = NULL;
         TN_TRY(read_rows(r, op, entries, &rows));
-        TN_TRY(add_operator(r, op, rows));
+        TN_TRY(add_operator(r, op + (*op == ':'), rows));
         at += length;
     }
     return TN_OK;

@@ -1,5 +1,4 @@
 /* Finds a target file and those that it extends, and reads their settings. */
-#include <stdlib.h>
 #include <string.h>
 
 #include "base/embedded.h"
@@ -200,11 +199,6 @@ static tn_status read_chain(tn_reader *r, tn_document *chain, int *length)
     }
 }
 
-static int by_name(const void *a, const void *b)
-{
-    return strcmp(*(const char *const *)a, *(const char *const *)b);
-}
-
 tn_status tn_target_parse(tn_arena *arena, const char *path, const void *bytes, size_t size,
                           const tn_target **out, tn_error *err)
 {
@@ -232,8 +226,7 @@ tn_status tn_target_parse(tn_arena *arena, const char *path, const void *bytes, 
         TN_TRY(read_settings(&r, chain[i].root));
         TN_TRY(read_sections(&r, chain[i].root));
     }
-    if (target->operators.count > 0)
-        qsort((void *)target->operators.items, target->operators.count, sizeof(char *), by_name);
+    tn_words_sort(&target->operators);
     *out = target;
     return TN_OK;
 }

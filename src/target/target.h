@@ -4,6 +4,7 @@
 
 #include "base/map.h"
 #include "base/text.h"
+#include "base/words.h"
 #include "graph/dtype.h"
 
 #define TN_TARGET_FORMAT 1
@@ -81,11 +82,6 @@ typedef struct tn_pattern {
     tn_pattern_step *steps;
     int step_count;
 } tn_pattern;
-
-typedef struct tn_words {
-    const char **items;
-    size_t count;
-} tn_words;
 
 typedef struct tn_target {
     const char *name, *title, *source; /* never NULL */

@@ -1,0 +1,233 @@
+/* Writing a model as ONNX, fitted to a target or an opset. */
+#include <string.h>
+#include <strings.h>
+
+#include "api/compare.h"
+#include "api/load.h"
+#include "api/quantize.h"
+#include "api/report.h"
+#include "compile/compile.h"
+#include "compile/lower_mlx.h"
+#include "compile/opset.h"
+#include "onnx/writer.h"
+#include "ops/constant.h"
+#include "ops/table.h"
+#include "report/check.h"
+
+#define CONVERT_OPTIONS                                                                            \
+    TN_LOAD_OPTIONS TN_PLAN_OPTIONS TN_QUANTIZE_OPTIONS                                            \
+        "verify external-data external-data-file external-data-threshold model-name "              \
+        "output-format format color"
+
+/* The oldest opset at which a package's primitives are written, unless one is asked for. */
+#define PACKAGE_OPSET 18
+
+typedef struct conversion {
+    const char *path; /* NULL: the report holds the model */
+    const tn_options *options;
+    tn_onnx_options onnx;
+    bool writes_stub, verifies, calibrates, reports_json;
+
+    tn_loaded loaded;
+    tn_plan_request request;
+    tn_check_result fitted; /* its plan is NULL when no target is named */
+    tn_text differences;
+    bool agrees;
+} conversion;
+
+static tn_status read_output_options(conversion *c, tn_error *err)
+{
+    const tn_options *options = c->options;
+    const char *extension = c->path ? strrchr(tn_path_name(c->path), '.') : NULL;
+    int writes_stub = extension && !strcasecmp(extension, ".json");
+    int64_t threshold = -1;
+    TN_TRY(tn_option_choice(options, "output-format", "onnx json", &writes_stub, err));
+    TN_TRY(tn_option_bool(options, "external-data", &c->onnx.external_data, err));
+    TN_TRY(tn_option_int(options, "external-data-threshold", 0, INT64_MAX, &threshold, err));
+    c->writes_stub = writes_stub;
+    c->onnx.external_name = tn_option_text(options, "external-data-file", NULL);
+    c->onnx.external_threshold = threshold < 0 ? 0 : (size_t)TN_MAX(threshold, 1);
+    c->onnx.external_data |= c->onnx.external_name || threshold >= 0;
+    if (c->onnx.external_data && (c->writes_stub || !c->path))
+        return tn_fail(err, TN_INVALID_ARGUMENT, "external data needs an ONNX file to lie beside");
+    return TN_OK;
+}
+
+static tn_status read_options(conversion *c, tn_error *err)
+{
+    TN_TRY(tn_options_allow(c->options, CONVERT_OPTIONS, err));
+    TN_TRY(tn_wants_json(c->options, &c->reports_json, err));
+    TN_TRY(tn_option_bool(c->options, "verify", &c->verifies, err));
+    TN_TRY(tn_wants_calibration(c->options, &c->calibrates, err));
+    return read_output_options(c, err);
+}
+
+/* ---- Fitting ---- */
+
+static int oldest_opset_for(const tn_graph *graph)
+{
+    int opset = PACKAGE_OPSET;
+    for (const tn_node *node = graph->first; node; node = node->next)
+        while (opset < TN_NEWEST_OPSET && !tn_fits_opset(graph->module, node, opset))
+            opset++;
+    return opset;
+}
+
+/* ONNX has no place for a primitive of Graph IR, so the cpu target says why it is still there. */
+static tn_status refuse_unlowered(tn_graph *graph, tn_error *err)
+{
+    for (const tn_node *node = graph->first; node; node = node->next)
+        if (!strcmp(node->domain, "mlx")) {
+            tn_label label = tn_node_label(node);
+            TN_TRY(tn_compile_for_cpu(graph, err));
+            return tn_fail(err, TN_UNSUPPORTED, "%s has no ONNX form", label.text);
+        }
+    return TN_OK;
+}
+
+static tn_status fit(conversion *c, tn_graph *graph, tn_error *err)
+{
+    tn_module *module = graph->module;
+    TN_TRY(tn_plan_request_read(&module->arena, c->options, &c->request, err));
+    if (c->loaded.format == TN_FORMAT_PACKAGE && !tn_module_set_opset(module, "", oldest_opset_for(graph)))
+        return tn_out_of_memory(err);
+    if (tn_option_text(c->options, "target", NULL)) {
+        tn_plan *plan;
+        TN_TRY(tn_plan_create(graph, &c->request, &plan, err));
+        TN_TRY(tn_plan_require_fit(plan, c->options, err));
+        TN_TRY(tn_summarize_plan(c->loaded.label, plan, (tn_gates){0}, &c->fitted, err));
+        c->onnx.opset = plan->opset;
+    } else {
+        TN_TRY(tn_mlx_lower(graph, err));
+        TN_TRY(tn_simplify(graph, err));
+        c->onnx.opset = c->request.opset ? c->request.opset : tn_natural_opset(module);
+    }
+    return refuse_unlowered(graph, err);
+}
+
+static tn_status prepare(conversion *c, tn_graph *graph, tn_error *err)
+{
+    TN_TRY(fit(c, graph, err));
+    TN_TRY(tn_convert_opset(graph, c->onnx.opset, err));
+    TN_TRY(tn_fold_constants(graph, err));
+    if (c->calibrates) {
+        tn_calibration job = {.whole = graph, .graph = graph, .target = c->request.target};
+        TN_TRY(tn_calibrate_and_quantize(&job, NULL, err));
+        TN_TRY(tn_convert_opset(graph, c->onnx.opset, err));
+        TN_TRY(tn_fold_constants(graph, err));
+    }
+    graph->name = tn_option_text(c->options, "model-name", graph->name);
+    return TN_OK;
+}
+
+/* ---- Verifying and writing ---- */
+
+static bool changes_answers(const conversion *c)
+{
+    return c->calibrates || c->fitted.groups[TN_TOPIC_APPROXIMATION].count > 0;
+}
+
+static tn_status verify(conversion *c, tn_graph *source, tn_graph *graph, tn_error *err)
+{
+    TN_TRY(tn_mlx_lower(source, err));
+    tn_status status = tn_compare_outputs(source, graph, &c->differences, &c->agrees, err);
+    return status == TN_OK ? TN_OK : tn_wrap(err, status, "cannot verify");
+}
+
+static tn_status write_model(conversion *c, tn_graph *graph, tn_text *bytes, tn_error *err)
+{
+    if (c->path && !c->writes_stub) {
+        tn_outfiles files = {0};
+        return tn_outfiles_finish(&files, tn_onnx_write(graph, &c->onnx, c->path, &files, err), err);
+    }
+    TN_TRY(c->writes_stub ? tn_onnx_encode_stub(graph, c->onnx.opset, bytes, err)
+                          : tn_onnx_encode(graph, c->onnx.opset, bytes, err));
+    if (!c->path)
+        return TN_OK;
+    tn_status status = bytes->failed ? tn_out_of_memory(err)
+                                     : tn_write_file(c->path, bytes->bytes, bytes->length, err);
+    tn_text_free(bytes);
+    return status;
+}
+
+static void describe_as_json(const conversion *c, const tn_graph *graph, bool is_written,
+                             tn_text *text)
+{
+    tn_json json = {.text = text};
+    tn_json_object(&json, NULL);
+    tn_json_string(&json, "format", "tenon_convert_v1");
+    tn_json_string(&json, "path", is_written ? c->path : NULL);
+    tn_json_string(&json, "target", c->fitted.plan ? c->request.target->name : NULL);
+    tn_json_int(&json, "opset", c->onnx.opset);
+    tn_json_uint(&json, "nodes", graph->node_count);
+    tn_json_bool(&json, "quantized", c->calibrates);
+    tn_json_bool(&json, "approximate", changes_answers(c));
+    if (c->fitted.plan)
+        tn_json_number(&json, "accelerated_compute", c->fitted.accelerated_share);
+    if (c->verifies) {
+        tn_json_bool(&json, "agrees", c->agrees);
+        tn_json_string(&json, "differences", tn_text_string(&c->differences));
+    }
+    tn_json_end_object(&json);
+    tn_text_add(text, "\n");
+}
+
+static void describe(const conversion *c, const tn_graph *graph, bool is_written, tn_text *text)
+{
+    tn_text_name(text, c->path ? c->path : c->loaded.label);
+    tn_text_format(text, ": opset %d, %zu node%s%s", c->onnx.opset, graph->node_count,
+                   graph->node_count == 1 ? "" : "s", c->calibrates ? ", int8" : "");
+    if (c->fitted.plan) {
+        tn_text_add(text, "; on ");
+        tn_text_name(text, c->request.target->name);
+        tn_text_add(text, " it ");
+        tn_print_answer(text, &c->fitted);
+    }
+    tn_text_add(text, "\n");
+    tn_text_add(text, tn_text_string(&c->differences));
+    if (!is_written)
+        tn_text_add(text, "The results differ by more than rounding, so nothing was written.\n");
+}
+
+static tn_status convert(conversion *c, tn_text *text, bool *passed, tn_error *err)
+{
+    tn_graph *graph = c->loaded.module->graph;
+    tn_graph *source = c->verifies ? tn_graph_clone(graph) : graph;
+    if (!source)
+        return tn_out_of_memory(err);
+    tn_status status = prepare(c, graph, err);
+    if (status == TN_OK && c->verifies)
+        status = verify(c, source, graph, err);
+    if (status != TN_OK)
+        return tn_wrap(err, status, "%s", c->loaded.label);
+
+    *passed = !c->verifies || c->agrees || changes_answers(c);
+    if (*passed)
+        TN_TRY(write_model(c, graph, text, err));
+    if (*passed && !c->path && c->verifies)
+        tn_note(c->options, "%s", tn_text_string(&c->differences));
+    if (!*passed || c->path)
+        (c->reports_json ? describe_as_json : describe)(c, graph, *passed, text);
+    return TN_OK;
+}
+
+tn_status tn_convert(const tn_source *model, const char *path, const tn_options *options,
+                     tn_report **out, tn_error *err)
+{
+    tn_error unread;
+    err = err ? err : &unread;
+    if (out)
+        *out = NULL;
+    conversion c = {.path = path, .options = options};
+    TN_TRY(read_options(&c, err));
+    TN_TRY(tn_load(model, options, &c.loaded, err));
+    tn_text text = {0};
+    bool passed = false;
+    tn_status status = convert(&c, &text, &passed, err);
+    if (status == TN_OK)
+        status = tn_report_create(&text, passed, out, err);
+    tn_text_free(&text);
+    tn_text_free(&c.differences);
+    tn_module_free(c.loaded.module);
+    return status;
+}

@@ -1,0 +1,117 @@
+/* What every form of the check report says about a plan. */
+#include "report/check.h"
+
+#include <math.h>
+
+static tn_status list_unsupported(tn_check_result *result, tn_error *err)
+{
+    const tn_plan *plan = result->plan;
+    tn_arena *arena = &plan->graph->module->arena;
+    tn_words *ops = &result->unsupported_ops;
+    for (size_t i = 0; i < plan->all_outcome_count; i++) {
+        const tn_outcome *outcome = plan->all_outcomes[i];
+        if (!tn_is_taken(&outcome->finding) && !tn_words_add(ops, arena, outcome->op))
+            return tn_out_of_memory(err);
+    }
+    tn_words_sort(ops);
+    return TN_OK;
+}
+
+static void count_nodes(tn_check_result *result)
+{
+    const tn_plan *plan = result->plan;
+    for (size_t i = 0; i < plan->outcome_count; i++) {
+        const tn_outcome *outcome = plan->outcomes[i];
+        result->folded_count += outcome->is_folded;
+        if (outcome->is_folded)
+            continue;
+        result->unsupported_count += !tn_is_taken(&outcome->finding);
+        result->rewritten_count += outcome->finding.verdict == TN_VERDICT_REWRITTEN;
+        result->placed_counts[outcome->placement]++;
+        result->part_counts[outcome->part]++;
+    }
+}
+
+tn_status tn_summarize_plan(const char *model, const tn_plan *plan, tn_gates gates,
+                            tn_check_result *out, tn_error *err)
+{
+    *out = (tn_check_result){.model = model, .plan = plan, .gates = gates};
+    for (int topic = 0; topic < TN_TOPIC_COUNT; topic++)
+        TN_TRY(tn_group_outcomes(plan, (tn_topic)topic, &out->groups[topic], err));
+    count_nodes(out);
+    out->accelerated_share = plan->cost > 0 ? fmin(plan->accelerated_cost / plan->cost, 1) : 0;
+    out->misses_strict = gates.is_strict && plan->fallback_count > 0;
+    out->misses_share = out->accelerated_share < gates.min_accelerated;
+    out->passed = plan->fits && !out->misses_strict && !out->misses_share;
+    return list_unsupported(out, err);
+}
+
+const char *tn_placement_name(tn_placement placement)
+{
+    static const char *const names[] = {"host", "accelerator", "none"};
+    return names[placement];
+}
+
+void tn_print_reason(tn_text *text, const tn_outcome *outcome)
+{
+    const tn_finding *finding = &outcome->finding;
+    size_t start = text->length;
+    tn_text_add(text, finding->cause ? finding->cause : "");
+    if (finding->detail)
+        tn_text_format(text, ": %s", finding->detail);
+    if (outcome->blocked_by) {
+        tn_text_add(text, text->length > start ? "; " : "");
+        tn_text_add(text, "kept on the host by ");
+        tn_print_outcome(text, outcome->blocked_by);
+    }
+    if (finding->doubt)
+        tn_text_format(text, "%suncertain: %s", text->length > start ? "; " : "", finding->doubt);
+}
+
+void tn_print_share(tn_text *text, double share)
+{
+    long tenths = lround(share * 1000);
+    if (tenths == 0 && share > 0)
+        tn_text_add(text, "<0.1%");
+    else if (tenths == 1000 && share < 1)
+        tn_text_add(text, ">99.9%");
+    else if (tenths % 1000 == 0)
+        tn_text_format(text, "%ld%%", tenths / 10);
+    else
+        tn_text_format(text, "%ld.%ld%%", tenths / 10, tenths % 10);
+}
+
+static void print_operators(tn_text *text, const tn_words *ops)
+{
+    size_t shown = TN_MIN(ops->count, 6);
+    for (size_t i = 0; i < shown; i++) {
+        tn_text_add(text, i > 0 ? ", " : " (");
+        tn_text_name(text, ops->items[i]);
+    }
+    if (shown > 0)
+        tn_text_add(text, shown < ops->count ? ", ...)" : ")");
+}
+
+void tn_print_answer(tn_text *text, const tn_check_result *result)
+{
+    const tn_plan *plan = result->plan;
+    if (!plan->fits) {
+        size_t count = 0;
+        for (size_t i = 0; i < plan->all_outcome_count; i++)
+            count += plan->all_outcomes[i]->placement == TN_NOWHERE;
+        tn_text_format(text, "does not fit: %zu node%s cannot run", count, count == 1 ? "" : "s");
+        print_operators(text, &result->unsupported_ops);
+        return;
+    }
+    if (!plan->request.target->is_accelerator) {
+        tn_text_add(text, "fits");
+    } else if (plan->fallback_count == 0) {
+        tn_text_add(text, "fits, wholly on the accelerator");
+    } else if (plan->accelerated_cost == 0) {
+        tn_text_add(text, "fits only by falling back: nothing is accelerated");
+    } else {
+        tn_text_add(text, "fits, with ");
+        tn_print_share(text, result->accelerated_share);
+        tn_text_add(text, " of the compute accelerated");
+    }
+}

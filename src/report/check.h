@@ -1,0 +1,45 @@
+/* The reports of `check`, as text, JSON and a page. */
+#pragma once
+
+#include "base/json_writer.h"
+#include "compile/problems.h"
+
+#define TN_TOPIC_COUNT (TN_TOPIC_DATA_DEPENDENT + 1)
+
+typedef struct tn_gates {
+    bool is_strict;
+    double min_accelerated;
+} tn_gates;
+
+/* A plan, with what every form of the report says about it. */
+typedef struct tn_check_result {
+    const char *model;
+    const tn_plan *plan;
+    tn_gates gates;
+    tn_groups groups[TN_TOPIC_COUNT];
+    tn_words unsupported_ops; /* sorted */
+    /* Nodes of the main graph. Those that run and those that are folded add up to all. */
+    size_t unsupported_count, rewritten_count, folded_count, placed_counts[TN_NOWHERE + 1];
+    size_t part_counts[TN_PART_COUNT];
+    double accelerated_share;
+    bool misses_strict, misses_share, passed;
+} tn_check_result;
+
+/* The result lives in the plan's module. */
+tn_status tn_summarize_plan(const char *model, const tn_plan *plan, tn_gates gates,
+                            tn_check_result *out, tn_error *err);
+
+const char *tn_placement_name(tn_placement placement);
+/* Appends all that there is to say of why the node is where it is; nothing for a plain one. */
+void tn_print_reason(tn_text *text, const tn_outcome *outcome);
+/* Appends "99.9%", never rounding to 0% or 100% what is not. */
+void tn_print_share(tn_text *text, double share);
+/* Appends the answer in one sentence with no full stop: "fits, with 99% of the compute...". */
+void tn_print_answer(tn_text *text, const tn_check_result *result);
+
+void tn_json_words(tn_json *json, const char *key, const tn_words *words);
+
+void tn_write_check_text(tn_text *text, const tn_check_result *result, bool color);
+/* Writes the members of `tenon_check_v1` into an open object. The page wants the graph's edges. */
+void tn_write_check_json(tn_json *json, const tn_check_result *result, bool with_edges);
+void tn_write_check_page(tn_text *text, const tn_check_result *result);

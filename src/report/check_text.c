@@ -1,0 +1,233 @@
+/* The check report for a person to read and act on. */
+#include "report/check.h"
+#include "report/prose.h"
+
+#define MOST_GROUPS 12
+
+typedef struct report {
+    tn_prose prose;
+    tn_text *line;
+    const tn_check_result *result;
+    const tn_plan *plan;
+    const tn_target *target;
+} report;
+
+static void print_compute_share(report *r, double cost)
+{
+    tn_print_share(r->line, r->plan->cost > 0 ? cost / r->plan->cost : 0);
+    tn_text_add(r->line, " of the compute");
+}
+
+/* ---- The answer ---- */
+
+static void write_row(report *r, const char *name, const char *place, size_t count, double cost)
+{
+    if (count == 0 && cost == 0)
+        return;
+    size_t running = r->plan->outcome_count - r->result->folded_count;
+    tn_text nodes = {0}, work = {0}, share = {0};
+    tn_print_share(&nodes, (double)count / (double)TN_MAX(running, 1));
+    tn_text_quantity(&work, cost, "FLOP");
+    tn_print_share(&share, r->plan->cost > 0 ? cost / r->plan->cost : 0);
+    tn_text_format(r->line, "%-12s%-*s%6zu node%-1s %6s  %12s %6s", name, *place ? 16 : 0, place,
+                   count, tn_plural(count), tn_text_string(&nodes), tn_text_string(&work),
+                   tn_text_string(&share));
+    tn_prose_end(&r->prose, 2, 2);
+    tn_text_free(&nodes);
+    tn_text_free(&work);
+    tn_text_free(&share);
+}
+
+static void write_shares(report *r)
+{
+    const tn_check_result *result = r->result;
+    const tn_plan *plan = r->plan;
+    if (r->target->fallback == TN_FALLBACK_SPLIT && plan->fits) {
+        for (tn_part part = TN_PREAMBLE; part < TN_PART_COUNT; part++)
+            write_row(r, tn_part_name(part), part == TN_CORE ? "on accelerator" : "on host",
+                      result->part_counts[part], plan->part_costs[part]);
+        return;
+    }
+    double costs[TN_NOWHERE + 1] = {0};
+    for (size_t i = 0; i < plan->piece_count; i++)
+        costs[plan->pieces[i].placement] += plan->pieces[i].cost;
+    write_row(r, "accelerator", "", result->placed_counts[TN_ON_ACCELERATOR], costs[TN_ON_ACCELERATOR]);
+    write_row(r, "host", "", result->placed_counts[TN_ON_HOST], costs[TN_ON_HOST]);
+    write_row(r, "cannot run", "", result->placed_counts[TN_NOWHERE], costs[TN_NOWHERE]);
+}
+
+static bool has_open_inputs(const tn_graph *graph)
+{
+    for (int i = 0; i < graph->input_count; i++)
+        if (!tn_shape_is_known(&graph->inputs[i]->tensor))
+            return true;
+    return false;
+}
+
+static void write_answer(report *r)
+{
+    const tn_check_result *result = r->result;
+    const tn_plan *plan = r->plan;
+    tn_text_format(r->line, "%s on %s (opset %d%s): ", result->model, r->target->name, plan->opset,
+                   plan->request.as_written ? ", as written" : "");
+    tn_print_answer(r->line, result);
+    tn_style style = !result->passed ? TN_BAD : plan->fallback_count > 0 ? TN_CAUTION : TN_GOOD;
+    tn_prose_end_styled(&r->prose, style, 0, 2);
+    tn_text_add(r->prose.out, "\n");
+    write_shares(r);
+    tn_text_format(r->line, "%zu node%s in all: %zu rewritten, %zu folded away, %zu unsupported.",
+                   plan->outcome_count, tn_plural(plan->outcome_count), result->rewritten_count,
+                   result->folded_count, result->unsupported_count);
+    if (has_open_inputs(plan->graph))
+        tn_text_add(r->line, " Sizes that are not fixed count as 1.");
+    tn_prose_end_styled(&r->prose, TN_FAINT, 2, 2);
+}
+
+static void write_gates(report *r)
+{
+    const tn_check_result *result = r->result;
+    if (result->misses_strict) {
+        size_t count = r->plan->fallback_count;
+        tn_text_add(r->prose.out, "\n");
+        tn_text_format(r->line, "--strict is missed: %zu node%s of the fitted model %s on the host.",
+                       count, tn_plural(count), count == 1 ? "is" : "are");
+        tn_prose_end_styled(&r->prose, TN_BAD, 0, 0);
+    }
+    if (result->misses_share) {
+        tn_text_add(r->prose.out, "\n");
+        tn_text_add(r->line, "--min-accelerated is missed: ");
+        tn_print_share(r->line, result->accelerated_share);
+        tn_text_add(r->line, " is accelerated, not ");
+        tn_print_share(r->line, result->gates.min_accelerated);
+        tn_text_add(r->line, ".");
+        tn_prose_end_styled(&r->prose, TN_BAD, 0, 0);
+    }
+}
+
+/* ---- Groups ---- */
+
+static void print_members(report *r, const tn_group *group)
+{
+    tn_print_outcome(r->line, group->examples[0]);
+    if (group->count > 1)
+        tn_text_format(r->line, " and %zu more", group->count - 1);
+}
+
+static void write_examples(report *r, const tn_group *group)
+{
+    size_t shown = TN_MIN(group->count, TN_GROUP_EXAMPLES);
+    for (size_t i = 0; i < shown; i++) {
+        const tn_finding *finding = &group->examples[i]->finding;
+        tn_print_outcome(r->line, group->examples[i]);
+        if (finding->detail && finding->verdict != TN_VERDICT_REJECTED)
+            tn_text_format(r->line, ": %s", finding->detail);
+        tn_prose_end(&r->prose, 4, 6);
+    }
+    if (shown < group->count) {
+        tn_text_format(r->line, "and %zu more", group->count - shown);
+        tn_prose_end_styled(&r->prose, TN_FAINT, 4, 4);
+    }
+}
+
+static void write_misfit(report *r, const tn_group *group)
+{
+    tn_text_add(r->line, group->text);
+    tn_prose_end_styled(&r->prose, r->plan->fits ? TN_CAUTION : TN_BAD, 2, 4);
+    tn_text_format(r->line, "%zu node%s, ", group->count, tn_plural(group->count));
+    print_compute_share(r, group->cost);
+    if (group->blocked_count > 0) {
+        tn_text_format(r->line, "; keeps %zu more on the host, ", group->blocked_count);
+        print_compute_share(r, group->blocked_cost);
+    }
+    tn_prose_end_styled(&r->prose, TN_FAINT, 4, 4);
+    write_examples(r, group);
+    if (group->examples[0]->finding.fix) {
+        tn_text_format(r->line, "Fix: %s.", group->examples[0]->finding.fix);
+        tn_prose_end(&r->prose, 4, 9);
+    }
+}
+
+static void write_blocked(report *r, const tn_group *group)
+{
+    tn_print_outcome(r->line, group->examples[0]->blocked_by);
+    tn_text_add(r->line, " keeps ");
+    print_members(r, group);
+    tn_text_add(r->line, " there: ");
+    print_compute_share(r, group->cost);
+    tn_prose_end(&r->prose, 2, 4);
+}
+
+static void write_rewrite(report *r, const tn_group *group)
+{
+    tn_text_format(r->line, "%zu %s: %s", group->count, group->examples[0]->op, group->text);
+    tn_prose_end(&r->prose, 2, 4);
+}
+
+static void write_remark(report *r, const tn_group *group)
+{
+    print_members(r, group);
+    tn_text_format(r->line, ": %s", group->text);
+    tn_prose_end(&r->prose, 2, 4);
+}
+
+static void write_topic(report *r, tn_topic topic, const char *title,
+                        void (*write)(report *, const tn_group *))
+{
+    const tn_groups *groups = &r->result->groups[topic];
+    if (groups->count == 0)
+        return;
+    tn_prose_heading(&r->prose, title);
+    bool must_list_all = !r->plan->fits || topic >= TN_TOPIC_APPROXIMATION;
+    size_t most = topic == TN_TOPIC_BLOCKED ? MOST_GROUPS / 2 : MOST_GROUPS;
+    size_t shown = must_list_all ? groups->count : TN_MIN(groups->count, most);
+    for (size_t i = 0; i < shown; i++) {
+        tn_text_add(r->prose.out, i > 0 && topic == TN_TOPIC_MISFIT ? "\n" : "");
+        write(r, groups->items[i]);
+    }
+    if (shown < groups->count) {
+        tn_text_format(r->line, "and %zu more with less compute; --html and --json have them all",
+                       groups->count - shown);
+        tn_prose_end_styled(&r->prose, TN_FAINT, 2, 2);
+    }
+}
+
+static void write_data_dependent(report *r)
+{
+    const tn_groups *groups = &r->result->groups[TN_TOPIC_DATA_DEPENDENT];
+    if (groups->count == 0)
+        return;
+    tn_text_add(r->prose.out, "\n");
+    tn_text_add(r->line, "Warning: " TN_DATA_DEPENDENT_WARNING ":");
+    for (size_t i = 0; i < groups->count; i++)
+        tn_text_format(r->line, " %zu %s%s", groups->items[i]->count, groups->items[i]->text,
+                       i + 1 < groups->count ? "," : ". Measure it with `tenon bench --profile`.");
+    tn_prose_end_styled(&r->prose, TN_CAUTION, 0, 2);
+}
+
+static void write_notes(report *r)
+{
+    for (size_t i = 0; i < r->target->notes.count; i++)
+        tn_text_format(r->line, "%s%s", i > 0 ? " " : "", r->target->notes.items[i]);
+    if (r->target->notes.count == 0)
+        return;
+    tn_text_add(r->prose.out, "\n");
+    tn_prose_end_styled(&r->prose, TN_FAINT, 0, 0);
+}
+
+void tn_write_check_text(tn_text *text, const tn_check_result *result, bool color)
+{
+    const tn_plan *plan = result->plan;
+    report r = {{text, color, {0}}, &r.prose.line, result, plan, plan->request.target};
+    write_answer(&r);
+    write_topic(&r, TN_TOPIC_MISFIT, plan->fits ? "On the host" : "Cannot run", write_misfit);
+    write_topic(&r, TN_TOPIC_BLOCKED, "On the host only because of another node", write_blocked);
+    if (!r.target->is_runtime)
+        write_topic(&r, TN_TOPIC_REWRITE, "Rewritten", write_rewrite);
+    write_topic(&r, TN_TOPIC_APPROXIMATION, "Approximated", write_remark);
+    write_topic(&r, TN_TOPIC_DOUBT, "Uncertain verdicts", write_remark);
+    write_topic(&r, TN_TOPIC_WARNING, "Warnings", write_remark);
+    write_data_dependent(&r);
+    write_notes(&r);
+    write_gates(&r);
+    tn_prose_finish(&r.prose);
+}
