@@ -9,6 +9,7 @@
 #include "compile/compile.h"
 #include "compile/lower_mlx.h"
 #include "compile/opset.h"
+#include "mlx/stub.h"
 #include "onnx/writer.h"
 #include "ops/constant.h"
 #include "ops/table.h"
@@ -73,18 +74,6 @@ static int oldest_opset_for(const tn_graph *graph)
     return opset;
 }
 
-/* ONNX has no place for a primitive of Graph IR, so the cpu target says why it is still there. */
-static tn_status refuse_unlowered(tn_graph *graph, tn_error *err)
-{
-    for (const tn_node *node = graph->first; node; node = node->next)
-        if (!strcmp(node->domain, "mlx")) {
-            tn_label label = tn_node_label(node);
-            TN_TRY(tn_compile_for_cpu(graph, err));
-            return tn_fail(err, TN_UNSUPPORTED, "%s has no ONNX form", label.text);
-        }
-    return TN_OK;
-}
-
 static tn_status fit(conversion *c, tn_graph *graph, tn_error *err)
 {
     tn_module *module = graph->module;
@@ -102,7 +91,7 @@ static tn_status fit(conversion *c, tn_graph *graph, tn_error *err)
         TN_TRY(tn_simplify(graph, err));
         c->onnx.opset = c->request.opset ? c->request.opset : tn_natural_opset(module);
     }
-    return refuse_unlowered(graph, err);
+    return TN_OK;
 }
 
 static tn_status prepare(conversion *c, tn_graph *graph, tn_error *err)

@@ -179,7 +179,6 @@ static tn_status cut(splitter *s, const tn_plan_request *request, tn_error *err)
     tn_plan *plan;
     TN_TRY(tn_plan_create(s->loaded.module->graph, request, &plan, err));
     TN_TRY(tn_plan_require_fit(plan, s->options, err));
-    TN_TRY(tn_require_lowered(plan->graph, err));
     TN_TRY(tn_summarize_plan(s->loaded.label, plan, (tn_gates){0}, &s->result, err));
     TN_TRY(tn_plan_cut(plan, &s->parts, err));
     return s->calibrates ? quantize_core(s, plan, err) : TN_OK;

@@ -1,6 +1,8 @@
 /* Bringing a graph to one version of ONNX's operator set. */
 #include "compile/opset.h"
 
+#include <string.h>
+
 #include "compile/fit.h"
 #include "ops/table.h"
 #include "target/target.h"
@@ -25,10 +27,15 @@ int tn_natural_opset(const tn_module *module)
                       : TN_MIN(TN_MAX(opset, TN_OLDEST_WRITTEN_OPSET), TN_NEWEST_OPSET);
 }
 
+static bool is_graph_ir(const tn_node *node)
+{
+    return !strcmp(node->domain, "mlx");
+}
+
 static bool accepts(void *context, const tn_node *node)
 {
     const converter *c = context;
-    return tn_fits_opset(c->module, node, c->opset);
+    return !is_graph_ir(node) && tn_fits_opset(c->module, node, c->opset);
 }
 
 static int first_opset_for(const converter *c, const tn_node *node)
@@ -48,7 +55,9 @@ static void record(void *context, const tn_node *node, const char *why)
     c->offenders.failed |= !tn_map_put(&c->refused, node->type, c);
     tn_text_format(&c->offenders, "\n  %s: ", tn_node_label(node).text);
     int needed = first_opset_for(c, node);
-    if (needed)
+    if (is_graph_ir(node))
+        tn_text_add(&c->offenders, "this Graph IR primitive has no ONNX form");
+    else if (needed)
         tn_text_format(&c->offenders, "it needs opset %d or later", needed);
     else
         tn_text_add(&c->offenders, node->op ? "that opset has no such form" : "unknown operator");

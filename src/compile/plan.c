@@ -24,15 +24,8 @@ tn_status tn_plan_request_read(tn_arena *arena, const tn_options *options, tn_pl
     TN_TRY(tn_option_int(options, "opset", TN_OLDEST_WRITTEN_OPSET, TN_NEWEST_OPSET, &opset, err));
     TN_TRY(tn_option_bool(options, "allow-approximate", &out->allow_approximate, err));
     TN_TRY(tn_target_load(arena, tn_option_text(options, "target", "cpu"), &out->target, err));
-    const tn_target *target = out->target;
     out->opset = (int)opset;
-    if (opset == 0 || (opset >= target->first_opset && opset <= target->last_opset))
-        return TN_OK;
-    if (target->first_opset == target->last_opset)
-        return tn_fail(err, TN_INVALID_ARGUMENT, "opset is %d, but %s takes only opset %d",
-                       out->opset, target->name, target->first_opset);
-    return tn_fail(err, TN_INVALID_ARGUMENT, "opset is %d, but %s takes opsets %d to %d", out->opset,
-                   target->name, target->first_opset, target->last_opset);
+    return opset ? tn_target_check_opset(out->target, out->opset, err) : TN_OK;
 }
 
 static bool needs_lowering(const tn_graph *graph)

@@ -124,7 +124,7 @@ static bool parse_opsets(const char *text, int *first, int *last)
     return !text[*text == '+'];
 }
 
-tn_status tn_read_opsets(const tn_reader *r, const tn_yaml *map, const char *key, int *first,
+tn_status tn_read_opset_range(const tn_reader *r, const tn_yaml *map, const char *key, int *first,
                          int *last)
 {
     const tn_yaml *value = tn_yaml_get(map, key);

@@ -109,7 +109,7 @@ static tn_status read_row(const tn_reader *r, const tn_yaml *entry, tn_row *row)
     if (entry->kind == TN_YAML_TEXT)
         return read_level_alone(r, entry, row);
     TN_TRY(tn_read_keys(r, entry, "level opsets types note fix into " CONDITION_KEYS, row->op));
-    TN_TRY(tn_read_opsets(r, entry, "opsets", &row->first_opset, &row->last_opset));
+    TN_TRY(tn_read_opset_range(r, entry, "opsets", &row->first_opset, &row->last_opset));
     TN_TRY(tn_read_types(r, entry, "types", &row->types));
     TN_TRY(tn_read_text(r, entry, "note", &row->note));
     TN_TRY(tn_read_text(r, entry, "fix", &row->fix));

@@ -44,7 +44,7 @@ static tn_status check_format(const tn_reader *r, const tn_yaml *root)
 static tn_status read_opsets(const tn_reader *r, const tn_yaml *root)
 {
     tn_target *target = r->target;
-    TN_TRY(tn_read_opsets(r, root, "opsets", &target->first_opset, &target->last_opset));
+    TN_TRY(tn_read_opset_range(r, root, "opsets", &target->first_opset, &target->last_opset));
     target->last_opset = TN_MIN(target->last_opset, TN_NEWEST_OPSET);
     if (target->first_opset > TN_NEWEST_OPSET || target->last_opset < TN_OLDEST_WRITTEN_OPSET)
         return tn_read_fail(r, tn_yaml_get(root, "opsets"),
@@ -54,7 +54,7 @@ static tn_status read_opsets(const tn_reader *r, const tn_yaml *root)
     const tn_yaml *given = tn_yaml_get(root, "default_opset");
     int *chosen = &target->default_opset, last = *chosen;
     int least = TN_MAX(target->first_opset, TN_OLDEST_WRITTEN_OPSET);
-    TN_TRY(tn_read_opsets(r, root, "default_opset", chosen, &last));
+    TN_TRY(tn_read_opset_range(r, root, "default_opset", chosen, &last));
     if (*chosen == last && *chosen >= least && *chosen <= target->last_opset)
         return TN_OK;
     *chosen = 0; /* that of a base whose opsets were others */
@@ -237,4 +237,15 @@ tn_status tn_target_load(tn_arena *arena, const char *name, const tn_target **ou
     tn_document document;
     TN_TRY(find_document(arena, name, "", &document, err));
     return tn_target_parse(arena, document.path, document.bytes, document.size, out, err);
+}
+
+tn_status tn_target_check_opset(const tn_target *target, int opset, tn_error *err)
+{
+    if (opset >= target->first_opset && opset <= target->last_opset)
+        return TN_OK;
+    if (target->first_opset == target->last_opset)
+        return tn_fail(err, TN_INVALID_ARGUMENT, "opset is %d, but %s takes only opset %d", opset,
+                       target->name, target->first_opset);
+    return tn_fail(err, TN_INVALID_ARGUMENT, "opset is %d, but %s takes opsets %d to %d", opset,
+                   target->name, target->first_opset, target->last_opset);
 }

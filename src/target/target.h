@@ -117,3 +117,6 @@ const char *tn_builtin_target(size_t index);
 
 /* The row that holds for `op` at `opset`, or NULL. */
 const tn_row *tn_target_row(const tn_target *target, const char *op, int opset);
+
+/* TN_INVALID_ARGUMENT unless the target takes that opset. */
+tn_status tn_target_check_opset(const tn_target *target, int opset, tn_error *err);

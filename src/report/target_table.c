@@ -1,0 +1,394 @@
+/* A target's operator table, for people and programs. */
+#include "report/target_table.h"
+
+#include <stdio.h>
+#include <string.h>
+
+#include "ops/table.h"
+#include "report/prose.h"
+#include "target/condition.h"
+
+#define MOST_COLUMNS 4 /* a target with more opsets gets one column of ranges */
+#define NAME_WIDTH 28
+#define LEVEL_WIDTH 13
+
+static const char *const level_names[] = {"Supported",  "Direct",   "Constrained",
+                                          "Decomposed", "Rejected", "Unlisted"};
+
+/* A table in the making. Text and Markdown differ only in how lines are ended. */
+typedef struct table {
+    const tn_target *target;
+    tn_prose prose;
+    bool is_markdown;
+    int first_opset, last_opset;
+    int detail_count; /* in the current row */
+} table;
+
+/* ---- What a row says ---- */
+
+/* Narrows the range to where the row holds, and to where ONNX has its operator unless it has it
+ * nowhere there. False if nothing is left. */
+static bool row_range(const tn_row *row, int *first, int *last)
+{
+    bool has_own_versions = strchr(row->op, ':') != NULL;
+    *first = has_own_versions ? row->first_opset : TN_MAX(*first, row->first_opset);
+    *last = TN_MIN(has_own_versions ? TN_NEWEST_OPSET : *last, row->last_opset);
+    for (int opset = *first; opset <= *last; opset++)
+        if (tn_find_signature(row->op, opset)) {
+            *first = opset;
+            break;
+        }
+    return *first <= *last;
+}
+
+static void print_range(tn_text *text, int first, int last)
+{
+    if (first == last)
+        tn_text_format(text, "%d", first);
+    else if (last >= TN_NEWEST_OPSET)
+        tn_text_format(text, "%d+", first);
+    else
+        tn_text_format(text, "%d-%d", first, last);
+}
+
+void tn_print_target_opsets(tn_text *text, const tn_target *target)
+{
+    print_range(text, target->first_opset, target->last_opset);
+}
+
+static void print_types(tn_text *text, tn_types types)
+{
+    const char *separator = "";
+    for (int dtype = 1; dtype < TN_DTYPE_COUNT && types != TN_TYPES_ANY; dtype++)
+        if (tn_dtype_in((tn_dtype)dtype, types)) {
+            tn_text_format(text, "%s%s", separator, tn_dtype_name((tn_dtype)dtype));
+            separator = ", ";
+        }
+    tn_text_add(text, *separator ? "" : "any");
+}
+
+static void print_code(tn_text *text, const tn_expr *expr)
+{
+    tn_text_add(text, "`");
+    tn_expr_print(text, expr);
+    tn_text_add(text, "`");
+}
+
+static void add_cell(tn_text *out, const char *cell)
+{
+    tn_text safe = {0};
+    tn_text_name(&safe, cell);
+    for (const char *c = tn_text_string(&safe); *c; c++) {
+        tn_text_add(out, *c == '|' ? "\\" : "");
+        tn_text_append(out, c, 1);
+    }
+    tn_text_free(&safe);
+}
+
+static void end_detail(table *t)
+{
+    tn_prose *p = &t->prose;
+    if (!t->is_markdown) {
+        tn_prose_end(p, 4, 8);
+        return;
+    }
+    tn_text_add(p->out, t->detail_count++ > 0 ? "<br>" : "");
+    add_cell(p->out, tn_text_string(&p->line));
+    p->line.length = 0;
+}
+
+static void write_demands(table *t, const tn_clauses *clauses, const char *first_word,
+                          const char *later_word)
+{
+    for (size_t i = 0; i < clauses->count; i++) {
+        const tn_clause *clause = &clauses->items[i];
+        tn_text *line = &t->prose.line;
+        tn_text_format(line, "%s %s%s", i == 0 ? first_word : later_word,
+                       clause->id ? clause->id : "", clause->id ? " " : "");
+        print_code(line, clause->condition);
+        if (clause->note)
+            tn_text_format(line, " (%s)", clause->note);
+        end_detail(t);
+    }
+}
+
+static void write_remarks(table *t, const tn_clauses *clauses, const char *word)
+{
+    for (size_t i = 0; i < clauses->count; i++) {
+        const tn_clause *clause = &clauses->items[i];
+        tn_text_format(&t->prose.line, "%s%s", word, clause->condition ? " when " : "");
+        if (clause->condition)
+            print_code(&t->prose.line, clause->condition);
+        tn_text_format(&t->prose.line, ": %s", clause->note);
+        end_detail(t);
+    }
+}
+
+static void write_labelled(table *t, const char *label, const char *text)
+{
+    if (!text)
+        return;
+    tn_text_format(&t->prose.line, "%s%s", label, text);
+    end_detail(t);
+}
+
+static void write_details(table *t, const tn_row *row)
+{
+    tn_text *line = &t->prose.line;
+    t->detail_count = 0;
+    if (row->types) {
+        tn_text_add(line, "types: ");
+        print_types(line, row->types);
+        end_detail(t);
+    }
+    write_demands(t, &row->require, "needs", "and");
+    write_demands(t, &row->allow, row->allow.count > 1 ? "either" : "needs", "or");
+    for (const tn_definition *each = row->definitions; each; each = each->previous) {
+        tn_text_format(line, "where %s is ", each->name);
+        print_code(line, each->value);
+        end_detail(t);
+    }
+    write_labelled(t, "into ", row->into);
+    write_labelled(t, "advice: ", row->level >= TN_LEVEL_REJECTED ? row->fix : NULL);
+    write_labelled(t, "", row->note);
+    write_remarks(t, &row->doubts, "uncertain");
+    write_remarks(t, &row->warnings, "warning");
+}
+
+/* ---- The table ---- */
+
+static bool has_opset_columns(const table *t)
+{
+    return t->last_opset - t->first_opset < MOST_COLUMNS;
+}
+
+static const char *word_for_rest(const tn_target *target)
+{
+    return target->fallback == TN_FALLBACK_NONE ? "Custom" : "host";
+}
+
+static void add_column(table *t, const char *cell, int width)
+{
+    if (!t->is_markdown) {
+        tn_text_format(&t->prose.line, "%-*s ", width - 1, cell);
+        return;
+    }
+    tn_text_add(t->prose.out, "| ");
+    add_cell(t->prose.out, cell);
+    tn_text_add(t->prose.out, " ");
+}
+
+static void end_columns(table *t, bool is_header)
+{
+    tn_text *line = &t->prose.line;
+    if (t->is_markdown) {
+        tn_text_add(t->prose.out, "| ");
+        return;
+    }
+    while (line->length > 0 && line->bytes[line->length - 1] == ' ')
+        line->bytes[--line->length] = '\0';
+    if (is_header)
+        tn_prose_end_styled(&t->prose, TN_BOLD, 0, 0);
+    else
+        tn_prose_end(&t->prose, 0, 0);
+}
+
+static void write_header(table *t)
+{
+    int columns = has_opset_columns(t) ? t->last_opset - t->first_opset + 1 : 2;
+    tn_text_add(t->prose.out, "\n");
+    add_column(t, "Operator", NAME_WIDTH);
+    for (int i = 0; i < columns; i++) {
+        char title[32];
+        snprintf(title, sizeof title, "Opset %d", t->first_opset + i);
+        add_column(t, has_opset_columns(t) ? title : i == 0 ? "Opsets" : "Level", LEVEL_WIDTH);
+    }
+    end_columns(t, true);
+    if (!t->is_markdown)
+        return;
+    tn_text_add(t->prose.out, "Conditions and notes |\n|");
+    for (int i = 0; i < columns + 2; i++)
+        tn_text_add(t->prose.out, "---|");
+    tn_text_add(t->prose.out, "\n");
+}
+
+static void write_row(table *t, const tn_row *row)
+{
+    int first = t->first_opset, last = t->last_opset;
+    if (!row_range(row, &first, &last))
+        return;
+    const char *rest = word_for_rest(t->target);
+    const char *level = row->level == TN_LEVEL_UNLISTED ? rest : level_names[row->level];
+    add_column(t, row->op, NAME_WIDTH);
+    for (int opset = t->first_opset; opset <= t->last_opset && has_opset_columns(t); opset++) {
+        bool holds = strchr(row->op, ':') || (opset >= first && opset <= last);
+        bool has_other_row = !holds && tn_target_row(t->target, row->op, opset);
+        add_column(t, holds ? level : has_other_row ? "" : rest, LEVEL_WIDTH);
+    }
+    if (!has_opset_columns(t)) {
+        tn_text range = {0};
+        print_range(&range, first, last);
+        add_column(t, tn_text_string(&range), LEVEL_WIDTH);
+        add_column(t, level, LEVEL_WIDTH);
+        tn_text_free(&range);
+    }
+    end_columns(t, false);
+    write_details(t, row);
+    tn_text_add(t->prose.out, t->is_markdown ? " |\n" : "");
+}
+
+/* ---- Around the table ---- */
+
+static void end_paragraph(table *t)
+{
+    tn_text_add(t->prose.out, "\n");
+    tn_prose_end(&t->prose, 0, 0);
+}
+
+static void write_introduction(table *t)
+{
+    static const char *const fates[] = {"fails the whole model", "runs on the host, node by node",
+                                        "runs on the host, before or after one accelerated core"};
+    const tn_target *target = t->target;
+    tn_text *line = &t->prose.line;
+    tn_text_format(line, t->is_markdown ? "## %s" : "%s", target->name);
+    if (strcmp(target->name, target->title) != 0)
+        tn_text_format(line, ": %s", target->title);
+    tn_prose_end_styled(&t->prose, TN_BOLD, 0, 0);
+
+    tn_text_add(line, target->first_opset == target->last_opset ? "Opset " : "Opsets ");
+    tn_print_target_opsets(line, target);
+    if (target->default_opset && target->first_opset != target->last_opset)
+        tn_text_format(line, ", by default %d", target->default_opset);
+    tn_text_add(line, ". Types, unless a row says otherwise: ");
+    print_types(line, target->types ? target->types : TN_TYPES_ANY);
+    tn_text_format(line, ".%s Anything that no row takes, and no rewrite reaches, %s.",
+                   target->needs_fixed_shapes ? " Shapes must be fixed." : "", fates[target->fallback]);
+    for (size_t i = 0; i < target->notes.count; i++)
+        tn_text_format(line, " %s", target->notes.items[i]);
+    end_paragraph(t);
+    if (target->source[0]) {
+        tn_text_format(line, "Source: %s", target->source);
+        end_paragraph(t);
+    }
+}
+
+static void write_pattern(table *t, const tn_pattern *pattern)
+{
+    tn_text *line = &t->prose.line;
+    tn_text_format(line, "The nodes of the pattern `%s` are taken together, whatever their rows say.",
+                   pattern->name);
+    if (pattern->uncertain)
+        tn_text_format(line, " Uncertain: %s.", pattern->uncertain);
+    end_paragraph(t);
+    tn_text_add(t->prose.out, "\n");
+    for (int i = 0; i < pattern->step_count; i++) {
+        const tn_pattern_step *step = &pattern->steps[i];
+        tn_text_format(line, "%s%s", step->text, step->condition ? "  when " : "");
+        if (step->condition)
+            tn_expr_print(line, step->condition);
+        tn_prose_end(&t->prose, 4, 8);
+    }
+}
+
+static void write_every_node(table *t)
+{
+    const tn_row *row = &t->target->every_node;
+    if (row->require.count + row->allow.count + row->doubts.count + row->warnings.count == 0)
+        return;
+    tn_text_add(t->prose.out, t->is_markdown ? "\nFor every node: " : "\nEvery node\n");
+    write_details(t, row);
+    tn_text_add(t->prose.out, t->is_markdown ? "\n" : "");
+}
+
+static void write_table(table *t, int opset)
+{
+    const tn_target *target = t->target;
+    t->first_opset = opset > 0 ? opset : target->first_opset;
+    t->last_opset = opset > 0 ? opset : target->last_opset;
+    write_introduction(t);
+    write_header(t);
+    for (size_t i = 0; i < target->operators.count; i++)
+        for (const tn_row *row = tn_map_get(&target->rows, target->operators.items[i]); row;
+             row = row->next)
+            write_row(t, row);
+    write_every_node(t);
+    for (size_t i = 0; i < target->pattern_count; i++)
+        if (target->patterns[i].step_count > 0)
+            write_pattern(t, &target->patterns[i]);
+    tn_prose_finish(&t->prose);
+}
+
+void tn_write_target_text(tn_text *text, const tn_target *target, int opset, bool color)
+{
+    write_table(&(table){.target = target, .prose = {.out = text, .color = color}}, opset);
+}
+
+void tn_write_target_markdown(tn_text *text, const tn_target *target, int opset)
+{
+    write_table(&(table){.target = target, .prose = {.out = text}, .is_markdown = true}, opset);
+}
+
+/* ---- JSON ---- */
+
+void tn_write_target_facts(tn_json *json, const tn_target *target)
+{
+    static const char *const fallbacks[] = {"none", "node", "split"};
+    tn_json_string(json, "name", target->name);
+    tn_json_string(json, "title", target->title);
+    tn_json_string(json, "source", target->source);
+    tn_json_int(json, "first_opset", target->first_opset);
+    tn_json_int(json, "last_opset", target->last_opset);
+    tn_json_string(json, "fallback", fallbacks[target->fallback]);
+    tn_json_bool(json, "fixed_shapes", target->needs_fixed_shapes);
+}
+
+static void write_conditions(tn_json *json, const char *key, const tn_clauses *clauses)
+{
+    tn_json_array(json, key);
+    for (size_t i = 0; i < clauses->count; i++) {
+        tn_text condition = {0};
+        tn_expr_print(&condition, clauses->items[i].condition);
+        tn_json_string(json, NULL, tn_text_string(&condition));
+        tn_text_free(&condition);
+    }
+    tn_json_end_array(json);
+}
+
+static void write_json_row(tn_json *json, const tn_target *target, const tn_row *row, int opset)
+{
+    int first = opset > 0 ? opset : target->first_opset;
+    int last = opset > 0 ? opset : target->last_opset;
+    if (!row_range(row, &first, &last))
+        return;
+    char level[16];
+    snprintf(level, sizeof level, "%s", level_names[row->level]);
+    level[0] += 'a' - 'A';
+    tn_types types = row->types ? row->types : target->types ? target->types : TN_TYPES_ANY;
+    tn_json_object(json, NULL);
+    tn_json_string(json, "op", row->op);
+    tn_json_string(json, "level", level);
+    tn_json_int(json, "first_opset", first);
+    tn_json_int(json, "last_opset", last);
+    if (types != TN_TYPES_ANY) {
+        tn_json_array(json, "types");
+        for (int dtype = 1; dtype < TN_DTYPE_COUNT; dtype++)
+            if (tn_dtype_in((tn_dtype)dtype, types))
+                tn_json_string(json, NULL, tn_dtype_name((tn_dtype)dtype));
+        tn_json_end_array(json);
+    }
+    write_conditions(json, "require", &row->require);
+    write_conditions(json, "allow", &row->allow);
+    tn_json_string(json, "note", row->note);
+    tn_json_end_object(json);
+}
+
+void tn_write_target_rows(tn_json *json, const tn_target *target, int opset)
+{
+    tn_json_array(json, "operators");
+    for (size_t i = 0; i < target->operators.count; i++)
+        for (const tn_row *row = tn_map_get(&target->rows, target->operators.items[i]); row;
+             row = row->next)
+            write_json_row(json, target, row, opset);
+    tn_json_end_array(json);
+}
