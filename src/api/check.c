@@ -1,8 +1,8 @@
 /* Checking models against a target. */
+#include "report/check.h"
 #include "api/load.h"
 #include "api/report.h"
 #include "compile/lower_mlx.h"
-#include "report/check.h"
 #include "report/prose.h"
 
 #define CHECK_OPTIONS                                                                              \

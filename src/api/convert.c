@@ -78,7 +78,8 @@ static tn_status fit(conversion *c, tn_graph *graph, tn_error *err)
 {
     tn_module *module = graph->module;
     TN_TRY(tn_plan_request_read(&module->arena, c->options, &c->request, err));
-    if (c->loaded.format == TN_FORMAT_PACKAGE && !tn_module_set_opset(module, "", oldest_opset_for(graph)))
+    if (c->loaded.format == TN_FORMAT_PACKAGE &&
+        !tn_module_set_opset(module, "", oldest_opset_for(graph)))
         return tn_out_of_memory(err);
     if (tn_option_text(c->options, "target", NULL)) {
         tn_plan *plan;
@@ -127,7 +128,8 @@ static tn_status write_model(conversion *c, tn_graph *graph, tn_text *bytes, tn_
 {
     if (c->path && !c->writes_stub) {
         tn_outfiles files = {0};
-        return tn_outfiles_finish(&files, tn_onnx_write(graph, &c->onnx, c->path, &files, err), err);
+        return tn_outfiles_finish(&files, tn_onnx_write(graph, &c->onnx, c->path, &files, err),
+                                  err);
     }
     TN_TRY(c->writes_stub ? tn_onnx_encode_stub(graph, c->onnx.opset, bytes, err)
                           : tn_onnx_encode(graph, c->onnx.opset, bytes, err));

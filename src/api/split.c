@@ -114,14 +114,16 @@ static tn_status add_model(const splitter *s, tn_graph *graph, int opset, const 
     const char *path = path_of(s, file);
     if (!path)
         return tn_out_of_memory(err);
-    return graph ? tn_onnx_write(graph, &(tn_onnx_options){.opset = opset}, path, files, err) : TN_OK;
+    return graph ? tn_onnx_write(graph, &(tn_onnx_options){.opset = opset}, path, files, err)
+                 : TN_OK;
 }
 
 static tn_status add_files(splitter *s, tn_outfiles *files, tn_error *err)
 {
     const tn_parts *parts = &s->parts;
     for (tn_part part = TN_PREAMBLE; part < TN_PART_COUNT; part++)
-        TN_TRY(add_model(s, parts->graphs[part], parts->opsets[part], part_files[part], files, err));
+        TN_TRY(
+            add_model(s, parts->graphs[part], parts->opsets[part], part_files[part], files, err));
     TN_TRY(add_model(s, s->int8_core, parts->opsets[TN_CORE], INT8_CORE_FILE, files, err));
     write_manifest(s);
     const char *path = path_of(s, "manifest.json");
@@ -198,12 +200,14 @@ static void describe(const splitter *s, tn_text *text)
         tn_text_add(text, " of the compute\n");
     }
     if (s->int8_core)
-        tn_text_format(text, "%-15s the core as int8; manifest.json has its scales\n", INT8_CORE_FILE);
+        tn_text_format(text, "%-15s the core as int8; manifest.json has its scales\n",
+                       INT8_CORE_FILE);
     if (!s->parts.graphs[TN_CORE])
         tn_text_add(text, "No node runs on the accelerator; `tenon check` says why.\n");
     else
-        tn_text_add(text, "To run on the accelerator itself, core.onnx must still be compiled by the "
-                          "vendor's tool.\n");
+        tn_text_add(text,
+                    "To run on the accelerator itself, core.onnx must still be compiled by the "
+                    "vendor's tool.\n");
 }
 
 static tn_status split(splitter *s, tn_text *text, tn_error *err)

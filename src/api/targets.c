@@ -24,7 +24,8 @@ static void list_one(listing *l, tn_json *json, const tn_target *target)
         tn_write_target_facts(json, target);
         tn_json_end_object(json);
     } else {
-        tn_text_format(&l->text, l->form == AS_MARKDOWN ? "| `%s` | %s | %s |\n" : "%-10s %-7s %s\n",
+        tn_text_format(&l->text,
+                       l->form == AS_MARKDOWN ? "| `%s` | %s | %s |\n" : "%-10s %-7s %s\n",
                        target->name, tn_text_string(&opsets), target->title);
     }
     tn_text_free(&opsets);
@@ -38,8 +39,9 @@ static tn_status list_builtins(listing *l, tn_error *err)
         tn_json_string(&json, "format", "tenon_targets_v1");
         tn_json_array(&json, "targets");
     } else {
-        tn_text_add(&l->text, l->form == AS_MARKDOWN ? "| Target | Opsets | What it is |\n|---|---|---|\n"
-                                                     : "Target     Opsets\n");
+        tn_text_add(&l->text, l->form == AS_MARKDOWN
+                                  ? "| Target | Opsets | What it is |\n|---|---|---|\n"
+                                  : "Target     Opsets\n");
     }
     for (size_t i = 0; tn_builtin_target(i); i++) {
         const tn_target *target;
@@ -50,8 +52,9 @@ static tn_status list_builtins(listing *l, tn_error *err)
         tn_json_end_array(&json);
         tn_json_end_object(&json);
     } else if (l->form == AS_TEXT) {
-        tn_text_add(&l->text, "\n`tenon targets NAME` prints a target's operators. A target can also "
-                              "be the path of a YAML file.\n");
+        tn_text_add(&l->text,
+                    "\n`tenon targets NAME` prints a target's operators. A target can also "
+                    "be the path of a YAML file.\n");
     }
     return TN_OK;
 }
@@ -62,7 +65,8 @@ static void write_kernel_rows(tn_json *json, const tn_op_table *table)
     for (size_t i = 0; i < table->count; i++) {
         const tn_op *op = table->ops[i];
         tn_text name = {0};
-        tn_text_format(&name, "%s%s%s", op->domain ? op->domain : "", op->domain ? ":" : "", op->name);
+        tn_text_format(&name, "%s%s%s", op->domain ? op->domain : "", op->domain ? ":" : "",
+                       op->name);
         tn_json_object(json, NULL);
         tn_json_string(json, "op", tn_text_string(&name));
         tn_json_string(json, "level", op->run ? "supported" : "decomposed");
@@ -92,7 +96,8 @@ static tn_status list_operators(listing *l, const char *name, tn_error *err)
     const tn_target *target;
     TN_TRY(tn_target_load(&l->module->arena, name, &target, err));
     if (l->opset > 0 && target->is_runtime)
-        return tn_fail(err, TN_INVALID_ARGUMENT, "the table of %s is one for all opsets", target->name);
+        return tn_fail(err, TN_INVALID_ARGUMENT, "the table of %s is one for all opsets",
+                       target->name);
     if (l->opset > 0)
         TN_TRY(tn_target_check_opset(target, l->opset, err));
     if (target->is_runtime)

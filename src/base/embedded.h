@@ -4,7 +4,7 @@
 #include <stddef.h>
 
 typedef struct tn_embedded_file {
-    const char *name; /* without its folder or extension */
+    const char *name;  /* without its folder or extension */
     const char *bytes; /* terminated */
     size_t size;
 } tn_embedded_file;

@@ -220,7 +220,8 @@ tn_status tn_closure_solve(tn_closure *problem, tn_error *err)
     int *lists = problem->failed ? NULL : calloc(2 * count + 1, sizeof(int));
     if (!lists)
         return tn_out_of_memory(err);
-    solver s = {problem->vertices, problem->arcs, (int)count, .wave = lists, .later = lists + count};
+    solver s = {problem->vertices, problem->arcs, (int)count, .wave = lists,
+                .later = lists + count};
     run(&s, problem->arc_count);
     free(lists);
     return TN_OK;

@@ -4,7 +4,8 @@
 
 #include "base/arena.h"
 
-/* `minor` decides only between equal `major`s. Each part must sum to below 2^61 over the problem. */
+/* `minor` decides only between equal `major`s. Each part must sum to below 2^61 over the problem.
+ */
 typedef struct tn_worth {
     int64_t major, minor;
 } tn_worth;

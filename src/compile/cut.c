@@ -10,10 +10,10 @@ typedef struct cutter {
     tn_module *module;
     tn_graph *whole; /* a copy, which is taken apart */
     tn_graph *parts[TN_PART_COUNT];
-    tn_part *part_of;                   /* by node id */
-    const char **handed_as;             /* by value id: its name between parts, or NULL */
+    tn_part *part_of;                    /* by node id */
+    const char **handed_as;              /* by value id: its name between parts, or NULL */
     tn_value **stand_ins[TN_PART_COUNT]; /* by value id */
-    tn_map names;                       /* of the model's inputs and outputs, and those handed on */
+    tn_map names; /* of the model's inputs and outputs, and those handed on */
 } cutter;
 
 static bool reserve_name(cutter *c, const char *name)

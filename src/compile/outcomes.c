@@ -45,7 +45,8 @@ static bool link_sources(const tn_plan *plan, tn_outcome *outcome, const tn_node
     int count = node->input_count + node->capture_count;
     outcome->sources = TN_NEW(&plan->graph->module->arena, tn_outcome *, count);
     for (int i = 0; i < count && outcome->sources; i++) {
-        tn_outcome *source = node->inputs[i] ? tn_outcome_of(plan, node->inputs[i]->producer) : NULL;
+        tn_outcome *source =
+            node->inputs[i] ? tn_outcome_of(plan, node->inputs[i]->producer) : NULL;
         if (source && source != outcome)
             outcome->sources[outcome->source_count++] = source;
     }
@@ -103,8 +104,8 @@ static bool record_graph(tn_plan *plan, const tn_graph *graph, tn_outcome *owner
                 return false;
     }
     if (count > 0)
-        qsort((void *)((owner ? owner->inner : plan->outcomes) + first), count, sizeof(tn_outcome *),
-              by_index);
+        qsort((void *)((owner ? owner->inner : plan->outcomes) + first), count,
+              sizeof(tn_outcome *), by_index);
     return true;
 }
 

@@ -91,7 +91,8 @@ static void constrain_consumers(partitioner *p, const tn_piece *piece, const tn_
             if (!is_taken_with(p, piece, *position, consumer->node->type)) {
                 keep_apart(p, piece, consumer);
             } else if (needs_one) {
-                tn_closure_imply(&p->problem, behind(consumer, SECOND_CUT), behind(piece, SECOND_CUT));
+                tn_closure_imply(&p->problem, behind(consumer, SECOND_CUT),
+                                 behind(piece, SECOND_CUT));
                 needs_one = false;
             }
         }
@@ -105,7 +106,8 @@ bool tn_is_candidate(void *plan, const tn_node *node)
 
 static void constrain_position(partitioner *p, tn_piece *piece)
 {
-    tn_position following = tn_position_of(piece->node, tn_is_candidate, p->plan), leading = following;
+    tn_position following = tn_position_of(piece->node, tn_is_candidate, p->plan),
+                leading = following;
     leading.producer_count = 0;
     bool may_follow = is_taken_somehow(p, piece, &following);
     bool may_lead = is_taken_somehow(p, piece, &leading);
@@ -127,7 +129,8 @@ static double bytes_of(const tn_value *value)
     return bytes;
 }
 
-/* A variable that holds if any reader of the value lies behind the cut; -1 if there is no reader. */
+/* A variable that holds if any reader of the value lies behind the cut; -1 if there is no reader.
+ */
 static int read_behind(partitioner *p, const tn_value *value, int cut)
 {
     const tn_piece *only = tn_piece_of(p->plan, tn_only_consumer(value));

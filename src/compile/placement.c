@@ -120,10 +120,10 @@ static tn_status place_nowhere(tn_plan *plan, tn_error *err)
 {
     const tn_target *target = plan->request.target;
     tn_arena *arena = &plan->graph->module->arena;
-    const char *range = target->first_opset == target->last_opset
-                            ? tn_arena_format(arena, "opset %d", target->first_opset)
-                            : tn_arena_format(arena, "opsets %d to %d", target->first_opset,
-                                              target->last_opset);
+    const char *range =
+        target->first_opset == target->last_opset
+            ? tn_arena_format(arena, "opset %d", target->first_opset)
+            : tn_arena_format(arena, "opsets %d to %d", target->first_opset, target->last_opset);
     tn_finding finding = {
         .verdict = TN_VERDICT_UNSUPPORTED,
         .cause = range ? tn_arena_format(arena, "the target takes %s", range) : NULL,
@@ -171,7 +171,8 @@ static void take_blame(tn_piece *piece, const tn_piece *neighbour, bool is_stric
     if (!neighbour || piece->blocked_by || piece->part == TN_CORE || is_obstacle(piece) ||
         (is_strict && neighbour->part != piece->part))
         return;
-    bool is_cause = neighbour->part == TN_CORE ? piece->part == TN_POSTAMBLE : is_obstacle(neighbour);
+    bool is_cause =
+        neighbour->part == TN_CORE ? piece->part == TN_POSTAMBLE : is_obstacle(neighbour);
     piece->blocked_by = is_cause ? neighbour : neighbour->blocked_by;
 }
 

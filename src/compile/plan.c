@@ -54,9 +54,9 @@ static tn_status take_as_written(tn_plan *plan, tn_error *err)
         if (status != TN_OK && status != TN_UNSUPPORTED)
             return status;
     } else if (plan->request.opset && plan->request.opset != written) {
-        return tn_fail(err, TN_INVALID_ARGUMENT,
-                       "as written the model has opset %d; leave out either --opset or --as-written",
-                       written);
+        return tn_fail(
+            err, TN_INVALID_ARGUMENT,
+            "as written the model has opset %d; leave out either --opset or --as-written", written);
     } else if (written > 0) {
         plan->opset = written;
     }

@@ -26,7 +26,7 @@ typedef struct tn_outcome {
     struct tn_outcome **sources; /* the nodes of the same graph that it reads from */
     size_t inner_count, source_count;
     const tn_tensor *result; /* its first output, or NULL */
-    bool is_constant;   /* it only makes weights or fixed sizes */
+    bool is_constant;        /* it only makes weights or fixed sizes */
 
     tn_finding finding;
     tn_placement placement;

@@ -6,7 +6,7 @@
 /* What happens to a source node on its way to an outcome. */
 typedef struct tn_history {
     tn_outcome *const *sources; /* its plan's outcomes; an origin's note may be an earlier plan's */
-    double work;         /* its operations before the target's rewrites */
+    double work;                /* its operations before the target's rewrites */
     const tn_pattern *pattern;
     const char *op_in_pattern;
 

@@ -28,7 +28,8 @@ static const char *text_for(const tn_plan *plan, const tn_outcome *outcome, tn_t
     case TN_TOPIC_BLOCKED:
         return outcome->blocked_by ? outcome->blocked_by->op : NULL;
     case TN_TOPIC_REWRITE:
-        return finding->verdict == TN_VERDICT_REWRITTEN && !outcome->is_folded ? finding->cause : NULL;
+        return finding->verdict == TN_VERDICT_REWRITTEN && !outcome->is_folded ? finding->cause
+                                                                               : NULL;
     case TN_TOPIC_APPROXIMATION:
         return outcome->approximation;
     case TN_TOPIC_DOUBT:
@@ -65,7 +66,8 @@ static tn_group *group_for(grouper *g, const char *text)
     group = TN_NEW(g->arena, tn_group, 1);
     tn_group **items =
         tn_arena_grow(g->arena, (void *)g->groups.items, g->groups.count, sizeof(tn_group *));
-    if (!group || !items || !tn_map_store(&g->by_key, tn_text_string(&g->key), g->key.length, group))
+    if (!group || !items ||
+        !tn_map_store(&g->by_key, tn_text_string(&g->key), g->key.length, group))
         return NULL;
     *group = (tn_group){.text = text, .order = g->groups.count};
     items[g->groups.count++] = group;
@@ -153,7 +155,8 @@ static tn_status refuse(const tn_plan *plan, tn_error *err)
     TN_TRY(tn_group_outcomes(plan, TN_TOPIC_MISFIT, &misfits, err));
     tn_text text = {0};
     size_t listed = 0;
-    for (const char *fix = NULL; listed < misfits.count && text.length < sizeof err->message * 2 / 3;
+    for (const char *fix = NULL;
+         listed < misfits.count && text.length < sizeof err->message * 2 / 3;
          fix = misfits.items[listed++]->examples[0]->finding.fix)
         print_offender(&text, misfits.items[listed], fix);
     if (listed < misfits.count)

@@ -17,7 +17,10 @@ static void write_reference(writer *w, const char *key, const tn_outcome *outcom
     w->scratch.length = 0;
     if (outcome && !outcome->name[0])
         tn_text_format(&w->scratch, "node %zu", outcome->index);
-    tn_json_string(w->json, key, !outcome ? NULL : outcome->name[0] ? outcome->name : tn_text_string(&w->scratch));
+    tn_json_string(w->json, key,
+                   !outcome           ? NULL
+                   : outcome->name[0] ? outcome->name
+                                      : tn_text_string(&w->scratch));
 }
 
 static void write_if_given(tn_json *json, const char *key, const char *value)

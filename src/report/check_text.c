@@ -51,7 +51,8 @@ static void write_shares(report *r)
     double costs[TN_NOWHERE + 1] = {0};
     for (size_t i = 0; i < plan->piece_count; i++)
         costs[plan->pieces[i].placement] += plan->pieces[i].cost;
-    write_row(r, "accelerator", "", result->placed_counts[TN_ON_ACCELERATOR], costs[TN_ON_ACCELERATOR]);
+    write_row(r, "accelerator", "", result->placed_counts[TN_ON_ACCELERATOR],
+              costs[TN_ON_ACCELERATOR]);
     write_row(r, "host", "", result->placed_counts[TN_ON_HOST], costs[TN_ON_HOST]);
     write_row(r, "cannot run", "", result->placed_counts[TN_NOWHERE], costs[TN_NOWHERE]);
 }
@@ -89,8 +90,9 @@ static void write_gates(report *r)
     if (result->misses_strict) {
         size_t count = r->plan->fallback_count;
         tn_text_add(r->prose.out, "\n");
-        tn_text_format(r->line, "--strict is missed: %zu node%s of the fitted model %s on the host.",
-                       count, tn_plural(count), count == 1 ? "is" : "are");
+        tn_text_format(r->line,
+                       "--strict is missed: %zu node%s of the fitted model %s on the host.", count,
+                       tn_plural(count), count == 1 ? "is" : "are");
         tn_prose_end_styled(&r->prose, TN_BAD, 0, 0);
     }
     if (result->misses_share) {

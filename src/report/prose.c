@@ -11,7 +11,8 @@ static void wrap(tn_text *out, const char *rest, int indent, int hang)
         size_t room = (size_t)(WIDTH - margin), length = strlen(rest);
         if (length > room) {
             const char *space = memrchr(rest, ' ', room + 1);
-            length = space && space > rest ? (size_t)(space - rest) : room + strcspn(rest + room, " ");
+            length =
+                space && space > rest ? (size_t)(space - rest) : room + strcspn(rest + room, " ");
         }
         tn_text_format(out, "%*s%.*s", margin, "", (int)length, rest);
         rest += length + strspn(rest + length, " ");

@@ -263,7 +263,8 @@ static void write_introduction(table *t)
     tn_text_add(line, ". Types, unless a row says otherwise: ");
     print_types(line, target->types ? target->types : TN_TYPES_ANY);
     tn_text_format(line, ".%s Anything that no row takes, and no rewrite reaches, %s.",
-                   target->needs_fixed_shapes ? " Shapes must be fixed." : "", fates[target->fallback]);
+                   target->needs_fixed_shapes ? " Shapes must be fixed." : "",
+                   fates[target->fallback]);
     for (size_t i = 0; i < target->notes.count; i++)
         tn_text_format(line, " %s", target->notes.items[i]);
     end_paragraph(t);
@@ -276,7 +277,8 @@ static void write_introduction(table *t)
 static void write_pattern(table *t, const tn_pattern *pattern)
 {
     tn_text *line = &t->prose.line;
-    tn_text_format(line, "The nodes of the pattern `%s` are taken together, whatever their rows say.",
+    tn_text_format(line,
+                   "The nodes of the pattern `%s` are taken together, whatever their rows say.",
                    pattern->name);
     if (pattern->uncertain)
         tn_text_format(line, " Uncertain: %s.", pattern->uncertain);

@@ -188,8 +188,7 @@ static tn_datum read_values(tn_subject *subject, tn_value *value)
 
     tn_datum list = tn_datum_list(subject, tn_count(tensor));
     for (size_t i = 0; i < list.count; i++)
-        list.items[i] =
-            tensor->data ? read_element(tensor, i) : tn_datum_size(tensor->symbolic[i]);
+        list.items[i] = tensor->data ? read_element(tensor, i) : tn_datum_size(tensor->symbolic[i]);
     return list;
 }
 

@@ -36,7 +36,8 @@ typedef struct cursor {
 
 static void advance(cursor *c)
 {
-    bool ends_line = *c->at == '\n' || (*c->at == '\r' && (c->at + 1 == c->end || c->at[1] != '\n'));
+    bool ends_line =
+        *c->at == '\n' || (*c->at == '\r' && (c->at + 1 == c->end || c->at[1] != '\n'));
     c->at += TN_MAX(tn_utf8_length(c->at, (size_t)(c->end - c->at)), 1);
     c->line += ends_line;
     c->column = ends_line ? 0 : c->column + 1;
@@ -173,7 +174,8 @@ static tn_status add_alias(builder *b, const tn_yaml *place, const char *name)
 {
     const tn_yaml *meant = tn_map_get(&b->anchors, name);
     if (!meant)
-        return tn_document_fail(b->document, place, b->err, "no earlier anchor is named '%s'", name);
+        return tn_document_fail(b->document, place, b->err, "no earlier anchor is named '%s'",
+                                name);
     return attach(b, meant, NULL);
 }
 
@@ -181,8 +183,8 @@ static tn_status open_collection(builder *b, tn_yaml *part, tn_yaml_kind kind,
                                  const yaml_char_t *anchor)
 {
     if (b->depth == MOST_DEPTH)
-        return tn_document_fail(b->document, part, b->err, "this is nested more than %d levels deep",
-                                MOST_DEPTH);
+        return tn_document_fail(b->document, part, b->err,
+                                "this is nested more than %d levels deep", MOST_DEPTH);
     part->kind = kind;
     open_part *entry = &b->open[b->depth++];
     *entry = (open_part){.part = part, .keys = {.arena = b->arena}};
@@ -200,8 +202,10 @@ static tn_status handle(builder *b, const yaml_event_t *event)
     tn_yaml *part = TN_NEW(b->arena, tn_yaml, 1);
     if (!part)
         return tn_out_of_memory(b->err);
-    *part = (tn_yaml){
-        .text = "", .line = event->start_mark.line, .column = event->start_mark.column, .weight = 1};
+    *part = (tn_yaml){.text = "",
+                      .line = event->start_mark.line,
+                      .column = event->start_mark.column,
+                      .weight = 1};
     switch (event->type) {
     case YAML_SCALAR_EVENT:
         return add_text(b, part, event);

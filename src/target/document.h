@@ -21,7 +21,8 @@ typedef struct tn_document {
     const tn_yaml *root;
 } tn_document;
 
-/* Sets `root` from the bytes. Duplicate keys, deep nesting and aliases that multiply are refused. */
+/* Sets `root` from the bytes. Duplicate keys, deep nesting and aliases that multiply are refused.
+ */
 tn_status tn_document_parse(tn_document *document, tn_arena *arena, tn_error *err);
 
 /* The value of that key of a map, or NULL. */

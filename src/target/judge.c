@@ -130,9 +130,10 @@ static bool fail_clauses(hearing *h, const tn_row *row, const tn_clause *clauses
         return refuse(h, TN_VERDICT_UNSUPPORTED, say(h, "%s needs %s", h->op, needs ? needs : ""),
                       fix ? fix : "change the layer so that the condition holds");
     const char *size = size_name(h, undecided);
-    return refuse(h, TN_VERDICT_DEPENDS,
-                  say(h, "%s needs %s, which depends on %s", h->op, needs ? needs : "", size ? size : ""),
-                  FIX_SIZES ", or bound them with --dim NAME=1..512");
+    return refuse(
+        h, TN_VERDICT_DEPENDS,
+        say(h, "%s needs %s, which depends on %s", h->op, needs ? needs : "", size ? size : ""),
+        FIX_SIZES ", or bound them with --dim NAME=1..512");
 }
 
 /* A condition that fails outweighs an earlier one that is open. */
@@ -219,11 +220,11 @@ static bool check_type(hearing *h, const tn_row *row)
     tn_text names = {0};
     for (int dtype = 1; h->explains && dtype < TN_DTYPE_COUNT; dtype++)
         if (tn_dtype_in((tn_dtype)dtype, types))
-            tn_text_format(&names, "%s%s", names.length ? ", " : "", tn_dtype_name((tn_dtype)dtype));
+            tn_text_format(&names, "%s%s", names.length ? ", " : "",
+                           tn_dtype_name((tn_dtype)dtype));
     const char *taken = keep(h, &names);
     const char *found = data->tensor.is_sequence ? "a sequence" : tn_dtype_name(data->tensor.dtype);
-    return refuse(h, TN_VERDICT_UNSUPPORTED,
-                  say(h, "the target does not take %s data here", found),
+    return refuse(h, TN_VERDICT_UNSUPPORTED, say(h, "the target does not take %s data here", found),
                   say(h, "export the model so that these nodes compute in %s", taken ? taken : ""));
 }
 
@@ -236,10 +237,10 @@ static bool check_fixed(hearing *h, const tn_value *value)
         open = value->tensor.dims[i] < 0 ? value->tensor.dims[i] : open;
     const char *size = size_name(h, open);
     h->finding.detail = describe(h, value);
-    return refuse(h, TN_VERDICT_DEPENDS,
-                  say(h, "the target needs fixed shapes, and this one depends on %s", size ? size : ""),
-                  size && *size == '`' ? FIX_SIZES
-                                       : FIX_SIZES "; sizes that follow from the data cannot be");
+    return refuse(
+        h, TN_VERDICT_DEPENDS,
+        say(h, "the target needs fixed shapes, and this one depends on %s", size ? size : ""),
+        size && *size == '`' ? FIX_SIZES : FIX_SIZES "; sizes that follow from the data cannot be");
 }
 
 static bool check_shapes(hearing *h)
@@ -264,11 +265,12 @@ static bool refuse_unlisted(hearing *h, const tn_row *row)
 {
     const tn_target *target = h->judge->target;
     const char *fix = row && row->fix ? row->fix : target->unlisted_fix;
-    const char *at = !row && tn_map_get(&target->rows, h->op) ? say(h, " at opset %d", h->judge->opset) : NULL;
-    const char *cause =
-        target->fallback == TN_FALLBACK_NONE || !h->node->op
-            ? say(h, "Custom(\"%s\"): the target does not list %s%s", h->node->type, h->op, at ? at : "")
-            : say(h, "the target does not list %s%s", h->op, at ? at : "");
+    const char *at =
+        !row && tn_map_get(&target->rows, h->op) ? say(h, " at opset %d", h->judge->opset) : NULL;
+    const char *cause = target->fallback == TN_FALLBACK_NONE || !h->node->op
+                            ? say(h, "Custom(\"%s\"): the target does not list %s%s", h->node->type,
+                                  h->op, at ? at : "")
+                            : say(h, "the target does not list %s%s", h->op, at ? at : "");
     return refuse(h, TN_VERDICT_CUSTOM, cause,
                   fix ? fix : "replace it in the model by operators that `tenon targets` lists");
 }
@@ -330,11 +332,12 @@ tn_finding tn_judge_node(tn_judge *judge, const tn_node *node, const tn_position
 {
     tn_label key;
     tn_arena_reset(&judge->scratch);
-    hearing h = {.judge = judge,
-                 .node = node,
-                 .op = tn_operator_key(node->domain, node->type, &key),
-                 .explains = explain,
-.subject = {judge->module, node, judge->opset, position, .scratch = &judge->scratch}};
+    hearing h = {
+        .judge = judge,
+        .node = node,
+        .op = tn_operator_key(node->domain, node->type, &key),
+        .explains = explain,
+        .subject = {judge->module, node, judge->opset, position, .scratch = &judge->scratch}};
     if (judge->target->is_runtime)
         judge_by_kernels(&h);
     else

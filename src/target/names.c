@@ -158,7 +158,8 @@ tn_status tn_kind_of_name(const char *op, const char *name, tn_kind *kind, tn_er
         tn_text what = {0};
         tn_text_format(&what, "input, output or attribute of %s (text needs quotes)", op);
         int index;
-        status = tn_choose_word(name, tn_text_string(&s.others), tn_text_string(&what), &index, err);
+        status =
+            tn_choose_word(name, tn_text_string(&s.others), tn_text_string(&what), &index, err);
         tn_text_free(&what);
     }
     tn_text_free(&s.others);

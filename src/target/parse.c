@@ -374,7 +374,7 @@ static tn_expr *parse_comparison(parser *p)
         return parse_membership(p, left);
     for (const spelling *sign; (sign = accept_one_of(p, signs, TN_COUNT(signs)));) {
         tn_expr *right = parse_sum(p);
-        tn_kind operands = sign->op >= TN_EXPR_LESS       ? TN_KIND_NUMBER
+        tn_kind operands = sign->op >= TN_EXPR_LESS        ? TN_KIND_NUMBER
                            : right->kind == TN_KIND_TENSOR ? left->kind
                                                            : right->kind;
         tn_expr *test = make_pair(p, sign->op, TN_KIND_BOOL, left, right, operands);

@@ -61,14 +61,16 @@ static void parse_step(tn_scanner *s, tn_arena *arena, tensors *known, bool is_f
     if (s->status != TN_OK)
         return;
     step->op = tn_arena_string(arena, op, s->end > op ? (size_t)(s->end - op) : 0);
-    tn_scanner_check(s, op, step->op ? tn_check_operator_name(step->op, s->err) : tn_out_of_memory(s->err));
+    tn_scanner_check(
+        s, op, step->op ? tn_check_operator_name(step->op, s->err) : tn_out_of_memory(s->err));
     tn_scanner_expect(s, "(");
     step->input_count = parse_tensors(s, known, step->inputs);
     tn_scanner_expect(s, ")");
     if (s->token.kind != TN_TOKEN_END)
         tn_scanner_want(s, "the end of the step");
     if (!is_first && !reads_one_of(step, known_before))
-        tn_scanner_fail(s, op, "each step but the first must read a tensor that an earlier one names");
+        tn_scanner_fail(s, op,
+                        "each step but the first must read a tensor that an earlier one names");
 }
 
 static tn_status read_step(const tn_reader *r, const tn_yaml *item, tensors *known, bool is_first,

@@ -37,7 +37,8 @@ tn_status tn_read_keys(const tn_reader *r, const tn_yaml *map, const char *known
     for (size_t i = 0; known && i < map->count; i += 2) {
         int index;
         const tn_yaml *key = map->items[i];
-        TN_TRY(tn_read_locate(r, key, tn_choose_word(key->text, known, "key here", &index, r->err)));
+        TN_TRY(
+            tn_read_locate(r, key, tn_choose_word(key->text, known, "key here", &index, r->err)));
     }
     return TN_OK;
 }
@@ -125,7 +126,7 @@ static bool parse_opsets(const char *text, int *first, int *last)
 }
 
 tn_status tn_read_opset_range(const tn_reader *r, const tn_yaml *map, const char *key, int *first,
-                         int *last)
+                              int *last)
 {
     const tn_yaml *value = tn_yaml_get(map, key);
     if (!value || parse_opsets(value->text, first, last))
@@ -160,6 +161,7 @@ tn_status tn_read_expr(const tn_reader *r, const tn_yaml *part, const tn_scope *
 {
     TN_TRY(want_text(r, part, is_condition ? "a condition" : "a definition"));
     size_t offset;
-    tn_status status = tn_expr_parse(r->arena, part->text, scope, is_condition, out, &offset, r->err);
+    tn_status status =
+        tn_expr_parse(r->arena, part->text, scope, is_condition, out, &offset, r->err);
     return tn_document_locate(r->document, part, offset, status, r->err);
 }

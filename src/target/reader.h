@@ -34,7 +34,7 @@ tn_status tn_read_choice(const tn_reader *r, const tn_yaml *map, const char *key
 tn_status tn_read_words(const tn_reader *r, const tn_yaml *map, const char *key, tn_words *out);
 /* "17", "14-17", "14..17" or "14+". */
 tn_status tn_read_opset_range(const tn_reader *r, const tn_yaml *map, const char *key, int *first,
-                         int *last);
+                              int *last);
 tn_status tn_read_types(const tn_reader *r, const tn_yaml *map, const char *key, tn_types *out);
 tn_status tn_read_expr(const tn_reader *r, const tn_yaml *part, const tn_scope *scope,
                        bool is_condition, const tn_expr **out);

@@ -151,7 +151,8 @@ static tn_status read_rows(const tn_reader *r, const char *op, const tn_yaml *en
 static tn_status add_operator(const tn_reader *r, const char *op, tn_row *rows)
 {
     tn_target *target = r->target;
-    bool is_added = tn_words_add(&target->operators, r->arena, op) && tn_map_put(&target->rows, op, rows);
+    bool is_added =
+        tn_words_add(&target->operators, r->arena, op) && tn_map_put(&target->rows, op, rows);
     return is_added ? TN_OK : tn_out_of_memory(r->err);
 }
 
@@ -168,10 +169,10 @@ static tn_status read_key(const tn_reader *r, const tn_yaml *key, const tn_yaml 
         if (!op)
             return tn_out_of_memory(r->err);
         const tn_yaml *earlier = tn_map_get(seen, op);
-        tn_status status = earlier ? tn_fail(r->err, TN_INVALID_MODEL,
-                                             "%s is a duplicate: line %zu lists it already", op,
-                                             earlier->line + 1)
-                                   : tn_check_operator_name(op, r->err);
+        tn_status status =
+            earlier ? tn_fail(r->err, TN_INVALID_MODEL,
+                              "%s is a duplicate: line %zu lists it already", op, earlier->line + 1)
+                    : tn_check_operator_name(op, r->err);
         TN_TRY(tn_document_locate(r->document, key, offset, status, r->err));
         if (!tn_map_put(seen, op, (void *)key))
             return tn_out_of_memory(r->err);

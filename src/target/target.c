@@ -164,7 +164,8 @@ static tn_status find_document(tn_arena *arena, const char *name, const char *be
     tn_file file;
     tn_status status = tn_file_map(arena, path, &file, err);
     if (status != TN_OK)
-        return strpbrk(name, "./") ? tn_wrap(err, status, "%s", path) : fail_unknown_name(name, err);
+        return strpbrk(name, "./") ? tn_wrap(err, status, "%s", path)
+                                   : fail_unknown_name(name, err);
     *out = (tn_document){.path = path, .bytes = file.bytes, .size = file.size};
     return TN_OK;
 }
