@@ -42,7 +42,7 @@ static inline bool tn_conv_is_narrow(size_t groups, size_t group_inputs, size_t 
 /* Matrix products over gathered pixels, for all but narrow groups. */
 bool tn_conv_direct(const tn_conv *conv, const tn_workspace *space);
 
-/* For narrow groups on one or two axes, not transposed. */
+/* For narrow groups on one or two axes, not transposed. Any residual must come last. */
 bool tn_conv_depthwise(const tn_conv *conv, const tn_workspace *space);
 
 /* Winograd's F(4x4, 3x3), which needs a quarter of the products. It would smear NaN and infinity

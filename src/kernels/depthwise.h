@@ -17,7 +17,7 @@ typedef struct tn_depthwise_tile {
     size_t channels; /* at most TN_PANEL */
     float *output;   /* [y][x][output_stride] */
     size_t output_stride;
-    tn_epilogue epilogue;
+    tn_epilogue epilogue; /* any residual comes last */
 } tn_depthwise_tile;
 
 typedef struct tn_depthwise_kernels {

@@ -135,6 +135,7 @@ static void check_depthwise(test_memory *memory, tn_isa isa, tn_pool *pool, size
     else
         fill_image(memory, &c.conv.input, c.conv.groups * c.conv.group_inputs, true);
     complete(&c, memory, true);
+    c.conv.epilogue.residual_last = true;
     if (one_in(seed, 2))
         c.conv.means = take_floats(memory, c.conv.input.batch * c.outputs);
     check(&c, memory, isa, pool, tn_conv_depthwise);

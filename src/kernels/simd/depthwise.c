@@ -30,89 +30,108 @@ TN_INLINE void add_any_row(const tn_slide *x, tn_vf *sums, const float *input, c
         tn_vf weight = tn_vf_load(weights + k * tap_stride);
         TN_UNROLL
         for (size_t i = 0; i < STRIP; i++)
-            sums[i] = tn_vf_fma(tn_vf_load(input + i * x->stride * TN_PANEL), weight, sums[i]);
+            tn_vf_add_product(&sums[i], tn_vf_load(input + i * x->stride * TN_PANEL), weight);
     }
 }
 
-/* Stores the first `count` sums, as channels from `lane` on of the pixels from `pixel` on. */
-TN_INLINE void store_strip(const tn_depthwise_tile *t, tn_vf *sums, size_t pixel, size_t count,
-                           size_t lane, size_t width)
+/* The window of the kernels that have it as constants; all zeros for any other. */
+typedef struct fixed_window {
+    int taps, stride; /* along a row */
+    bool is_square;   /* and in one plane */
+} fixed_window;
+
+TN_INLINE void sum_strip(fixed_window f, const tn_depthwise_tile *t, const float *corner,
+                         const float *weights, tn_vf *sums)
+{
+    size_t planes = f.is_square ? 1 : t->planes, tap_stride = planes * TN_PANEL;
+    size_t row_step = t->y.dilation * t->row_stride;
+    if (f.is_square && f.taps == 3) {
+        TN_UNROLL
+        for (size_t k = 0; k < 3; k++)
+            add_fixed_row(3, f.stride, sums, corner + k * row_step, weights + 3 * k * TN_PANEL, TN_PANEL);
+        return;
+    }
+    for (size_t plane = 0; plane < planes; plane++) {
+        const float *input = corner + plane * t->plane_stride, *row = weights + plane * TN_PANEL;
+        for (size_t k = 0; k < t->y.kernel; k++, input += row_step, row += t->x.kernel * tap_stride)
+            if (f.taps > 0)
+                add_fixed_row(f.taps, f.stride, sums, input, row, tap_stride);
+            else
+                add_any_row(&t->x, sums, input, row, tap_stride);
+    }
+}
+
+TN_NOINLINE void store_edge(const tn_vf *sums, size_t count, size_t width, float *output, size_t stride)
+{
+    for (size_t i = 0; i < TN_MIN(count, STRIP); i++)
+        tn_vf_store_upto(output + i * stride, sums[i], width);
+}
+
+/* One row of outputs, for the channels from `lane` on. */
+TN_INLINE void convolve_row(fixed_window f, const tn_depthwise_tile *t, size_t y, size_t lane)
 {
     const tn_epilogue *e = &t->epilogue;
-    if (e->residual && !e->residual_last)
+    size_t width = t->channels - lane, stride = t->output_stride;
+    const float *input = t->input + y * t->y.stride * t->row_stride + lane;
+    float *output = t->output + y * t->x.output * stride + lane;
+    for (size_t x = 0; x < t->x.output; x += STRIP) {
+        tn_vf sums[STRIP], bias = e->bias ? tn_vf_load_upto(e->bias + lane, width) : tn_vf_zero();
         TN_UNROLL
-    for (size_t i = 0; i < STRIP; i++)
-        if (i < count)
-            sums[i] +=
-                tn_vf_load_upto(e->residual + (pixel + i) * e->residual_stride + lane, width);
-    if (e->activation.kind == TN_ACTIVATION_CLIP) {
-        tn_bounds bounds = tn_bounds_of(&e->activation);
-        TN_UNROLL
-        for (size_t i = 0; i < STRIP; i++)
-            sums[i] = tn_vf_clamp(sums[i], bounds.low, bounds.high);
-    }
-    float *output = t->output + pixel * t->output_stride + lane;
-    TN_UNROLL
-    for (size_t i = 0; i < STRIP; i++, output += t->output_stride)
-        if (i < count)
-            tn_vf_store_upto(output, sums[i], width);
-}
+        for (int i = 0; i < STRIP; i++)
+            sums[i] = bias;
+        sum_strip(f, t, input, t->weights + lane, sums);
+        if (e->activation.kind == TN_ACTIVATION_CLIP)
+            TN_UNROLL
+            for (int i = 0; i < STRIP; i++)
+                sums[i] = tn_vf_clamp(sums[i], tn_vf_splat(e->activation.alpha), tn_vf_splat(e->activation.beta));
 
-/* `taps` is 0 for a window that has no kernel of its own. */
-TN_INLINE void convolve_strip(int taps, int stride, const tn_depthwise_tile *t, size_t y, size_t x,
-                              size_t lane)
-{
-    size_t width = t->channels - lane, tap_stride = t->planes * TN_PANEL;
-    const float *bias = t->epilogue.bias;
-    tn_vf sums[STRIP];
-    TN_UNROLL
-    for (int i = 0; i < STRIP; i++)
-        sums[i] = bias ? tn_vf_load_upto(bias + lane, width) : tn_vf_zero();
-
-    const float *corner = t->input + y * t->y.stride * t->row_stride + x * t->x.stride * TN_PANEL;
-    for (size_t plane = 0; plane < t->planes; plane++) {
-        const float *input = corner + plane * t->plane_stride + lane;
-        const float *weights = t->weights + plane * TN_PANEL + lane;
-        for (size_t k = 0; k < t->y.kernel; k++) {
-            if (taps > 0)
-                add_fixed_row(taps, stride, sums, input, weights, tap_stride);
-            else
-                add_any_row(&t->x, sums, input, weights, tap_stride);
-            input += t->y.dilation * t->row_stride;
-            weights += t->x.kernel * tap_stride;
+        if (x + STRIP <= t->x.output && width >= TN_LANES) {
+            TN_UNROLL
+            for (size_t i = 0; i < STRIP; i++)
+                tn_vf_store(output + i * stride, sums[i]);
+        } else {
+            tn_vf edge[STRIP];
+            TN_UNROLL
+            for (int i = 0; i < STRIP; i++)
+                edge[i] = sums[i];
+            store_edge(edge, t->x.output - x, width, output, stride);
         }
+        input += STRIP * t->x.stride * TN_PANEL;
+        output += STRIP * stride;
     }
-    size_t count = t->x.output - x, pixel = y * t->x.output + x;
-    if (count >= STRIP && width >= TN_LANES)
-        store_strip(t, sums, pixel, STRIP, lane, TN_LANES);
-    else
-        store_strip(t, sums, pixel, count, lane, width);
 }
 
-TN_INLINE void convolve_strips(int taps, int stride, const tn_depthwise_tile *tile)
-{
-    const tn_depthwise_tile t = *tile; /* a copy, which no store can change */
-    for (size_t y = 0; y < t.y.output; y++)
-        for (size_t x = 0; x < t.x.output; x += STRIP)
-            for (size_t lane = 0; lane < t.channels; lane += TN_LANES)
-                convolve_strip(taps, stride, &t, y, x, lane);
-}
+#define CONVOLVE(name, ...)                                                                        \
+    TN_NOINLINE void name(const tn_depthwise_tile *t)                                              \
+    {                                                                                              \
+        for (size_t y = 0; y < t->y.output; y++)                                                   \
+            for (size_t lane = 0; lane < t->channels; lane += TN_LANES)                            \
+                convolve_row((fixed_window){__VA_ARGS__}, t, y, lane);                             \
+    }
+
+CONVOLVE(convolve_3x3, 3, 1, true)
+CONVOLVE(convolve_3x3_halving, 3, 2, true)
+CONVOLVE(convolve_3, 3, 1, false)
+CONVOLVE(convolve_3_halving, 3, 2, false)
+CONVOLVE(convolve_5x5, 5, 1, true)
+CONVOLVE(convolve_5x5_halving, 5, 2, true)
+CONVOLVE(convolve_7, 7, 1, false)
+CONVOLVE(convolve_any, 0, 0, false)
 
 static void convolve(const tn_depthwise_tile *t)
 {
-    size_t taps = t->x.dilation == 1 ? t->x.kernel : 0, stride = t->x.stride;
-    if (taps == 3 && stride == 1)
-        convolve_strips(3, 1, t);
-    else if (taps == 3 && stride == 2)
-        convolve_strips(3, 2, t);
-    else if (taps == 5 && stride == 1)
-        convolve_strips(5, 1, t);
-    else if (taps == 5 && stride == 2)
-        convolve_strips(5, 2, t);
+    size_t stride = t->x.stride, taps = t->x.dilation == 1 && stride <= 2 ? t->x.kernel : 0;
+    bool is_square = t->y.kernel == taps && t->planes == 1;
+    if (taps == 3 && is_square)
+        (stride == 1 ? convolve_3x3 : convolve_3x3_halving)(t);
+    else if (taps == 3)
+        (stride == 1 ? convolve_3 : convolve_3_halving)(t);
+    else if (taps == 5 && is_square)
+        (stride == 1 ? convolve_5x5 : convolve_5x5_halving)(t);
     else if (taps == 7 && stride == 1)
-        convolve_strips(7, 1, t);
+        convolve_7(t);
     else
-        convolve_strips(0, 0, t);
+        convolve_any(t);
 
     if (tn_epilogue_needs_finish(&t->epilogue))
         tn_finish_epilogue(&t->epilogue, t->y.output * t->x.output, t->channels, t->output,

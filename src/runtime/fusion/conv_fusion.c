@@ -81,7 +81,13 @@ static void absorb_epilogue(tn_builder *b, tn_node *node)
     draft d;
     if (!open_draft(node, &d))
         return;
-    tn_epilogue_match match = tn_match_epilogue(absorb_bias(b, &d, node->outputs[0]));
+    tn_value *x = absorb_bias(b, &d, node->outputs[0]);
+    tn_epilogue_match match = tn_match_epilogue(x);
+    if (d.state.is_narrow && match.residual && !match.residual_last) {
+        match.result = tn_match_residual(x, &match.residual);
+        match.residual_last = true;
+        match.activation = (tn_activation){TN_ACTIVATION_NONE, 0, 0};
+    }
     d.inputs[TN_CONV_RESIDUAL] = match.residual;
     d.state.residual_last = match.residual_last;
     d.state.activation = match.activation;
