@@ -31,4 +31,11 @@ target_sources(fuzz_npy PRIVATE cli/data/npy.c cli/data/array.c cli/util/arena.c
                                 cli/util/text.c)
 if(TENON_FUZZ)
   target_sources(fuzz_onnx PRIVATE ${fuzz_folder}/mutate_protobuf.c)
+  # The kernels see only sizes that were checked, and counting their branches makes runs slow.
+  foreach(kernels kernels_portable kernels_avx2 kernels_avx512 kernels_neon)
+    if(TARGET ${kernels})
+      target_compile_options(${kernels} PRIVATE -fno-sanitize=fuzzer-no-link)
+      target_compile_definitions(${kernels} PRIVATE TN_SANITIZED)
+    endif()
+  endforeach()
 endif()
