@@ -73,8 +73,6 @@ static tn_status infer_expand(tn_call *c)
     TN_TRY(read_sizes(c, "shape", wanted.dims, &wanted.rank));
     if (wanted.rank < 0 || c->in[0]->rank == TN_UNKNOWN_RANK)
         return TN_OK;
-    if (!c->dims && !tn_all_numbers(wanted.dims, wanted.rank))
-        return TN_OK; /* the input's sizes may settle the result, but a run must check the shape */
     tn_set_shape(c->out[0], c->in[0]->rank, c->in[0]->dims);
     TN_TRY(tn_broadcast_with(c, c->out[0], &wanted));
     return tn_move_symbols(c, run_expand, 1);
