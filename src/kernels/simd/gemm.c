@@ -163,13 +163,18 @@ static void list_rows(const tn_gemm *gemm, size_t first, size_t count, row_block
     block->height = count / tiles;
     block->tall_tiles = count % tiles;
     block->short_tiles = tiles - block->tall_tiles;
-    for (size_t i = 0, row = first; i < count; i++, row++) {
-        size_t target = target_row(&g, row);
-        block->rows[i].a = g.a + (g.row_offsets ? g.row_offsets[row] : row * g.a_stride);
-        block->rows[i].c = g.c + target * g.c_stride;
-        if (g.epilogue.residual)
-            block->rows[i].residual = g.epilogue.residual + target * g.epilogue.residual_stride;
-    }
+    struct block_row *rows = block->rows;
+    if (g.row_offsets)
+        for (size_t i = 0; i < count; i++)
+            rows[i].a = g.a + g.row_offsets[first + i];
+    else
+        for (size_t i = 0; i < count; i++)
+            rows[i].a = g.a + (first + i) * g.a_stride;
+    for (size_t i = 0; i < count; i++)
+        rows[i].c = g.c + target_row(&g, first + i) * g.c_stride;
+    for (size_t i = 0; g.epilogue.residual && i < count; i++)
+        rows[i].residual =
+            g.epilogue.residual + target_row(&g, first + i) * g.epilogue.residual_stride;
 }
 
 static void multiply_block(strip *s, const row_block *block)

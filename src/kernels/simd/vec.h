@@ -14,15 +14,20 @@
 #include <stdint.h>
 #include <string.h>
 
+/* TN_UNROLL goes before a loop with a constant count. Without it, arrays of vectors stay in memory.
+ * Sanitizers get neither it nor forced inlining: instrumenting every copy takes minutes. */
+#ifdef TN_SANITIZED
+#define TN_INLINE static inline
+#define TN_UNROLL
+#else
 #define TN_INLINE static inline __attribute__((always_inline))
-#define TN_NOINLINE static __attribute__((noinline))
-
-/* Before a loop with a constant count. Without it, arrays of vectors stay in memory. */
 #ifdef __clang__
 #define TN_UNROLL _Pragma("clang loop unroll(full)")
 #else
 #define TN_UNROLL _Pragma("GCC unroll 64")
 #endif
+#endif
+#define TN_NOINLINE static __attribute__((noinline))
 
 #if defined(TN_VEC_AVX512)
 #define TN_LANES 16
@@ -189,6 +194,15 @@ TN_INLINE void tn_vf_add_product(tn_vf *sum, tn_vf a, tn_vf b)
 #else
     *sum = tn_vf_fma(a, b, *sum);
 #endif
+}
+
+/* Gives `v`, and keeps the compiler from undoing the order in which such values are computed. */
+TN_INLINE tn_vf tn_vf_in_order(tn_vf v)
+{
+#ifdef TN_VEC_AVX2
+    __asm__ volatile("" : "+x"(v));
+#endif
+    return v;
 }
 
 /* Starts fetching the cache line at `p`, which need not be valid: for now, or for later. */
