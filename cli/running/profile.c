@@ -21,6 +21,14 @@ static const char *keep(cli_arena *arena, const char *text)
     return text ? cli_format(arena, "%s", text) : NULL;
 }
 
+/* A node with no name goes by that of its result. */
+static const char *name_of(const tn_step *step)
+{
+    if (step->name && *step->name)
+        return step->name;
+    return step->output_count > 0 && step->output_names[0] ? step->output_names[0] : "";
+}
+
 static bool record(void *context, const tn_step *step)
 {
     recorder *state = context;
@@ -29,7 +37,7 @@ static bool record(void *context, const tn_step *step)
         cli_arena *arena = state->arena;
         profile->steps = cli_grow(arena, profile->steps, profile->count, sizeof *profile->steps);
         profile->steps[profile->count++] =
-            (cli_timed_step){.name = keep(arena, step->name ? step->name : ""),
+            (cli_timed_step){.name = keep(arena, name_of(step)),
                              .op = keep(arena, step->op),
                              .part = keep(arena, step->part),
                              .operations = step->operations};

@@ -45,7 +45,9 @@ void cli_interrupt_hold(tn_session *session)
 
 void cli_interrupt_release(void)
 {
+    if (--holds > 0)
+        return;
     running = NULL;
-    if (--holds == 0 && pending != 0)
+    if (pending != 0)
         die_of(pending);
 }

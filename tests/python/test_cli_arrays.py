@@ -12,7 +12,7 @@ from onnx import TensorProto, helper, numpy_helper
 
 from support import TENON, assert_close, make_model, node, one_node, randn, save, tenon
 
-NUMERIC = "? i1 u1 i2 u2 i4 u4 i8 u8 f2 f4 f8".split()  # noqa: SIM905
+NUMERIC = "? i1 u1 i2 u2 i4 u4 i8 u8 f2 f4 f8".split()
 
 
 @pytest.fixture(autouse=True)

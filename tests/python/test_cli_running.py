@@ -40,8 +40,8 @@ def endless_loop():
 
 
 def test_dump_writes_every_tensor_and_no_name_chooses_a_path(tmp_path):
-    x, names = randn(2, 3), ["../../escape", "/a/b", "_a_b"]
-    nodes = [node(op, [a], [b]) for op, a, b in zip(["Neg", "Exp", "Sqrt"], ["x", *names], names)]  # noqa: B905
+    x, names = randn(2, 3), ["x", "../../escape", "/a/b", "_a_b"]
+    nodes = [node(op, [names[i]], [names[i + 1]]) for i, op in enumerate(["Neg", "Exp", "Sqrt"])]
     model = save(make_model(nodes, {"x": x}, names[-1:]), tmp_path / "model.onnx")
     np.save(tmp_path / "x.npy", x)
     folder = tmp_path / "deep/er/dump"
@@ -49,7 +49,7 @@ def test_dump_writes_every_tensor_and_no_name_chooses_a_path(tmp_path):
 
     index = json.loads((folder / "index.json").read_text())["tensors"]
     got = {entry["name"]: np.load(folder / entry["file"]) for entry in index}
-    assert_close(got, dict(zip(names, [-x, np.exp(-x), np.exp(-x / 2)], strict=True)))
+    assert_close(got, dict(zip(names, [x, -x, np.exp(-x), np.exp(-x / 2)], strict=True)))
     assert {path.parent for path in (tmp_path / "deep").rglob("*.*")} == {folder}
 
 
@@ -93,7 +93,7 @@ def test_an_interrupted_run_keeps_the_earlier_output(tmp_path, number):
     (tmp_path / "out.npz").write_text("earlier")
     command = [TENON, "run", model, "-o", "out.npz", "--audit", "log", "--dump", "dump"]
     process = subprocess.Popen(
-        [*command, "--timeout", "60"],
+        [*command, "--timeout", "30"],
         cwd=tmp_path,
         preexec_fn=lambda: signal.signal(number, signal.SIG_DFL),
     )

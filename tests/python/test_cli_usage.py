@@ -11,7 +11,7 @@ import pytest
 from support import DIGITS, ROOT, TENON, tenon
 
 MODEL = DIGITS / "model.onnx"
-COMMANDS = "check convert split package verify run bench compare inspect targets keygen".split()  # noqa: SIM905
+COMMANDS = "check convert split package verify run bench compare inspect targets keygen".split()
 
 
 def on_terminal(*args, env=None):
