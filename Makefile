@@ -7,7 +7,7 @@ JOBS ?= $(shell getconf _NPROCESSORS_ONLN)
 
 VENV := .venv
 BUILD := cmake --build build --parallel $(JOBS) --target
-PIP := $(VENV)/bin/python -m pip install --quiet --disable-pip-version-check
+PIP_INSTALL := -m pip install --quiet --disable-pip-version-check --requirement
 PYTEST := $(VENV)/bin/python -m pytest
 MAKEFLAGS += --no-print-directory
 
@@ -34,7 +34,7 @@ test: packages-test all $(VENV)/.ready
 	$(PYTEST) --numprocesses $(JOBS)
 
 test-models: packages-test all $(VENV)/.ready
-	$(PIP) --requirement tests/models/requirements.txt
+	$(VENV)/bin/python $(PIP_INSTALL) tests/models/requirements.txt
 	$(PYTEST) tests/models
 
 test-browser: packages-browser all $(VENV)/.ready
@@ -43,12 +43,13 @@ test-browser: packages-browser all $(VENV)/.ready
 
 # The wheel, the git URL and the gem in fresh environments, and the Ray example.
 test-installs: packages-test all $(VENV)/.ready
-	$(PIP) --requirement tests/installs/requirements.txt
+	$(VENV)/bin/python $(PIP_INSTALL) tests/installs/requirements.txt
 	$(PYTEST) tests/installs
 
-bench: packages-test all $(VENV)/.ready
-	$(PIP) --requirement bench/requirements.txt
-	$(VENV)/bin/python bench/run.py
+# The peers are newer than the tests' pinned ONNX Runtime, so they get an environment of their own.
+bench: packages-test all build/bench/venv/.ready
+	build/bench/venv/bin/python bench/run.py
+	build/bench/venv/bin/python bench/check_speed.py
 
 fuzz: packages-fuzz all $(VENV)/.ready
 	tests/fuzz/run
@@ -66,7 +67,10 @@ packages-%:
 	@scripts/install-packages build $*
 
 $(VENV)/.ready: requirements-dev.txt
-	@echo "Installing the pinned Python packages into $(VENV)"
-	$(PYTHON) -m venv $(VENV)
-	$(PIP) --requirement $<
+build/bench/venv/.ready: bench/requirements.txt
+$(VENV)/.ready build/bench/venv/.ready:
+	@echo "Installing the Python packages of $^ into $(@D)"
+	@! grep -q '^torch' $^ || echo "PyTorch is among them, and takes a few GB."
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/python $(PIP_INSTALL) $^
 	@touch $@

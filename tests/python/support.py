@@ -82,6 +82,12 @@ def make_graph(nodes, inputs, outputs, initializers=None, name="test"):
     )
 
 
+def _ir_version(opset):
+    """The oldest that allows the opset, because ONNX Runtime refuses the newest."""
+    versions = helper.OP_SET_ID_VERSION_MAP.items()
+    return max(8, *(ir for (domain, at), ir in versions if domain == "ai.onnx" and at <= opset))
+
+
 def make_model(nodes, inputs, outputs, initializers=None, *, opset=17, domains=None, functions=()):
     """Builds a model as make_graph does; ONNX's inference gives outputs the types they lack."""
     imports = [helper.make_opsetid(*item) for item in ({"": opset} | (domains or {})).items()]
@@ -89,7 +95,7 @@ def make_model(nodes, inputs, outputs, initializers=None, *, opset=17, domains=N
         make_graph(nodes, inputs, outputs, initializers),
         opset_imports=imports,
         functions=functions,
-        ir_version=max(8, helper.find_min_ir_version_for(imports[:1])),
+        ir_version=_ir_version(opset),
     )
     inferred = onnx.shape_inference.infer_shapes(model).graph.output
     for output, typed in zip(model.graph.output, inferred, strict=True):
