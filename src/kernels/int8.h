@@ -1,0 +1,143 @@
+/* Convolutions and matrix products of 8-bit integers. Sums are exact in 32 bits: no instruction
+ * that saturates is used. Kernels take codes as unsigned, and reach signed ones by flipping the top
+ * bit. */
+#pragma once
+
+#include "kernels/image.h"
+
+#define TN_SIGNED_FLIP 0x80
+/* With more terms than this, a sum could overflow. */
+#define TN_INT8_MOST_DEPTH 32768
+/* Depthwise sums are kept in floats, which hold them exactly up to this many taps. */
+#define TN_INT8_MOST_TAPS 256
+
+/* Sums are made, and finished, in tiles of at most this size. Lists with an entry for each output
+ * channel need TN_INT8_COLUMNS spare entries at the end. */
+#define TN_INT8_ROWS 6
+#define TN_INT8_COLUMNS 64
+/* The channels of a depthwise convolution that are done together. */
+#define TN_INT8_SLAB 32
+/* Its patches have at most this many outputs along each axis. */
+#define TN_INT8_PATCH 16
+/* Bytes after a gathered row that may be overwritten. */
+#define TN_INT8_SLACK 64
+
+/* x = ((code ^ flip) - zero) * scale. */
+typedef struct tn_coding {
+    float scale;
+    int zero;
+    uint8_t flip;
+} tn_coding;
+
+typedef enum tn_int8_result { TN_GIVE_SUMS, TN_GIVE_FLOATS, TN_GIVE_CODES } tn_int8_result;
+
+/* What becomes of a sum: it gets its offset and, unless sums are wanted, its scale and bias. */
+typedef struct tn_int8_output {
+    tn_int8_result result;
+    void *data;
+    size_t stride;
+    const int32_t *offsets;
+    const int32_t *weight_zeros; /* NULL if all are 0; a sum loses its own times the row's sum */
+    const float *scales;
+    /* Its bias is never NULL. Codes take no residual and at most a clip, and all is already divided
+     * by their scale. */
+    tn_epilogue epilogue;
+    tn_coding coding;
+} tn_int8_output;
+
+/* sums[rows][TN_INT8_COLUMNS], for the output's rows and columns from `row` and `column` on. */
+typedef struct tn_int8_tile {
+    const int32_t *sums, *row_sums;
+    size_t row, rows, column, columns;
+} tn_int8_tile;
+
+/* A channels-last convolution on two axes. A matrix product is one of a single tap. */
+typedef struct tn_int8_layer {
+    const uint8_t *input;
+    tn_coding coding;
+    size_t batch, height, width;
+    tn_slide down, across;
+    size_t groups, group_inputs, group_outputs;
+    const void *weights; /* from tn_int8_pack() */
+    tn_int8_output output;
+} tn_int8_layer;
+
+static inline size_t tn_int8_depth(const tn_int8_layer *layer)
+{
+    return layer->down.kernel * layer->across.kernel * layer->group_inputs;
+}
+
+/* The pixels that the windows of that many outputs cover. */
+static inline size_t tn_int8_span(const tn_slide *axis, size_t outputs)
+{
+    return (outputs - 1) * axis->stride + (axis->kernel - 1) * axis->dilation + 1;
+}
+
+static inline bool tn_int8_is_depthwise(const tn_int8_layer *layer)
+{
+    return layer->groups > 1 && layer->group_inputs == 1 && layer->group_outputs == 1 &&
+           tn_int8_depth(layer) <= TN_INT8_MOST_TAPS;
+}
+
+/* Each 32-bit lane multiplies two 16-bit terms at a time or, on processors that can, four bytes. */
+typedef struct tn_int8_product_kernels {
+    size_t terms, panel; /* weights lie as [column / panel][depth / terms][panel][terms] */
+    int shift;           /* what is taken from each code on its way into a gathered row */
+    /* Gathers the windows of `count` output pixels for one group. Strides count lanes. `row_sums`,
+     * if not NULL, gets the sum of each. */
+    void (*gather)(const tn_int8_layer *layer, size_t group, size_t pixel, size_t count,
+                   int32_t *rows, size_t stride, int32_t *row_sums);
+    /* One tile, from whole panels. */
+    void (*multiply)(size_t rows, size_t columns, size_t lanes, const int32_t *a, size_t stride,
+                     const int8_t *w, int32_t *sums);
+} tn_int8_product_kernels;
+
+TN_DECLARE_KERNELS(tn_int8_product_kernels, tn_int8_pair_kernels_for)
+TN_DECLARE_KERNELS(tn_int8_product_kernels, tn_int8_quad_kernels_for)
+
+/* Whether the processor has that set's product of four bytes: VNNI, or Neon's dot product. */
+bool tn_has_quad_products(tn_isa isa);
+/* The faster of the two for a usable set. */
+const tn_int8_product_kernels *tn_choose_int8_products(tn_isa isa);
+
+typedef struct tn_int8_kernels {
+    void (*finish)(const tn_int8_output *output, const tn_int8_tile *tile);
+    /* The outputs in `patch` of a depthwise layer, for up to TN_INT8_SLAB channels. `room` holds
+     * that many floats for each pixel that they read. */
+    void (*depthwise)(const tn_int8_layer *layer, const tn_patch *patch, float *room);
+
+    /* These give the very bits that ONNX's operators do one by one. */
+    void (*quantize)(size_t count, const float *x, tn_coding coding, uint8_t *y);
+    void (*dequantize)(size_t count, const uint8_t *x, tn_coding coding, float *y);
+    /* `codings` are those of a, b and y. `clip` is a clip or none. */
+    void (*add)(size_t count, const uint8_t *a, const uint8_t *b, const tn_coding *codings,
+                tn_activation clip, uint8_t *y);
+    /* Widens range[0] and range[1] to cover 0 and the numbers in `x`. */
+    void (*cover)(size_t count, const float *x, float *range);
+} tn_int8_kernels;
+
+TN_DECLARE_KERNELS(tn_int8_kernels, tn_int8_kernels_for)
+
+/* Weights where they lie: that of an output, a tap and an input is at the sum of each times its
+ * stride. `zeros`, one for each output, are unsigned like the flipped codes. */
+typedef struct tn_int8_source {
+    const uint8_t *codes;
+    uint8_t flip;
+    size_t output_stride, tap_stride, input_stride;
+    const uint8_t *zeros;
+} tn_int8_source;
+
+/* For a layer whose kernel, groups and channels are set. `sums` gets the sum of each output's
+ * packed weights, and `zeros` what is still to be taken from each of those weights. */
+size_t tn_int8_packed_size(const tn_int8_product_kernels *kernels, const tn_int8_layer *layer);
+void tn_int8_pack(const tn_int8_product_kernels *kernels, const tn_int8_layer *layer,
+                  const tn_int8_source *source, void *packed, int32_t *sums, int32_t *zeros);
+
+/* Sets the offsets that make up for the input's zero point and add `bias`, which may be NULL. */
+void tn_int8_offsets(const tn_int8_product_kernels *kernels, const tn_int8_layer *layer,
+                     const int32_t *sums, const int32_t *zeros, const int32_t *bias,
+                     int32_t *offsets);
+
+/* False if it gets no memory. The output must have at least one element. */
+bool tn_int8_convolve(const tn_int8_product_kernels *kernels, const tn_int8_layer *layer,
+                      const tn_workspace *space);

@@ -1,0 +1,109 @@
+/* Choosing the 8-bit product for this processor, and laying weights out for it. */
+#include <string.h>
+
+#include "kernels/int8.h"
+
+#if defined(__x86_64__)
+#include <cpuid.h>
+#elif defined(__aarch64__) && defined(__linux__)
+#include <sys/auxv.h>
+#endif
+
+bool tn_has_quad_products(tn_isa isa)
+{
+#if defined(__x86_64__)
+    unsigned a = 0, b = 0, c = 0, d = 0;
+    if (isa == TN_ISA_AVX512)
+        return __get_cpuid_count(7, 0, &a, &b, &c, &d) && (c & 1U << 11);
+    return isa == TN_ISA_AVX2 && __get_cpuid_count(7, 1, &a, &b, &c, &d) && (a & 1U << 4);
+#elif defined(__aarch64__) && defined(__linux__)
+    return isa == TN_ISA_NEON && (getauxval(AT_HWCAP) & HWCAP_ASIMDDP);
+#elif defined(__aarch64__) && defined(__APPLE__)
+    return isa == TN_ISA_NEON;
+#else
+    (void)isa;
+    return false;
+#endif
+}
+
+const tn_int8_product_kernels *tn_choose_int8_products(tn_isa isa)
+{
+    return tn_has_quad_products(isa) ? tn_int8_quad_kernels_for(isa)
+                                     : tn_int8_pair_kernels_for(isa);
+}
+
+size_t tn_int8_packed_size(const tn_int8_product_kernels *kernels, const tn_int8_layer *layer)
+{
+    size_t depth = tn_int8_depth(layer);
+    if (tn_int8_is_depthwise(layer))
+        return tn_round_up(layer->groups, TN_INT8_SLAB) * depth * sizeof(float);
+    return layer->groups * tn_round_up(layer->group_outputs, kernels->panel) *
+           tn_round_up(depth, kernels->terms);
+}
+
+/* As floats, [channel / slab][tap][slab], with nothing left to make up for. */
+static void pack_depthwise(const tn_int8_layer *layer, const tn_int8_source *source, float *packed)
+{
+    size_t taps = tn_int8_depth(layer);
+    for (size_t n = 0; n < layer->groups; n++)
+        for (size_t tap = 0; tap < taps; tap++) {
+            int code =
+                source->codes[n * source->output_stride + tap * source->tap_stride] ^ source->flip;
+            packed[(n / TN_INT8_SLAB * taps + tap) * TN_INT8_SLAB + n % TN_INT8_SLAB] =
+                (float)(code - source->zeros[n]);
+        }
+}
+
+/* As signed bytes, which are 128 less than the unsigned codes. */
+static int32_t pack_column(const tn_int8_product_kernels *kernels, const tn_int8_layer *layer,
+                           tn_int8_source source, int8_t *column)
+{
+    size_t taps = layer->down.kernel * layer->across.kernel, inputs = layer->group_inputs;
+    size_t last_term = kernels->terms - 1, panel = kernels->panel, k = 0;
+    int32_t sum = 0;
+    for (size_t tap = 0; tap < taps; tap++)
+        for (size_t c = 0; c < inputs; c++, k++) {
+            int weight =
+                (source.codes[tap * source.tap_stride + c * source.input_stride] ^ source.flip) -
+                128;
+            column[(k & ~last_term) * panel + (k & last_term)] = (int8_t)weight;
+            sum += weight;
+        }
+    return sum;
+}
+
+void tn_int8_pack(const tn_int8_product_kernels *kernels, const tn_int8_layer *layer,
+                  const tn_int8_source *source, void *packed, int32_t *sums, int32_t *zeros)
+{
+    size_t outputs = layer->groups * layer->group_outputs, panel = kernels->panel;
+    size_t size = tn_int8_packed_size(kernels, layer);
+    memset(packed, 0, size);
+    if (tn_int8_is_depthwise(layer)) {
+        memset(sums, 0, outputs * sizeof *sums);
+        memset(zeros, 0, outputs * sizeof *zeros);
+        pack_depthwise(layer, source, packed);
+        return;
+    }
+    size_t depth = tn_round_up(tn_int8_depth(layer), kernels->terms);
+    for (size_t n = 0; n < outputs; n++) {
+        size_t group = n / layer->group_outputs, within = n % layer->group_outputs;
+        int8_t *column = (int8_t *)packed + group * (size / layer->groups) +
+                         within / panel * panel * depth + within % panel * kernels->terms;
+        tn_int8_source own = *source;
+        own.codes += n * source->output_stride;
+        sums[n] = pack_column(kernels, layer, own, column);
+        zeros[n] = source->zeros[n] - 128;
+    }
+}
+
+/* The sum of (a - za) (w - zw) is that of a w, less za sum(w), less zw sum(a), plus depth za zw.
+ * Its parts may wrap; the whole does not. */
+void tn_int8_offsets(const tn_int8_product_kernels *kernels, const tn_int8_layer *layer,
+                     const int32_t *sums, const int32_t *zeros, const int32_t *bias,
+                     int32_t *offsets)
+{
+    int64_t zero = layer->coding.zero - kernels->shift, depth = (int64_t)tn_int8_depth(layer);
+    for (size_t n = 0; n < layer->groups * layer->group_outputs; n++)
+        offsets[n] =
+            (int32_t)(uint32_t)((bias ? bias[n] : 0) + zero * (depth * zeros[n] - sums[n]));
+}
