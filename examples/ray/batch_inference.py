@@ -8,7 +8,11 @@ the session is pickled with its model, so the workers need tenon but not the fil
 """
 
 import os
+import site
 import sys
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -19,7 +23,7 @@ import tenon
 
 # Ray reads these when it is imported. The second keeps all its servers on the loopback address.
 os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
-os.environ.setdefault("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")
+os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"
 
 import ray
 
@@ -55,13 +59,24 @@ def classify(images: NDArray[np.float32]) -> NDArray[np.float32]:
     return np.stack([x["probabilities"] for x in sorted(results, key=lambda x: x["row"])])
 
 
+@contextmanager
+def private_cluster() -> Iterator[None]:
+    """Even with usage statistics off, Ray asks the clouds' metadata services where it runs, unless
+    it finds a cluster file in the home folder. So it gets a home folder with an empty one."""
+    with tempfile.TemporaryDirectory() as home:
+        Path(home, "ray_bootstrap_config.yaml").write_text("{}")
+        os.environ |= {"HOME": home, "PYTHONUSERBASE": site.getuserbase()}
+        ray.init("local", num_cpus=WORKERS + 1, include_dashboard=False)
+        try:
+            yield
+        finally:
+            ray.shutdown()
+
+
 def main() -> None:
     data = np.load(DIGITS / "held_out.npz")
-    ray.init("local", num_cpus=WORKERS + 1, include_dashboard=False, _node_ip_address="127.0.0.1")
-    try:
+    with private_cluster():
         probabilities = classify(data["image"])
-    finally:
-        ray.shutdown()
     print(f"{(probabilities.argmax(1) == data['labels']).sum()} of {len(probabilities)} are right")
     if len(sys.argv) > 1:
         np.save(sys.argv[1], probabilities)

@@ -2,6 +2,7 @@
 
 import ctypes
 import os
+import threading
 import warnings
 import weakref
 from collections.abc import Callable, Iterator, Mapping
@@ -92,7 +93,7 @@ class Options:
         notes: list[bytes] = []
         self._notes = notes
         self._callbacks: list[object] = [_abi.NOTE_FN(lambda _, note: notes.append(note))]
-        self._raised: list[BaseException] = []
+        self._raised: dict[int, BaseException] = {}  # by thread
         library().tn_options_on_note(self, self._callbacks[0], None)
 
     def callback(self, prototype: Callable[..., object], function: Callable[..., None]) -> object:
@@ -103,7 +104,7 @@ class Options:
             try:
                 function(*arguments[:-1])
             except BaseException as exception:  # it must not unwind through C
-                raised[:] = [exception]
+                raised[threading.get_ident()] = exception
                 error = arguments[-1].contents
                 error.status = _STATUSES.get(type(exception), _STATUSES[errors.InvalidInputError])
                 error.message = str(exception).encode(errors="replace")[:2000]
@@ -118,10 +119,12 @@ class Options:
         try:
             call(function, *arguments)
         except errors.TenonError as error:
-            cause = self._raised.pop() if self._raised else None
+            cause = self._raised.pop(threading.get_ident(), None)
             if cause is not None and not isinstance(cause, Exception):
                 raise cause from None
             raise error from cause
+        if threading.get_ident() in self._raised:  # a shape function may fail without ending a call
+            raise self._raised.pop(threading.get_ident())
         while self._notes:
             note = self._notes.pop(0).decode(errors="replace")
             warnings.warn(note, errors.TenonWarning, stacklevel=4)
