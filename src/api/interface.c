@@ -50,12 +50,8 @@ static tn_status refuse_with_inputs(const tn_graph *graph, const char *option, c
 
 static void fix_symbol(tn_graph *graph, tn_dim symbol, int64_t size)
 {
-    for (int i = 0; i < graph->input_count; i++) {
-        tn_tensor *tensor = &graph->inputs[i]->tensor;
-        for (int axis = 0; axis < tensor->rank; axis++)
-            if (tensor->dims[axis] == symbol)
-                tensor->dims[axis] = size;
-    }
+    tn_dim_info *info = tn_dim_lookup(&graph->module->dims, symbol);
+    info->least = info->most = size;
 }
 
 /* ---- --dim NAME=SIZE or NAME=LEAST..MOST ---- */
@@ -85,9 +81,9 @@ static tn_status bound_dim(tn_graph *graph, const char *text, tn_error *err)
     const char *equals = strrchr(text, '=');
     int64_t least, most;
     if (!equals || !parse_bounds(equals + 1, &least, &most))
-        return tn_fail(err, TN_INVALID_ARGUMENT,
-                       "--dim %s: expected a size, as in batch=1, or a range, as in sequence=1..512",
-                       text);
+        return tn_fail(
+            err, TN_INVALID_ARGUMENT,
+            "--dim %s: expected a size, as in batch=1, or a range, as in sequence=1..512", text);
     tn_dim_info *info =
         tn_dim_lookup(&graph->module->dims, find_symbol(graph, text, (size_t)(equals - text)));
     if (!info)
@@ -169,10 +165,12 @@ static tn_status read_shape(const tn_graph *graph, const char *text, bool is_bef
 }
 
 /* A symbol that a shape fixes is fixed in the other inputs too, unless they have their own. */
-static tn_status fix_shapes(tn_graph *graph, const tn_options *options, bool will_cut, tn_error *err)
+static tn_status fix_shapes(tn_graph *graph, const tn_options *options, bool will_cut,
+                            tn_error *err)
 {
     size_t count = 0, cursor = 0;
-    shape_option *shapes = TN_NEW(&graph->module->arena, shape_option, options ? options->count : 0);
+    shape_option *shapes =
+        TN_NEW(&graph->module->arena, shape_option, options ? options->count : 0);
     if (!shapes)
         return tn_out_of_memory(err);
     for (const char *text; (text = tn_option_next(options, "shape", &cursor));) {
@@ -218,7 +216,8 @@ static tn_status select_values(tn_graph *graph, const tn_options *options, const
                                "--%s: the model computes no tensor named '%s'", option, item.name);
             for (size_t i = 0; i < out->count; i++)
                 if (!strcmp(out->items[i].name, item.name))
-                    return tn_fail(err, TN_INVALID_ARGUMENT, "--%s names '%s' twice", option, item.name);
+                    return tn_fail(err, TN_INVALID_ARGUMENT, "--%s names '%s' twice", option,
+                                   item.name);
             out->items[out->count++] = item;
         }
     return TN_OK;

@@ -254,6 +254,8 @@ tn_status tn_session_reserve(tn_session *session, const tn_array *inputs, size_t
     session->run.on_step = NULL;
     if (status == TN_OK)
         status = run_stages(session, zeros, err);
+    for (int i = 0; i < session->model->stage_count && status == TN_OK; i++)
+        status = tn_executor_add_headroom(session->executors[i], err);
     session->run.on_step = on_step;
     tn_arena_free(&arena);
     return status;

@@ -7,6 +7,8 @@
 #define MOST_EARLY_TOTAL ((size_t)4 << 20)
 /* Inference reads integers, and of floats only short lists such as scales. */
 #define MOST_FLOATS_READ 64
+/* Kernels size their buffers for the cache, so few need more than this whatever the input. */
+#define SCRATCH_PER_THREAD ((size_t)1 << 20)
 
 tn_status tn_check_output(const tn_call *c, int index)
 {
@@ -29,7 +31,8 @@ tn_status tn_infer_step(tn_executor *e)
 {
     tn_call *c = &e->steps[e->current].call;
     for (int i = 0; i < c->out_count; i++)
-        *c->out[i] = (tn_tensor){.dtype = c->node->outputs[i]->tensor.dtype, .rank = TN_UNKNOWN_RANK};
+        *c->out[i] =
+            (tn_tensor){.dtype = c->node->outputs[i]->tensor.dtype, .rank = TN_UNKNOWN_RANK};
     TN_TRY(c->node->op->infer(c));
     for (int i = 0; i < c->out_count; i++) {
         c->out[i]->data = NULL;
@@ -77,7 +80,8 @@ static tn_timing survey_inputs(tn_executor *e)
             return TN_LATE;
         latest = TN_PLANNED;
         const tn_tensor *tensor = &e->tensors[slot];
-        state->reads_data |= !tn_dtype_is_float(tensor->dtype) || tn_count(tensor) <= MOST_FLOATS_READ;
+        state->reads_data |=
+            !tn_dtype_is_float(tensor->dtype) || tn_count(tensor) <= MOST_FLOATS_READ;
     }
     return step->node->op->flags & TN_OP_SHAPE_ONLY ? TN_EARLY : latest;
 }
@@ -136,10 +140,33 @@ static tn_status make_room(tn_executor *e, size_t needed, tn_error *err)
         return TN_OK;
     tn_run_release(e->run, e->block, e->capacity);
     size_t roomy = needed < SIZE_MAX / 2 ? needed + needed / 2 : needed;
-    e->capacity = roomy < (e->run->limits.max_memory - TN_MIN(e->run->memory, e->run->limits.max_memory)) / 2
-                      ? roomy : needed;
+    e->capacity =
+        roomy < (e->run->limits.max_memory - TN_MIN(e->run->memory, e->run->limits.max_memory)) / 2
+            ? roomy
+            : needed;
     e->block = tn_run_allocate(e->run, e->capacity, err);
     return e->block ? TN_OK : err->status;
+}
+
+static tn_status enlarge(tn_run *run, tn_arena *arena, size_t size, tn_error *err)
+{
+    tn_run_free_arena(run, arena);
+    if (!tn_run_take(run, arena, size, err))
+        return err->status;
+    tn_run_reset_arena(run, arena);
+    return TN_OK;
+}
+
+tn_status tn_executor_add_headroom(tn_executor *e, tn_error *err)
+{
+    size_t blocks = SCRATCH_PER_THREAD * (size_t)tn_pool_threads(e->run->pool);
+    size_t sizes = (size_t)e->program->slot_count * 2 * TN_MAX_SYMBOLIC * sizeof(tn_dim);
+    if (e->scratch.held != e->reserved_scratch || e->scratch.held == 0) {
+        TN_TRY(enlarge(e->run, &e->scratch, e->scratch.held + e->scratch.held / 2 + blocks, err));
+        e->reserved_scratch = e->scratch.held;
+    }
+    e->is_bound = false;
+    return enlarge(e->run, &e->early, MOST_EARLY_TOTAL + sizes, err);
 }
 
 tn_status tn_bind(tn_executor *e, tn_error *err)

@@ -17,5 +17,9 @@ tn_status tn_execute(tn_executor *executor, const tn_tensor *inputs, tn_error *e
 /* It lasts until the next run or trim. It may share the bytes of an input. */
 const tn_tensor *tn_executor_output(const tn_executor *executor, int index);
 
+/* Takes more than the last run needed, because smaller inputs may be computed in other ways. The
+ * results of that run are lost. */
+tn_status tn_executor_add_headroom(tn_executor *executor, tn_error *err);
+
 /* Frees the working memory. */
 void tn_executor_trim(tn_executor *executor);

@@ -28,7 +28,7 @@ struct tn_executor {
     char *block;   /* planned values */
     size_t capacity;
     tn_arena early, scratch;
-    size_t early_bytes;
+    size_t early_bytes, reserved_scratch;
     tn_spares spares;
     bool holds_late;
 };

@@ -149,7 +149,6 @@ TN_INLINE void sum_windows(int pixels, const float *room, size_t step, const siz
         TN_UNROLL
         for (size_t j = 0; j < SLAB_VECTORS; j++) {
             tn_vf weight = tn_vf_load(weights + tap * TN_INT8_SLAB + j * TN_LANES);
-            tn_vf_hold(&weight);
             TN_UNROLL
             for (int i = 0; i < pixels; i++)
                 acc[i][j] = tn_vf_fma(tn_vf_load(room + i * step + offsets[tap] + j * TN_LANES),
@@ -224,8 +223,9 @@ static void dequantize(size_t count, const uint8_t *x, tn_coding coding, float *
         tn_vf steps[TN_CODE_VECTORS];
         decode(x + i, count - i, coding, steps);
         EACH_VECTOR(v)
-        if (i + v * TN_LANES < count) tn_vf_store_upto(
-            y + i + v * TN_LANES, steps[v] * coding.scale, count - i - v * TN_LANES);
+        if (i + v * TN_LANES < count)
+            tn_vf_store_upto(y + i + v * TN_LANES, steps[v] * coding.scale,
+                             count - i - v * TN_LANES);
     }
 }
 
