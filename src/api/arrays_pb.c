@@ -39,8 +39,8 @@ static tn_status decode_sequence(tn_decoder *decoder, tn_string bytes, const cha
         return tn_out_of_memory(err);
     tn_string item;
     const char *item_name;
-    TN_EACH_ITEM(item, &sequence, HOLDER_TENSOR)
-    TN_TRY(decode_tensor(decoder, item, &item_name, &items[(*count)++], err));
+    TN_EACH_ITEM (item, &sequence, HOLDER_TENSOR)
+        TN_TRY(decode_tensor(decoder, item, &item_name, &items[(*count)++], err));
     *out = (tn_array){*count ? items[0].dtype : out->dtype, 1, count, items, TN_ARRAY_SEQUENCE};
     return TN_OK;
 }

@@ -44,8 +44,8 @@ static tn_status read_tensor_type(tn_decoder *decoder, tn_string bytes, tn_tenso
                           "axes", "max-rank", err));
     out->rank = 0;
     tn_string dim;
-    TN_EACH_ITEM(dim, &shape, WRAPPER_ITEM)
-    TN_TRY(read_dim(decoder, dim, &out->dims[out->rank++], err));
+    TN_EACH_ITEM (dim, &shape, WRAPPER_ITEM)
+        TN_TRY(read_dim(decoder, dim, &out->dims[out->rank++], err));
     return tn_shape_check(out, err);
 }
 

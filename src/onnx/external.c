@@ -18,8 +18,7 @@ static tn_status read_reference(const tn_message *tensor, reference *out, tn_err
 {
     *out = (reference){.weight = -1};
     tn_string bytes;
-    TN_EACH_ITEM(bytes, tensor, TENSOR_EXTERNAL)
-    {
+    TN_EACH_ITEM (bytes, tensor, TENSOR_EXTERNAL) {
         tn_message entry;
         TN_TRY(tn_message_parse(bytes, &tn_entry_schema, &entry, err));
         tn_string key = entry.fields[ENTRY_KEY].bytes, value = entry.fields[ENTRY_VALUE].bytes;

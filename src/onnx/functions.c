@@ -81,8 +81,7 @@ static tn_status count_node(tn_reader *r, tn_string bytes, uint64_t *size)
         TN_TRY(count_function(r, callee));
     *size = TN_MIN(*size + 1 + (callee ? callee->size : 0), HUGE_SIZE);
     tn_string item;
-    TN_EACH_ITEM(item, &node, NODE_ATTRIBUTE)
-    {
+    TN_EACH_ITEM (item, &node, NODE_ATTRIBUTE) {
         TN_TRY(tn_message_parse(item, &tn_attr_schema, &attr, r->err));
         if (attr.fields[ATTR_G].count > 0)
             TN_TRY(count_body(r, attr.fields[ATTR_G].bytes, &tn_graph_schema, GRAPH_NODE, size));
@@ -124,8 +123,7 @@ static tn_status bind_arguments(tn_reader *r, const tn_scope *scope, const tn_me
                                 int field, tn_map *arguments)
 {
     tn_string bytes, name;
-    TN_EACH_ITEM(bytes, parent, field)
-    {
+    TN_EACH_ITEM (bytes, parent, field) {
         tn_argument argument;
         TN_TRY(tn_resolve_argument(r, scope, bytes, &name, &argument));
         if (!argument.scope || tn_map_find(arguments, name.bytes, name.length))
@@ -142,8 +140,7 @@ static tn_status bind_inputs(tn_reader *r, const tn_scope *caller, const tn_mess
 {
     tn_items actuals = tn_items_of(node, NODE_INPUT);
     tn_string formal, actual;
-    TN_EACH_ITEM(formal, function, FUNCTION_INPUT)
-    {
+    TN_EACH_ITEM (formal, function, FUNCTION_INPUT) {
         tn_binding input = {.frame = caller->frame};
         if (tn_next_bytes(&actuals, &actual))
             TN_TRY(tn_scope_read(r, caller, actual, &input.value));
@@ -168,8 +165,7 @@ static tn_status bind_outputs(tn_reader *r, const tn_scope *caller, const tn_mes
 {
     tn_items formals = tn_items_of(function, FUNCTION_OUTPUT);
     tn_string formal, actual;
-    TN_EACH_ITEM(actual, node, NODE_OUTPUT)
-    {
+    TN_EACH_ITEM (actual, node, NODE_OUTPUT) {
         const tn_binding *result = tn_scope_own(caller, actual);
         if (!tn_next_bytes(&formals, &formal) || !result)
             continue;
@@ -184,8 +180,7 @@ static tn_status bind_outputs(tn_reader *r, const tn_scope *caller, const tn_mes
 static tn_status check_outputs_made(tn_reader *r, const tn_message *function, const tn_scope *body)
 {
     tn_string formal;
-    TN_EACH_ITEM(formal, function, FUNCTION_OUTPUT)
-    {
+    TN_EACH_ITEM (formal, function, FUNCTION_OUTPUT) {
         const tn_binding *binding = tn_scope_own(body, formal);
         if (binding && binding->is_pending)
             return tn_fail(r->err, TN_INVALID_MODEL,

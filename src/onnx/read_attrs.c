@@ -167,8 +167,8 @@ tn_status tn_read_attrs(tn_reader *r, const tn_scope *scope, const tn_message *m
     tn_map captured = {.arena = r->scratch};
     tn_frame frame = {.outer = scope->frame, .owner = node, .captured = &captured};
     tn_string bytes;
-    TN_EACH_ITEM(bytes, message, NODE_ATTRIBUTE)
-    TN_TRY(read_attr(r, scope, bytes, &frame));
+    TN_EACH_ITEM (bytes, message, NODE_ATTRIBUTE)
+        TN_TRY(read_attr(r, scope, bytes, &frame));
     for (int i = 0; i < node->attr_count; i++)
         if (node->attrs[i].kind == TN_ATTR_GRAPH)
             TN_TRY(tn_match_captures(r, node->attrs[i].graph, node));

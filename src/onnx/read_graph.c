@@ -12,8 +12,7 @@ static tn_status read_initializers(tn_reader *r, tn_scope *scope, const tn_messa
                                    int field)
 {
     tn_string bytes;
-    TN_EACH_ITEM(bytes, graph, field)
-    {
+    TN_EACH_ITEM (bytes, graph, field) {
         tn_value *value;
         TN_TRY(tn_reader_spend(r, 0));
         TN_TRY(field == GRAPH_INITIALIZER ? tn_decode_tensor(&r->decoder, bytes, &value, r->err)
@@ -123,17 +122,16 @@ tn_status tn_read_graph(tn_reader *r, tn_string bytes, const tn_scope *outer, tn
     TN_TRY(create_graph(r, &graph, frame));
     TN_TRY(read_initializers(r, &scope, &graph, GRAPH_INITIALIZER));
     TN_TRY(read_initializers(r, &scope, &graph, GRAPH_SPARSE_INITIALIZER));
-    TN_EACH_ITEM(item, &graph, GRAPH_INPUT)
-    TN_TRY(read_input(r, &scope, item));
+    TN_EACH_ITEM (item, &graph, GRAPH_INPUT)
+        TN_TRY(read_input(r, &scope, item));
     TN_TRY(tn_declare_nodes(r, &scope, &graph, GRAPH_NODE));
-    TN_EACH_ITEM(item, &graph, GRAPH_VALUE_INFO)
-    {
+    TN_EACH_ITEM (item, &graph, GRAPH_VALUE_INFO) {
         declaration info;
         TN_TRY(read_declaration(r, item, &info));
         declare(&scope, &info);
     }
     TN_TRY(tn_read_nodes(r, &scope, &graph, GRAPH_NODE));
-    TN_EACH_ITEM(item, &graph, GRAPH_OUTPUT)
-    TN_TRY(read_output(r, &scope, item));
+    TN_EACH_ITEM (item, &graph, GRAPH_OUTPUT)
+        TN_TRY(read_output(r, &scope, item));
     return tn_graph_sort(frame->graph, r->err);
 }

@@ -25,13 +25,12 @@ tn_status tn_declare_nodes(tn_reader *r, tn_scope *scope, const tn_message *pare
 {
     TN_TRY(tn_reader_spend(r, parent->fields[field].count));
     tn_string bytes, name;
-    TN_EACH_ITEM(bytes, parent, field)
-    {
+    TN_EACH_ITEM (bytes, parent, field) {
         tn_message node;
         TN_TRY(tn_message_parse(bytes, &tn_node_schema, &node, r->err));
-        TN_EACH_ITEM(name, &node, NODE_OUTPUT)
-        if (name.length > 0)
-            TN_TRY(declare_output(r, scope, name));
+        TN_EACH_ITEM (name, &node, NODE_OUTPUT)
+            if (name.length > 0)
+                TN_TRY(declare_output(r, scope, name));
     }
     return TN_OK;
 }
@@ -77,15 +76,13 @@ static tn_status connect(tn_reader *r, const tn_scope *scope, const tn_message *
 {
     tn_string name;
     int index = 0;
-    TN_EACH_ITEM(name, message, NODE_INPUT)
-    {
+    TN_EACH_ITEM (name, message, NODE_INPUT) {
         tn_value *input;
         TN_TRY(tn_scope_read(r, scope, name, &input));
         tn_node_set_input(node, index++, input);
     }
     index = 0;
-    TN_EACH_ITEM(name, message, NODE_OUTPUT)
-    {
+    TN_EACH_ITEM (name, message, NODE_OUTPUT) {
         const tn_binding *binding = tn_scope_own(scope, name);
         tn_value *output = binding ? binding->value : tn_value_create(r->module, NULL);
         if (!output)
@@ -131,8 +128,7 @@ tn_status tn_read_nodes(tn_reader *r, tn_scope *scope, const tn_message *parent,
 {
     tn_string bytes;
     size_t index = 0;
-    TN_EACH_ITEM(bytes, parent, field)
-    {
+    TN_EACH_ITEM (bytes, parent, field) {
         tn_message message;
         tn_origin *origin;
         TN_TRY(tn_message_parse(bytes, &tn_node_schema, &message, r->err));

@@ -37,8 +37,7 @@ static tn_status add_opset(tn_reader *r, tn_opset opset, tn_map *opsets)
 tn_status tn_read_opsets(tn_reader *r, const tn_message *parent, int field, tn_map *opsets)
 {
     tn_string bytes;
-    TN_EACH_ITEM(bytes, parent, field)
-    {
+    TN_EACH_ITEM (bytes, parent, field) {
         tn_message import;
         const char *domain;
         TN_TRY(tn_message_parse(bytes, &tn_opset_schema, &import, r->err));
@@ -83,8 +82,7 @@ static tn_status read_metadata(tn_module *module, const tn_message *model, tn_er
         return tn_fail(err, TN_LIMIT, "the model has %zu metadata entries, but the limit is %d",
                        fields[MODEL_METADATA].count, MOST_METADATA);
     tn_string bytes;
-    TN_EACH_ITEM(bytes, model, MODEL_METADATA)
-    {
+    TN_EACH_ITEM (bytes, model, MODEL_METADATA) {
         tn_message entry;
         const char *key = "", *value = "";
         TN_TRY(tn_message_parse(bytes, &tn_entry_schema, &entry, err));
@@ -123,8 +121,8 @@ static tn_status read_model(tn_reader *r, tn_string bytes, tn_graph **out)
         model.fields[MODEL_IR_VERSION].number < FIRST_IR_WITH_OPSETS)
         TN_TRY(add_opset(r, (tn_opset){"", 1}, &r->opsets));
     tn_string function;
-    TN_EACH_ITEM(function, &model, MODEL_FUNCTION)
-    TN_TRY(tn_declare_function(r, function));
+    TN_EACH_ITEM (function, &model, MODEL_FUNCTION)
+        TN_TRY(tn_declare_function(r, function));
 
     tn_frame frame = {0};
     TN_TRY(tn_read_graph(r, model.fields[MODEL_GRAPH].bytes, NULL, &frame));

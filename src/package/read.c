@@ -67,8 +67,7 @@ static tn_status read_entries(tn_arena *arena, const tn_message *manifest, int f
     if (!(*out = entries))
         return tn_out_of_memory(err);
     tn_string bytes;
-    TN_EACH_ITEM(bytes, manifest, field)
-    {
+    TN_EACH_ITEM (bytes, manifest, field) {
         tn_message entry;
         tn_metadata *next = &entries[(*count)++];
         TN_TRY(tn_message_parse(bytes, &tn_entry_schema, &entry, err));
@@ -131,8 +130,7 @@ static tn_status read_blobs(tn_package_file *package, const tn_message *manifest
         return tn_out_of_memory(err);
     uint64_t start = sizeof(tn_header);
     tn_string bytes;
-    TN_EACH_ITEM(bytes, manifest, MANIFEST_BLOB)
-    {
+    TN_EACH_ITEM (bytes, manifest, MANIFEST_BLOB) {
         tn_blob *blob = &package->blobs[package->blob_count];
         TN_TRY(read_blob(bytes, blob, err));
         if (!lies_within(blob->offset, blob->stored_size, start, end) ||
@@ -152,8 +150,7 @@ static tn_status read_listings(tn_package_file *package, const tn_message *manif
     if (!package->graphs)
         return tn_out_of_memory(err);
     tn_string bytes;
-    TN_EACH_ITEM(bytes, manifest, MANIFEST_GRAPH)
-    {
+    TN_EACH_ITEM (bytes, manifest, MANIFEST_GRAPH) {
         tn_message message;
         TN_TRY(tn_message_parse(bytes, &listing_schema, &message, err));
         listing *graph = &package->graphs[package->graph_count++];
@@ -313,8 +310,8 @@ tn_status tn_package_read_graph(tn_package_file *package, const char *name, tn_m
     tn_message message;
     tn_string bound;
     TN_TRY(tn_message_parse(graph->bytes, &listing_schema, &message, err));
-    TN_EACH_ITEM(bound, &message, LISTING_BOUND)
-    TN_TRY(apply_bound(module, bound, err));
+    TN_EACH_ITEM (bound, &message, LISTING_BOUND)
+        TN_TRY(apply_bound(module, bound, err));
     tn_string model = {package->contents[graph->blob], package->blobs[graph->blob].size};
     return tn_onnx_read_packaged(module, model, &(tn_weight_table){find_weight, package}, out, err);
 }

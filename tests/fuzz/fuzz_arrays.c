@@ -27,6 +27,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     const tn_port *ports[] = {&port, &(tn_port){.name = "y", .dtype = TN_INT64, .rank = -1}};
     tn_error err = {0};
     fuzz_succeeded(tn_arrays_decode(data[0] & 128 ? "pb" : "json", data + 1, size - 1, ports, 2,
-                                    encode, &port, &err), &err);
+                                    encode, &port, &err),
+                   &err);
     return 0;
 }

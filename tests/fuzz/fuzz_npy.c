@@ -15,7 +15,8 @@ static void write_and_read(cli_arena *arena, const tn_array *array)
     if (parts[1].size > 0)
         memcpy(file + parts[0].size, parts[1].data, parts[1].size);
     tn_array again;
-    if (cli_npy_decode(arena, (cli_bytes){file, parts[0].size + parts[1].size}, &again, &err) != TN_OK)
+    if (cli_npy_decode(arena, (cli_bytes){file, parts[0].size + parts[1].size}, &again, &err) !=
+        TN_OK)
         fuzz_fail("tenon reads what it writes", err.message);
     size_t size = tn_array_count(array) * tn_dtype_size(array->dtype);
     if (again.dtype != array->dtype || again.rank != array->rank ||
@@ -28,7 +29,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     cli_arena arena = {0};
     tn_array array;
     tn_error err = {0};
-    if (fuzz_succeeded(cli_npy_decode(&arena, (cli_bytes){(const void *)data, size}, &array, &err), &err))
+    if (fuzz_succeeded(cli_npy_decode(&arena, (cli_bytes){(const void *)data, size}, &array, &err),
+                       &err))
         write_and_read(&arena, &array);
     cli_arena_free(&arena);
     return 0;

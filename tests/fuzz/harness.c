@@ -1,6 +1,7 @@
 /* What the fuzzing harnesses share. */
 #include "harness.h"
 
+#include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -30,7 +31,7 @@ bool fuzz_succeeded(tn_status status, const tn_error *err)
     return false;
 }
 
-static void set(tn_options *options, const char *name, const char *value)
+void fuzz_set(tn_options *options, const char *name, const char *value)
 {
     if (!options || tn_options_set(options, name, value, NULL) != TN_OK)
         fuzz_fail("options can be set", name);
@@ -39,13 +40,22 @@ static void set(tn_options *options, const char *name, const char *value)
 tn_options *fuzz_options(void)
 {
     tn_options *options = tn_options_create();
-    set(options, "max-memory", "16M");
-    set(options, "max-decompressed", "16M");
-    set(options, "max-fold-growth", "1M");
-    set(options, "max-nodes", "20000");
-    set(options, "max-unroll", "64");
-    set(options, "timeout", "0.2");
+    fuzz_set(options, "max-memory", "16M");
+    fuzz_set(options, "max-decompressed", "16M");
+    fuzz_set(options, "max-fold-growth", "1M");
+    fuzz_set(options, "max-nodes", "20000");
+    fuzz_set(options, "max-unroll", "64");
+    fuzz_set(options, "timeout", "0.2");
     return options;
+}
+
+fuzz_path fuzz_scratch_path(void)
+{
+    fuzz_path path;
+    const char *folder = getenv("TMPDIR");
+    snprintf(path.text, sizeof path.text, "%s/tenon-fuzz-%ld", folder ? folder : "/tmp",
+             (long)getpid());
+    return path;
 }
 
 /* ---- Running ---- */
@@ -64,8 +74,9 @@ static uint64_t next_random(maker *m)
 /* Mostly small numbers, which are valid axes and indices, and now and then an extreme one. */
 static void fill(maker *m, const tn_tensor *tensor, size_t index)
 {
+    static const int64_t ordinary[] = {0, 0, 1, 1, 2, -1};
     static const int64_t integers[] = {INT64_MIN, INT64_MAX, INT32_MIN, INT32_MAX, -3, 100};
-    static const double reals[] = {0.0 / 0.0, 1.0 / 0.0, -1.0 / 0.0, 3e38, -3e38, 1e-40};
+    static const double reals[] = {NAN, INFINITY, -INFINITY, 3e38, -3e38, 1e-40};
     uint64_t random = next_random(m), choice = (random >> 8) % 6;
     bool is_extreme = m->free_size > 1 && random % 8 == 0;
     if (tensor->dtype == TN_STRING)
@@ -73,7 +84,7 @@ static void fill(maker *m, const tn_tensor *tensor, size_t index)
     else if (tn_dtype_is_float(tensor->dtype))
         tn_set_double(tensor, index, is_extreme ? reals[choice] : (double)choice / 2 - 0.5);
     else if (!tn_dtype_in(tensor->dtype, TN_TYPES_COMPLEX))
-        tn_set_int(tensor, index, is_extreme ? integers[choice] : (int64_t)(choice + 1) / 2 - 1 + (choice == 0));
+        tn_set_int(tensor, index, is_extreme ? integers[choice] : ordinary[choice]);
 }
 
 static bool make_tensor(maker *m, const tn_port *port, tn_array *out)
@@ -137,9 +148,9 @@ static void run_once(const tn_model *model, tn_session *session, maker m)
 void fuzz_run(const void *bytes, size_t size)
 {
     tn_options *options = fuzz_options(), *run_options = tn_options_create();
-    set(run_options, "threads", "1");
-    set(run_options, "max-memory", "16M");
-    set(run_options, "timeout", "0.2");
+    fuzz_set(run_options, "threads", "1");
+    fuzz_set(run_options, "max-memory", "16M");
+    fuzz_set(run_options, "timeout", "0.2");
     tn_model *model;
     tn_session *session = NULL;
     tn_error err = {0};
@@ -171,13 +182,11 @@ static void read_back(const tn_source *written)
 
 static void package(const tn_source *source, const tn_options *options)
 {
-    char path[4096];
-    const char *folder = getenv("TMPDIR");
-    snprintf(path, sizeof path, "%s/tenon-fuzz-%ld", folder ? folder : "/tmp", (long)getpid());
+    fuzz_path path = fuzz_scratch_path();
     tn_error err = {0};
-    if (fuzz_succeeded(tn_package(source, path, options, NULL, &err), &err))
-        read_back(&(tn_source){.path = path});
-    unlink(path);
+    if (fuzz_succeeded(tn_package(source, path.text, options, NULL, &err), &err))
+        read_back(&(tn_source){.path = path.text});
+    unlink(path.text);
 }
 
 static void convert(const tn_source *source, const tn_options *options)
@@ -201,7 +210,7 @@ void fuzz_tool(const void *bytes, size_t size)
     tn_error err = {0};
     size_t tool = size % 4;
     if (tool != 0)
-        set(options, "target", targets[size / 4 % TN_COUNT(targets)]);
+        fuzz_set(options, "target", targets[size / 4 % TN_COUNT(targets)]);
     if (tool == 0)
         fuzz_succeeded(tn_inspect(&source, options, &report, &err), &err);
     else if (tool == 1)

@@ -13,6 +13,13 @@ bool fuzz_succeeded(tn_status status, const tn_error *err);
 
 /* Limits that keep each input quick. The caller frees them. */
 tn_options *fuzz_options(void);
+void fuzz_set(tn_options *options, const char *name, const char *value);
+
+/* A path that this process may write to, and must remove. */
+typedef struct fuzz_path {
+    char text[1024];
+} fuzz_path;
+fuzz_path fuzz_scratch_path(void);
 
 /* Opens a model of any kind and, if that works, runs it on inputs of two sizes. */
 void fuzz_run(const void *bytes, size_t size);

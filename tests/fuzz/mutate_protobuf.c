@@ -135,7 +135,8 @@ static void change_value(uint64_t *random, const field *f, tn_string donor, int 
 static bool mutate(uint64_t *random, tn_string bytes, tn_string donor, int depth, tn_text *out)
 {
     field fields[MOST_FIELDS], others[MOST_FIELDS];
-    size_t count = depth < MOST_DEPTH ? split(bytes, fields) : 0, other_count = split(donor, others);
+    size_t count = depth < MOST_DEPTH ? split(bytes, fields) : 0,
+           other_count = split(donor, others);
     if (count == 0)
         return false;
     /* The larger of two draws, since nested messages are where most of the meaning is. */
@@ -165,7 +166,8 @@ static size_t mutate_into(tn_string bytes, tn_string donor, uint64_t random, uin
                           size_t capacity)
 {
     tn_text text = {0};
-    size_t size = mutate(&random, bytes, donor, 0, &text) && text.length <= capacity ? text.length : 0;
+    size_t size =
+        mutate(&random, bytes, donor, 0, &text) && text.length <= capacity ? text.length : 0;
     memcpy(out, tn_text_string(&text), size);
     tn_text_free(&text);
     return size;

@@ -105,6 +105,7 @@ LOWEST = np.iinfo(np.int64).min
 def run_on(op, feeds, tmp_path, ok, constant):
     """With `constant`, the fault is met while folding and not while running."""
     model = one_node(op, {}, feeds) if constant else one_node(op, feeds)
+    model.graph.output[0].ClearField("type")
     np.savez(tmp_path / "in.npz", **feeds)
     inputs = () if constant else ("-i", tmp_path / "in.npz")
     return tenon("run", save(model, tmp_path / "m"), *inputs, "-o", tmp_path / "y.json", ok=ok)

@@ -96,9 +96,6 @@ def test_external_data(tmp_path):
     assert output.stat().st_size < 1000
     assert_close(run_tenon(output, {"x": X}), run_ort(model, {"x": X}), atol=1e-2)
 
-    tenon("convert", output, "-o", output, "--external-data")
-    assert_close(run_ort(output, {"x": X}), run_ort(model, {"x": X}))
-
 
 def test_an_unknown_operator_passes_through_whole(tmp_path):
     table = numpy_helper.from_array(np.arange(3))

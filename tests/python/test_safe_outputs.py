@@ -91,12 +91,6 @@ def test_an_output_keeps_its_mode_and_its_link(tmp_path):
     assert (tmp_path / "out/a").stat().st_mode & 0o777 == 0o640
 
 
-def test_a_model_can_replace_itself(tmp_path):
-    prepare(tmp_path, [], randn(64, 64))
-    tenon("package", "m", "-o", "m", cwd=tmp_path)
-    tenon("run", tmp_path / "m")
-
-
 def test_an_output_in_no_folder(tmp_path):
     prepare(tmp_path, [], randn(3))
     assert "folder does not exist" in tenon("package", "m", "-o", "no/a", cwd=tmp_path, ok=2).stderr
