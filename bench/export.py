@@ -190,7 +190,7 @@ def prepare(case: Case, folder: Path) -> None:
         EXPORTERS[case.network](model)
         finished.touch()
     if not inputs.exists():
-        np.savez(inputs, **case.make_inputs(folder, seed=0))
+        np.savez(inputs, allow_pickle=False, **case.make_inputs(folder, seed=0))
 
 
 def main() -> None:

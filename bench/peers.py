@@ -7,6 +7,7 @@ import statistics
 import sys
 import time
 from collections.abc import Callable
+from functools import partial
 from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any
@@ -80,7 +81,7 @@ class Server:
             load = import_openvino()
         else:
             load = import_onnx_runtime(exact=engine == ONNX_RUNTIME_EXACT)
-        self.load = lambda: load(model, threads)
+        self.load = partial(load, model, threads)
         self.idle_megabytes = peak_megabytes()
         self.inputs = dict(np.load(inputs))
         self.run = self.load()
