@@ -200,8 +200,7 @@ TN_INLINE void multiply_tile(const float *a, size_t row_stride, size_t step, lan
     for (size_t i = 0; i < TILE_ROWS; i++)
         TN_UNROLL
     for (size_t v = 0; v < VECTORS; v++)
-        tile[i][v] = tn_vf_fma(tn_vf_splat(a[i * row_stride]), tn_vf_load(&panel[k][v * TN_LANES]),
-                               tile[i][v]);
+        tn_vf_add_product(&tile[i][v], tn_vf_splat(a[i * row_stride]), tn_vf_load(&panel[k][v * TN_LANES]));
 }
 
 TN_INLINE void store_tile(tn_vf tile[TILE_ROWS][VECTORS], lanes *to)

@@ -161,7 +161,7 @@ TN_INLINE void add_term(tile sums, const float *a, const float *w)
     tn_vf weights[VECTORS];
     TN_UNROLL for (size_t v = 0; v < VECTORS; v++) weights[v] = tn_vf_load(w + v * TN_LANES);
     TN_UNROLL for (size_t i = 0; i < ROWS; i++) TN_UNROLL for (size_t v = 0; v < VECTORS; v++)
-        sums[i][v] = tn_vf_fma(tn_vf_splat(a[i * STEP]), weights[v], sums[i][v]);
+        tn_vf_add_product(&sums[i][v], tn_vf_splat(a[i * STEP]), weights[v]);
 }
 
 TN_INLINE void add_pair(tile sums, const float *a, const float *w, bool subtracts)
@@ -177,7 +177,7 @@ TN_INLINE void add_pair(tile sums, const float *a, const float *w, bool subtract
         tn_vf a0 = tn_vf_splat(a[i * STEP]), a1 = tn_vf_splat(a[i * STEP + 1]);
         TN_UNROLL for (size_t v = 0; v < VECTORS; v++) if (subtracts) sums[i][v] =
             tn_vf_fma(a0 - w1[v], w0[v] - a1, sums[i][v]);
-        else sums[i][v] = tn_vf_fma(a0 + w1[v], w0[v] + a1, sums[i][v]);
+        else tn_vf_add_product(&sums[i][v], a0 + w1[v], w0[v] + a1);
     }
 }
 
