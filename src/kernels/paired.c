@@ -4,8 +4,8 @@
 #include <stdalign.h>
 #include <stdint.h>
 
-#define LEAST_DEPTH 64
-#define LEAST_COLUMNS 96
+#define LEAST_DEPTH 192
+#define LEAST_COLUMNS 192
 #define LEAST_ROWS 16
 
 /* The floats of `a` in a block, which stays in the second-level cache while the weights pass. */

@@ -11,9 +11,9 @@ from support import randn
 @pytest.mark.parametrize("package", [False, True])
 def test_a_feed_forward_block_is_two_steps(rows, package):
     g = Graph(opset=20)
-    x = g.input(("batch", 2), ("length", rows), 104)
-    inner = g.Gelu(g.Add(g.weights(200), g.MatMul(x, g.weights(104, 200, scale=0.1))))
-    y = g.Add(x, g.Add(g.MatMul(inner, g.weights(200, 104, scale=0.1)), g.weights(104)))
+    x = g.input(("batch", 2), ("length", rows), 200)
+    inner = g.Gelu(g.Add(g.weights(200), g.MatMul(x, g.weights(200, 200, scale=0.1))))
+    y = g.Add(x, g.Add(g.MatMul(inner, g.weights(200, 200, scale=0.1)), g.weights(200)))
     assert g.check(y, package=package) == {"Linear": 2}
 
 
@@ -111,8 +111,8 @@ def test_few_bit_weights(rng, rows, bits, zeros):
 
 def test_threads_do_not_change_products():
     g = Graph()
-    x = g.input(300, 128)
-    g.check_threads(g.MatMul(x, g.weights(128, 200)), g.MatMul(x, g.input(128, 200)))
+    x = g.input(300, 192)
+    g.check_threads(g.MatMul(x, g.weights(192, 200)), g.MatMul(x, g.input(192, 200)))
 
 
 GATES = {"RNN": 1, "GRU": 3, "LSTM": 4}
@@ -167,5 +167,5 @@ def test_threads_do_not_change_recurrences():
 def test_rows_of_any_size_keep_their_own_accuracy():
     g = Graph()
     sizes = np.float32(10) ** np.arange(-20, 20, dtype=np.float32)[:, None]
-    y = g.MatMul(g.input(value=randn(40, 128) * sizes), g.weights(128, 128, scale=0.1))
+    y = g.MatMul(g.input(value=randn(40, 192) * sizes), g.weights(192, 192, scale=0.1))
     g.check(g.Div(y, g.input(value=sizes)))

@@ -255,7 +255,6 @@ TN_NOINLINE void add_block(strip *s, size_t first, size_t depth)
             tn_prefetch_far(upcoming + LINE_FLOATS);
             upcoming += pace;
             tn_prefetch(a + ROWS_AHEAD);
-            tn_prefetch(a + ROWS_AHEAD + LINE_FLOATS);
             TN_UNROLL for (size_t k = 0; k < STEP; k += 4)
             {
                 add_pair(sums, a + k, w + k * TN_PANEL, k != 0);

@@ -60,18 +60,10 @@ static bool is_product(const tn_node *node)
 }
 
 /* A table that is also gathered from, as tied embeddings are, stays as it is and is not doubled. */
-static bool is_gathered(const tn_value *weights)
-{
-    for (const tn_use *use = weights->uses; use; use = use->next)
-        if (tn_is(use->node, "Gather"))
-            return true;
-    return false;
-}
-
 tn_weight_layout tn_product_weight_layout(const tn_node *node, int input)
 {
     if (input != 1 || !is_product(node) || !tn_is_float_weight(node->inputs[1]) ||
-        node->inputs[1]->tensor.rank != 2 || is_gathered(node->inputs[1]))
+        node->inputs[1]->tensor.rank != 2 || tn_is_gathered(node->inputs[1]))
         return (tn_weight_layout){0};
     return (tn_weight_layout){tn_attr_int(node, "transB") ? TN_LAYOUT_TRANSPOSED : TN_LAYOUT_MATRIX,
                               1};

@@ -153,6 +153,14 @@ tn_value *tn_reshaped_from(const tn_value *value)
     return reshapes ? node->inputs[0] : NULL;
 }
 
+bool tn_is_gathered(const tn_value *value)
+{
+    for (const tn_use *use = value->uses; use; use = use->next)
+        if (tn_is(use->node, "Gather"))
+            return true;
+    return false;
+}
+
 bool tn_is_on_last_axis(const tn_node *node)
 {
     int64_t axis = tn_attr_int(node, "axis");
