@@ -37,6 +37,12 @@ static inline bool tn_conv_is_narrow(size_t groups, size_t group_inputs, size_t 
            (group_inputs == 1 || (group_inputs == group_outputs && TN_PANEL % group_inputs == 0));
 }
 
+/* Whether its taps are so far apart that it pays to leave out those that read padding. */
+static inline bool tn_slide_is_sparse(const tn_slide *s)
+{
+    return s->dilation >= 4 && s->kernel <= 3;
+}
+
 /* Three algorithms. Each gives false if it gets no memory. */
 
 /* Matrix products over gathered pixels, for all but narrow groups. */

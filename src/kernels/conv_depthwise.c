@@ -16,8 +16,7 @@ typedef struct job {
     size_t outputs, panels;
     size_t bands, panel_parts; /* bands in each item; they depend on the shape alone */
 
-    size_t tile_columns, tile_floats; /* with slack */
-    bool spreads;                     /* some output channel reads another than its own */
+    size_t tile_columns;
     tn_thread_buffers buffers;
     const size_t *tile_pixels; /* where the expansion puts the pixels of whole input rows */
     float *band_sums;          /* [item][band][outputs] */
@@ -69,35 +68,26 @@ static void expand(const job *j, const tn_patch *patch, float *tile)
     clear_pixels(tile, cleared, patch->rows * width);
 }
 
-/* Makes a tile for each input of a group, in which every output channel finds its own. */
-static void spread(const job *j, size_t channel, size_t pixels, float *tiles)
-{
-    size_t inputs = j->conv->group_inputs, outputs = j->conv->group_outputs;
-    for (size_t plane = 0; plane < inputs; plane++) {
-        int32_t sources[TN_PANEL];
-        for (size_t lane = 0; lane < TN_PANEL; lane++)
-            sources[lane] =
-                (int32_t)(((channel + lane) / outputs - channel / outputs) * inputs + plane);
-        tn_depthwise_kernels_for(j->isa)->spread(pixels, tiles, sources,
-                                                 tiles + (plane + 1) * j->tile_floats);
-    }
-}
-
-/* Fills the tiles for the panel of outputs from `channel` on, and gives the first. */
-static const float *fill_tiles(const job *j, tn_patch patch, size_t channel, float *tiles)
+/* Fills the tile with the inputs of the panel of outputs from `channel` on. */
+static void fill_tile(const job *j, tn_patch patch, size_t channel, float *buffer,
+                      tn_depthwise_tile *tile)
 {
     const tn_conv *conv = j->conv;
-    size_t pixels = patch.rows * patch.columns;
+    size_t group = 0, member = channel % conv->group_outputs;
+    for (size_t lane = 0; lane < TN_PANEL; lane++) {
+        tile->sources[lane] = (int32_t)(group * conv->group_inputs);
+        if (++member == conv->group_outputs) {
+            member = 0;
+            group++;
+        }
+    }
     patch.channel = channel / conv->group_outputs * conv->group_inputs;
     patch.channels = TN_MIN(conv->groups * conv->group_inputs - patch.channel, TN_PANEL);
     if (conv->expansion)
-        expand(j, &patch, tiles);
+        expand(j, &patch, buffer);
     else
-        tn_image_kernels_for(j->isa)->gather(&conv->input, &patch, tiles, TN_PANEL);
-    if (!j->spreads)
-        return tiles;
-    spread(j, channel, pixels, tiles);
-    return tiles + j->tile_floats;
+        tn_image_kernels_for(j->isa)->gather(&conv->input, &patch, buffer, TN_PANEL);
+    tile->input = buffer;
 }
 
 static void convolve_band(void *context, size_t task, int thread)
@@ -116,8 +106,8 @@ static void convolve_band(void *context, size_t task, int thread)
                       .columns = j->tile_columns,
                       .step = 1};
 
-    tn_depthwise_tile tile = {.planes = conv->group_inputs,
-                              .plane_stride = j->tile_floats,
+    tn_depthwise_tile tile = {.group_inputs = conv->group_inputs,
+                              .group_outputs = conv->group_outputs,
                               .row_stride = j->tile_columns * TN_PANEL,
                               .y = *y,
                               .x = *x,
@@ -129,8 +119,8 @@ static void convolve_band(void *context, size_t task, int thread)
     }
     for (size_t panel = panels.first; panel < panels.end; panel++) {
         size_t channel = panel * TN_PANEL;
-        tile.input = fill_tiles(j, patch, channel, tn_buffer_of(j->buffers, thread));
-        tile.weights = conv->weights + channel * y->kernel * x->kernel * tile.planes;
+        fill_tile(j, patch, channel, tn_buffer_of(j->buffers, thread), &tile);
+        tile.weights = conv->weights + channel * y->kernel * x->kernel * tile.group_inputs;
         tile.channels = TN_MIN(j->outputs - channel, TN_PANEL);
         tile.output = conv->output + pixel * j->outputs + channel;
         tile.epilogue = tn_epilogue_at(conv->epilogue, pixel, channel);
@@ -146,8 +136,7 @@ static void divide_work(job *j, const tn_workspace *space)
 {
     const tn_conv *conv = j->conv;
     const tn_slide *y = &conv->axes[TN_HEIGHT], *x = &conv->axes[TN_WIDTH];
-    size_t tiles = j->spreads ? 1 + conv->group_inputs : 1;
-    size_t pixel_floats = tiles * TN_PANEL + conv->input.channels;
+    size_t pixel_floats = TN_PANEL + conv->input.channels;
     size_t rows = BAND_FLOATS / (j->tile_columns * pixel_floats * y->stride);
     /* Rows that two bands share are made twice, which an expansion makes costly. */
     size_t shared = tn_ceil_div(extent(y, 1) - TN_MIN(y->stride, extent(y, 1)), y->stride);
@@ -168,9 +157,7 @@ static bool take_memory(job *j, const tn_workspace *space)
     const tn_slide *y = &conv->axes[TN_HEIGHT], *x = &conv->axes[TN_WIDTH];
     size_t rows = extent(y, tn_ceil_div(y->output, j->bands));
     size_t slack = TN_DEPTHWISE_STRIP * TN_MAX(x->stride, y->stride);
-    j->tile_floats = (rows * j->tile_columns + slack) * TN_PANEL;
-    if (!tn_take_buffers(space, j->tile_floats * (j->spreads ? 1 + conv->group_inputs : 1),
-                         &j->buffers))
+    if (!tn_take_buffers(space, (rows * j->tile_columns + slack) * TN_PANEL, &j->buffers))
         return false;
 
     if (conv->expansion) {
@@ -207,7 +194,6 @@ bool tn_conv_depthwise(const tn_conv *conv, const tn_workspace *space)
     const tn_slide *x = &conv->axes[TN_WIDTH];
     job j = {.conv = conv, .isa = space->isa, .outputs = conv->groups * conv->group_outputs};
     j.panels = tn_ceil_div(j.outputs, TN_PANEL);
-    j.spreads = conv->group_outputs > 1;
     j.tile_columns = TN_MAX(extent(x, x->output), (size_t)x->pad + conv->input.width);
     divide_work(&j, space);
     if (!take_memory(&j, space))

@@ -1,8 +1,12 @@
 /* Convolution as matrix products: a row for each output pixel, and a segment for each tap.
  *
  * A task takes a band of output rows. If the band needs padding or the input is not plain, it
- * first gathers the pixels that it reads. A transposed convolution is a few ordinary ones, each
- * of which makes every `stride`th output from some of the taps. */
+ * first gathers the pixels that it reads.
+ *
+ * Two kinds are done in phases, each an ordinary convolution that makes some of the outputs from
+ * some of the taps. A transposed convolution has one for each remainder by its stride. A widely
+ * dilated one, whose taps would mostly read padding, has one for each stretch of outputs that finds
+ * the same taps inside the image. */
 #include "kernels/conv.h"
 #include "kernels/gemm.h"
 
@@ -29,10 +33,7 @@ typedef struct job {
 
     size_t band_rows, bands, column_parts; /* bands in each plane of the output */
     bool gathers;
-    /* What a band reads is in slabs: one for each tap in depth, and for each in height too if
-     * those are further apart than the band is high. */
-    size_t y_slabs, slab_rows;
-    size_t pixel_stride, row_stride, slab_stride;
+    size_t pixel_stride, row_stride, slab_stride; /* a band reads a slab for each tap in depth */
 
     tn_gemm gemm; /* for the first group of a full band, apart from `a`, `c` and the epilogue */
     tn_thread_buffers buffers;
@@ -76,22 +77,47 @@ static axis transposed_axis(const tn_slide *s, size_t phase)
     return a;
 }
 
-static axis phase_axis(const tn_conv *conv, int index, size_t phase, size_t input)
+/* The outputs from `first` on that find the same taps inside the input. */
+static axis stretch_axis(const tn_slide *s, size_t first, size_t input)
+{
+    ptrdiff_t start = (ptrdiff_t)(first * s->stride) - s->pad;
+    size_t outputs = s->output - first;
+    for (size_t k = 0; k < s->kernel; k++) {
+        tn_span inside =
+            tn_span_inside(start + (ptrdiff_t)(k * s->dilation), s->stride, outputs, input);
+        if (inside.first < inside.end)
+            outputs = inside.first > 0 ? inside.first : inside.end;
+    }
+    return (axis){outputs, first, 1, s->kernel, 0, 1, start, s->stride, s->dilation};
+}
+
+/* Moves on to the next phase along an axis, from a zeroed one to the first. False after the last.
+ */
+static bool next_phase(const tn_conv *conv, int index, size_t input, axis *a)
 {
     const tn_slide *s = &conv->axes[index];
-    axis whole = {s->output, 0, 1, s->kernel, 0, 1, -s->pad, s->stride, s->dilation};
-    return trim(conv->transposed ? transposed_axis(s, phase) : whole, input);
+    size_t first = a->target + (conv->transposed ? TN_MIN(a->outputs, 1) : a->outputs);
+    if (first >= s->output || (conv->transposed && first >= s->stride))
+        return false;
+    if (conv->transposed)
+        *a = transposed_axis(s, first);
+    else if (tn_slide_is_sparse(s))
+        *a = stretch_axis(s, first, input);
+    else
+        *a = (axis){s->output, 0, 1, s->kernel, 0, 1, -s->pad, s->stride, s->dilation};
+    *a = trim(*a, input);
+    return true;
 }
 
 /* The inputs from the first that `outputs` outputs read to the last. */
-static size_t extent(const axis *a, size_t outputs, size_t taps)
+static size_t extent(const axis *a, size_t outputs)
 {
-    return (outputs - 1) * a->stride + (TN_MAX(taps, 1) - 1) * a->dilation + 1;
+    return (outputs - 1) * a->stride + (TN_MAX(a->taps, 1) - 1) * a->dilation + 1;
 }
 
 static bool stays_inside(const axis *a, size_t input)
 {
-    return a->start >= 0 && (size_t)a->start + extent(a, a->outputs, a->taps) <= input;
+    return a->start >= 0 && (size_t)a->start + extent(a, a->outputs) <= input;
 }
 
 static size_t panel_count(const tn_conv *conv)
@@ -103,7 +129,7 @@ static void divide_work(job *j)
 {
     const tn_conv *conv = j->conv;
     size_t planes = conv->input.batch * j->z.outputs, width = j->x.outputs;
-    size_t row_floats = extent(&j->x, width, j->x.taps) * conv->input.channels * j->y.stride;
+    size_t row_floats = extent(&j->x, width) * conv->input.channels * j->y.stride;
     size_t rows = TN_MIN(BAND_FLOATS / row_floats, MOST_BAND_PIXELS / width);
     rows = TN_MAX(rows, tn_ceil_div(LEAST_BAND_PIXELS, width));
     j->bands = tn_ceil_div(j->y.outputs, rows);
@@ -129,19 +155,15 @@ static void lay_out_input(job *j)
     const tn_image *in = &j->conv->input;
     j->gathers = !tn_image_is_plain(in) || !stays_inside(&j->z, in->depth) ||
                  !stays_inside(&j->y, in->height) || !stays_inside(&j->x, in->width);
-    j->y_slabs = 1;
     if (!j->gathers) {
         j->pixel_stride = in->parts->stride;
         j->row_stride = in->width * j->pixel_stride;
         j->slab_stride = j->z.dilation * in->height * j->row_stride;
         return;
     }
-    if (j->y.taps > 1 && j->y.dilation > extent(&j->y, j->band_rows, 1))
-        j->y_slabs = j->y.taps;
-    j->slab_rows = extent(&j->y, j->band_rows, j->y.taps / j->y_slabs);
     j->pixel_stride = in->channels;
-    j->row_stride = extent(&j->x, j->x.outputs, j->x.taps) * j->pixel_stride;
-    j->slab_stride = j->slab_rows * j->row_stride;
+    j->row_stride = extent(&j->x, j->x.outputs) * j->pixel_stride;
+    j->slab_stride = extent(&j->y, j->band_rows) * j->row_stride;
 }
 
 static size_t tap_at(const axis *a, size_t t)
@@ -155,13 +177,13 @@ static void list_segments(job *j, tn_gemm_segment *segments)
     bool rows_are_adjacent =
         j->pixel_stride == conv->group_inputs && j->x.dilation == 1 && j->x.tap_step == 1;
     size_t joined = rows_are_adjacent ? TN_MAX(j->x.taps, 1) : 1, count = 0;
-    size_t y_step = j->y_slabs > 1 ? j->slab_stride : j->y.dilation * j->row_stride;
+    size_t y_step = j->y.dilation * j->row_stride;
     for (size_t z = 0; z < j->z.taps; z++)
         for (size_t y = 0; y < j->y.taps; y++)
             for (size_t x = 0; x < j->x.taps; x += joined) {
                 size_t row = tap_at(&j->z, z) * conv->axes[TN_HEIGHT].kernel + tap_at(&j->y, y);
                 size_t tap = row * conv->axes[TN_WIDTH].kernel + tap_at(&j->x, x);
-                segments[count++] = (tn_gemm_segment){z * j->y_slabs * j->slab_stride + y * y_step +
+                segments[count++] = (tn_gemm_segment){z * j->slab_stride + y * y_step +
                                                           x * j->x.dilation * j->pixel_stride,
                                                       tap * conv->group_inputs * TN_PANEL};
             }
@@ -174,7 +196,7 @@ static void list_rows(job *j, size_t *offsets, size_t *targets)
 {
     size_t output_width = j->conv->axes[TN_WIDTH].output;
     j->gemm.row_offsets = offsets;
-    j->gemm.row_targets = j->conv->transposed ? targets : NULL;
+    j->gemm.row_targets = j->y.target_step > 1 || j->x.outputs < output_width ? targets : NULL;
     for (size_t y = 0; y < j->band_rows; y++)
         for (size_t x = 0; x < j->x.outputs; x++) {
             *offsets++ = y * j->y.stride * j->row_stride + x * j->x.stride * j->pixel_stride;
@@ -187,8 +209,7 @@ static bool prepare_tables(job *j)
     size_t threads = (size_t)tn_pool_threads(j->space->pool);
     size_t pixels = j->band_rows * j->x.outputs, taps = j->z.taps * j->y.taps * j->x.taps;
     double floats =
-        j->gathers ? (double)(j->z.taps * j->y_slabs) * (double)j->slab_rows * (double)j->row_stride
-                   : 0;
+        j->gathers ? (double)(j->z.taps * extent(&j->y, j->band_rows)) * (double)j->row_stride : 0;
     /* A size past this could overflow, and no allocator will give this much. */
     j->buffers.stride = tn_round_up((size_t)TN_MIN(floats, 1e15) + TN_GATHER_SLACK, TN_PANEL);
     size_t buffers_size = threads * j->buffers.stride * sizeof(float);
@@ -214,13 +235,8 @@ static bool prepare_tables(job *j)
 static void gather_band(const job *j, tn_patch patch, float *buffer)
 {
     const tn_image_kernels *kernels = tn_image_kernels_for(j->space->isa);
-    for (size_t z = 0; z < j->z.taps; z++)
-        for (size_t y = 0; y < j->y_slabs; y++, buffer += j->slab_stride) {
-            tn_patch slab = patch;
-            slab.z += (ptrdiff_t)(z * j->z.dilation);
-            slab.y += (ptrdiff_t)(y * j->y.dilation);
-            kernels->gather(&j->conv->input, &slab, buffer, j->pixel_stride);
-        }
+    for (size_t z = 0; z < j->z.taps; z++, patch.z += (ptrdiff_t)j->z.dilation)
+        kernels->gather(&j->conv->input, &patch, buffer + z * j->slab_stride, j->pixel_stride);
 }
 
 /* Multiplies those panels, counted through all groups. `band` has the first group's operands. */
@@ -253,8 +269,8 @@ static void convolve_band(void *context, size_t task, int thread)
                       .z = j->z.start + (ptrdiff_t)(z * j->z.stride),
                       .y = j->y.start + (ptrdiff_t)(rows.first * j->y.stride),
                       .x = j->x.start,
-                      .rows = extent(&j->y, rows.end - rows.first, j->y.taps / j->y_slabs),
-                      .columns = extent(&j->x, j->x.outputs, j->x.taps),
+                      .rows = extent(&j->y, rows.end - rows.first),
+                      .columns = extent(&j->x, j->x.outputs),
                       .step = 1,
                       .channels = in->channels};
 
@@ -279,17 +295,13 @@ static void convolve_band(void *context, size_t task, int thread)
     multiply_panels(j, &gemm, tn_share(panel_count(conv), j->column_parts, task % j->column_parts));
 }
 
-static bool convolve_phase(job *j, size_t z, size_t y, size_t x)
+static bool convolve_phase(job *j)
 {
-    const tn_image *in = &j->conv->input;
-    j->z = phase_axis(j->conv, TN_DEPTH, z, in->depth);
-    j->y = phase_axis(j->conv, TN_HEIGHT, y, in->height);
-    j->x = phase_axis(j->conv, TN_WIDTH, x, in->width);
     divide_work(j);
     lay_out_input(j);
     if (!prepare_tables(j))
         return false;
-    size_t tasks = in->batch * j->z.outputs * j->bands * j->column_parts;
+    size_t tasks = j->conv->input.batch * j->z.outputs * j->bands * j->column_parts;
     tn_parallel(j->space->pool, tasks, convolve_band, j);
     return true;
 }
@@ -343,15 +355,13 @@ bool tn_conv_direct(const tn_conv *conv, const tn_workspace *space)
         }
     }
 
-    size_t phases[TN_IMAGE_AXES];
-    for (int i = 0; i < TN_IMAGE_AXES; i++) {
-        phases[i] = conv->transposed ? TN_MIN(conv->axes[i].stride, conv->axes[i].output) : 1;
+    for (int i = 0; i < TN_IMAGE_AXES; i++)
         j.gemm.panel_stride *= conv->axes[i].kernel;
-    }
-    for (size_t z = 0; z < phases[TN_DEPTH]; z++)
-        for (size_t y = 0; y < phases[TN_HEIGHT]; y++)
-            for (size_t x = 0; x < phases[TN_WIDTH]; x++)
-                if (!convolve_phase(&j, z, y, x))
+    const tn_image *in = &j.conv->input;
+    for (j.z = (axis){0}; next_phase(j.conv, TN_DEPTH, in->depth, &j.z);)
+        for (j.y = (axis){0}; next_phase(j.conv, TN_HEIGHT, in->height, &j.y);)
+            for (j.x = (axis){0}; next_phase(j.conv, TN_WIDTH, in->width, &j.x);)
+                if (!convolve_phase(&j))
                     return false;
     return true;
 }

@@ -36,6 +36,17 @@ static size_t tile_start(const tn_slide *s, size_t tile)
     return tile / s->dilation * TILE * s->dilation + tile % s->dilation;
 }
 
+/* The pairs of an output and a tap that tn_conv_direct() works on. */
+static double direct_terms(const tn_slide *s, size_t input)
+{
+    size_t count = 0;
+    for (size_t k = 0; k < s->kernel; k++) {
+        tn_span inside = tn_span_inside((ptrdiff_t)(k * s->dilation) - s->pad, 1, s->output, input);
+        count += tn_slide_is_sparse(s) ? inside.end - inside.first : s->output;
+    }
+    return (double)count;
+}
+
 bool tn_conv_suits_winograd(const tn_conv *conv)
 {
     const tn_slide *z = &conv->axes[TN_DEPTH], *y = &conv->axes[TN_HEIGHT];
@@ -51,7 +62,8 @@ bool tn_conv_suits_winograd(const tn_conv *conv)
     double transforms = 300 / outputs + 300 / inputs;
     double padding = (double)tn_round_up(conv->group_outputs, TN_PANEL) / outputs;
     double cost = tiles * (TN_WINOGRAD_POINTS * padding + transforms) + 120;
-    return cost < 9 * (double)(conv->input.batch * y->output * x->output);
+    return cost < (double)conv->input.batch * direct_terms(y, conv->input.height) *
+                      direct_terms(x, conv->input.width);
 }
 
 static void locate_tile(const job *j, size_t tile, size_t group, tn_patch *patch,

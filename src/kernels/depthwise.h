@@ -8,11 +8,12 @@
 #define TN_DEPTHWISE_STRIP 7
 
 typedef struct tn_depthwise_tile {
-    /* Each output channel sums over this many tiles: one for each input of its group. */
-    size_t planes, plane_stride, row_stride;
     const float *input;
+    size_t row_stride, group_inputs, group_outputs;
+    /* The first input of each output channel's group. Those of a vector lie within a vector. */
+    int32_t sources[TN_PANEL];
     tn_slide y, x;        /* their pads are ignored */
-    const float *weights; /* [y tap][x tap][plane][TN_PANEL] */
+    const float *weights; /* [y tap][x tap][group_inputs][TN_PANEL] */
 
     size_t channels; /* at most TN_PANEL */
     float *output;   /* [y][x][output_stride] */
@@ -22,9 +23,6 @@ typedef struct tn_depthwise_tile {
 
 typedef struct tn_depthwise_kernels {
     void (*convolve)(const tn_depthwise_tile *tile);
-    /* to[pixel][lane] = from[pixel][sources[lane]], where the sources of one vector lie within one
-     * vector. It reads up to TN_PANEL floats past the last pixel. */
-    void (*spread)(size_t pixels, const float *from, const int32_t *sources, float *to);
     /* Applies an activation other than a clip to `count` floats. */
     void (*activate)(tn_activation activation, size_t count, float *floats);
 } tn_depthwise_kernels;

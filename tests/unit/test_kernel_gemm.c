@@ -59,7 +59,7 @@ static void check_product(tn_isa isa, uint64_t *seed, size_t rows, size_t column
         if (column < columns)
             want = plain_epilogue(plain_product(&g, w, row, column) + (g.accumulate ? want : 0),
                                   &g.epilogue, row, column);
-        assert_close(g.c[i], want, 2e-5);
+        assert_close(g.c[i], want, 2e-6 * sqrt((double)whole + 100));
     }
     g.c = memcpy(buffers[7], before, counts[5] * sizeof(float));
     tn_gemm_parallel(kernels, &g, pool);
@@ -89,6 +89,8 @@ static void gives_the_same_bits_in_blocks_and_on_threads(void **state)
     FOR_EACH_ISA (isa) {
         check_product(isa, &seed, 250, 37, 40, pool);
         check_product(isa, &seed, 44, 130, 131, pool);
+        for (size_t depth = 1030; depth < 2500; depth += 350)
+            check_product(isa, &seed, 31, 17, depth, pool);
         check_product(isa, &seed, 1, 515, 200, pool);
     }
     tn_pool_free(pool);

@@ -11,6 +11,7 @@
 /* The floats of `a` in a block, which stays in the second-level cache while the weights pass. */
 #define BLOCK_FLOATS 49152
 #define BLOCK_ROWS 192
+#define STAGE_DEPTH 1024
 /* Weights up to this size stay in the cache instead, and results are written row by row. */
 #define SMALL_WEIGHTS 16384
 #define SMALL_BLOCK_FLOATS 4096
@@ -100,6 +101,8 @@ TN_INLINE void multiply_tile(int rows, int vectors, strip *s, const struct block
     size_t column = s->column, width = vectors == 1 ? s->gemm->columns - column : TN_LANES;
     tile_sums sums;
     FOR_EACH_SUM(sums[i][j] = e->bias ? tn_vf_load_upto(e->bias + at, width) : tn_vf_zero())
+    if (s->gemm->accumulate)
+        FOR_EACH_SUM(sums[i][j] += tn_vf_load_upto(row[i].c + at, width))
     TN_UNROLL
     for (int i = 0; i < rows; i++) {
         tn_prefetch(row[i].c + column);
@@ -109,8 +112,6 @@ TN_INLINE void multiply_tile(int rows, int vectors, strip *s, const struct block
 
     add_products(rows, vectors, sums, s, row);
 
-    if (s->gemm->accumulate)
-        FOR_EACH_SUM(sums[i][j] += tn_vf_load_upto(row[i].c + at, width))
     if (s->adds_residual)
         FOR_EACH_SUM(sums[i][j] += tn_vf_load_upto(row[i].residual + at, width))
     if (s->clips_below)
@@ -208,7 +209,7 @@ static void finish_block(const tn_gemm *g, size_t first, size_t count)
     }
 }
 
-static void multiply(const tn_gemm *g)
+static void multiply_shallow(const tn_gemm *g)
 {
     static const tn_gemm_segment whole = {0, 0};
     const tn_epilogue *e = &g->epilogue;
@@ -233,6 +234,35 @@ static void multiply(const tn_gemm *g)
         if (tn_epilogue_needs_finish(e))
             finish_block(g, row, block.count);
     }
+}
+
+/* A deep product goes in stages, so that a block keeps enough rows. Each resumes the last's sums.
+ */
+static void multiply(const tn_gemm *g)
+{
+    size_t segments = g->segments ? g->segment_count : 1;
+    if (g->depth * segments <= 2 * STAGE_DEPTH || g->rows <= 4 * TN_MR) {
+        multiply_shallow(g);
+        return;
+    }
+    size_t joined = TN_MAX(STAGE_DEPTH / g->depth, 1);
+    size_t step = tn_round_up(g->depth / tn_ceil_div(g->depth, STAGE_DEPTH) + 1, LINE_FLOATS);
+    for (size_t first = 0; first < segments; first += joined)
+        for (size_t k = 0; k < g->depth; k += step) {
+            tn_gemm stage = *g;
+            stage.a += k;
+            stage.w += k * TN_PANEL;
+            stage.depth = TN_MIN(g->depth - k, step);
+            stage.segments = g->segments ? g->segments + first : NULL;
+            stage.segment_count = TN_MIN(segments - first, joined);
+            if (first + joined < segments || k + step < g->depth)
+                stage.epilogue = (tn_epilogue){.bias = g->epilogue.bias};
+            if (first > 0 || k > 0) {
+                stage.accumulate = true;
+                stage.epilogue.bias = NULL;
+            }
+            multiply_shallow(&stage);
+        }
 }
 
 static void pack(size_t depth, size_t columns, const float *from, size_t stride, float *packed)
