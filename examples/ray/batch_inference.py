@@ -44,6 +44,8 @@ class Classifier:
 
 
 def classify(images: NDArray[np.float32]) -> NDArray[np.float32]:
+    # This job is so short that the first worker to start would otherwise finish it alone.
+    ray.data.DataContext.get_current().wait_for_min_actors_s = 300
     rows = [{"row": row, "image": image} for row, image in enumerate(images)]
     results = (
         ray.data.from_items(rows, override_num_blocks=16)
