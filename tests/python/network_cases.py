@@ -70,8 +70,11 @@ class Node:
     oracle: object = None  # gives the outputs where ONNX Runtime cannot
     ort_is_wrong: bool = False  # onnx.reference judges instead
 
-    def model(self, dice):
-        """The model and its feeds. Inputs after the first may be constants, and sizes symbols."""
+    def model(self, dice, typed=True):
+        """The model and its feeds. Inputs after the first may be constants, and sizes symbols.
+
+        ONNX's inference, which types the outputs, can crash on an invalid node.
+        """
         names = ["" if x is None else f"x{i}" for i, x in enumerate(self.inputs)]
         while not names[-1]:
             names.pop()
@@ -86,7 +89,10 @@ class Node:
         only = node(self.op, names, outputs, domain=self.domain, **self.attributes)
         weights = {k: v for k, v in arrays.items() if k not in feeds}
         domains = {self.domain: 1} if self.domain else None
-        return make_model([only], declared, outputs, weights, opset=self.opset, domains=domains), feeds
+        model = make_model([only] * typed, declared, outputs, weights, opset=self.opset, domains=domains)
+        if not typed:
+            model.graph.node.append(only)
+        return model, feeds
 
 
 # ---- Products -----------------------------------------------------------------------------------
@@ -125,9 +131,7 @@ def einsum(d):
     sizes = dict(zip("abcdE", d.ints(5, 1, 4), strict=True))
     batch = d.pick([], d.ints(2, 2, 3))
     terms = ["".join(d.pick(*sizes) for _ in range(d.int(1, 3))) for _ in range(d.int(1, 3))]
-    inputs = [
-        d.normal(*d.broadcastable(batch), *(sizes[label] for label in term)) for term in terms
-    ]
+    inputs = [d.normal(*(d.pick(1, n, n) for n in batch), *map(sizes.get, term)) for term in terms]
     dots = "..." if batch else ""
     kept = d.rng.permutation([label for label in sorted(set("".join(terms))) if d.coin()])
     equation = ", ".join(dots + term for term in terms) + d.pick("", f"->{''.join(kept)}{dots}")
