@@ -173,7 +173,7 @@ def requantized(d):
         ("GlobalAveragePool", x + y, {}),
         ("AveragePool", x + y, attributes),
         ("Concat", y + x + other, {"axis": 1}),
-        ("Where", [d.normal(*sizes) > 0, *x, *other, *y], {}),
+        ("Where", [d.normal(2, 3, *sizes) > 0, *x, *other, *y], {}),
     )
     return microsoft(f"QLinear{op}", inputs, attributes, levels_off=1)
 

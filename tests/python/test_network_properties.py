@@ -111,4 +111,4 @@ def test_a_spoiled_node_runs_or_is_refused_with_a_message(family, seed, tmp_path
     np.savez(tmp_path / "in.npz", **feeds)
     path = save(model, tmp_path / "model.onnx")
     done = tenon("run", path, "-i", tmp_path / "in.npz", "--max-memory", 1 << 26, ok=(0, 1, 2), timeout=30)
-    assert done.returncode == 0 or done.stderr
+    assert done.returncode == 0 or "node" in done.stderr or "max-memory" in done.stderr

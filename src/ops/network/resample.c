@@ -75,6 +75,7 @@ typedef struct copying {
     int last; /* the axis of the cells */
     size_t cell_size;
     size_t *sources[TN_MAX_RANK];
+    bool crops;
     double extrapolation;
 } copying;
 
@@ -104,47 +105,52 @@ static void extrapolate_cell(const copying *k, size_t cell)
         tn_set_double(k->y, cell * elements + i, k->extrapolation);
 }
 
-/* Inlined with a constant size, the copy becomes one move. */
-static inline void copy_cells(const copying *k, size_t row, const char *from, size_t size)
+/* Inlined with a constant size, each copy becomes one move. */
+static inline void copy_cells(char *restrict to, const char *restrict from,
+                              const size_t *restrict sources, size_t count, size_t size)
 {
-    size_t width = (size_t)k->y->dims[k->last];
+    for (size_t i = 0; i < count; i++)
+        memcpy(to + i * size, from + sources[i] * size, size);
+}
+
+/* `source` is a row of the input, or OUTSIDE. */
+static void copy_row(const copying *k, size_t row, size_t source)
+{
+    size_t width = (size_t)k->y->dims[k->last], size = k->cell_size;
     const size_t *sources = k->sources[k->last];
     char *to = (char *)k->y->data + row * width * size;
-    for (size_t i = 0; i < width; i++) {
-        if (from && sources[i] != OUTSIDE)
-            memcpy(to + i * size, from + sources[i] * size, size);
-        else
-            extrapolate_cell(k, row * width + i);
-    }
+    const char *from = k->x->data;
+    if (source != OUTSIDE)
+        from += source * (size_t)k->x->dims[k->last] * size;
+
+    if (k->crops)
+        for (size_t i = 0; i < width; i++) {
+            if (source == OUTSIDE || sources[i] == OUTSIDE)
+                extrapolate_cell(k, row * width + i);
+            else
+                copy_cells(to + i * size, from, sources + i, 1, size);
+        }
+    else if (size == sizeof(float))
+        copy_cells(to, from, sources, width, sizeof(float));
+    else if (size == 1)
+        copy_cells(to, from, sources, width, 1);
+    else
+        copy_cells(to, from, sources, width, size);
 }
 
-static const char *source_row(const copying *k, size_t row)
+/* Where an index over the output's axes before `end` leads in the input, or OUTSIDE. */
+static size_t source_of(const copying *k, int end, size_t index)
 {
-    size_t offset = 0, stride = (size_t)k->x->dims[k->last] * k->cell_size;
-    for (int axis = k->last - 1; axis >= 0; axis--) {
-        size_t source = k->sources[axis][row % (size_t)k->y->dims[axis]];
+    size_t offset = 0, stride = 1;
+    for (int axis = end - 1; axis >= 0; axis--) {
+        size_t source = k->sources[axis][index % (size_t)k->y->dims[axis]];
         if (source == OUTSIDE)
-            return NULL;
+            return OUTSIDE;
         offset += source * stride;
         stride *= (size_t)k->x->dims[axis];
-        row /= (size_t)k->y->dims[axis];
+        index /= (size_t)k->y->dims[axis];
     }
-    return (const char *)k->x->data + offset;
-}
-
-static void copy_row(const copying *k, size_t row)
-{
-    if (k->cell_size == sizeof(float))
-        copy_cells(k, row, source_row(k, row), sizeof(float));
-    else if (k->cell_size == 1)
-        copy_cells(k, row, source_row(k, row), 1);
-    else
-        copy_cells(k, row, source_row(k, row), k->cell_size);
-}
-
-static size_t rows_per_plane(const copying *k)
-{
-    return k->last > 0 ? (size_t)k->y->dims[k->last - 1] : 1;
+    return offset;
 }
 
 /* When growing, most rows repeat the one before. */
@@ -152,20 +158,29 @@ static void copy_plane(const void *context, size_t plane, double *lanes)
 {
     (void)lanes;
     const copying *k = context;
-    size_t rows = rows_per_plane(k), row_size = (size_t)k->y->dims[k->last] * k->cell_size;
+    if (k->last == 0) {
+        copy_row(k, 0, 0);
+        return;
+    }
+    int axis = k->last - 1;
+    size_t rows = (size_t)k->y->dims[axis], row_size = (size_t)k->y->dims[k->last] * k->cell_size;
+    size_t source = source_of(k, axis, plane), first = source * (size_t)k->x->dims[axis];
+    const size_t *sources = k->sources[axis];
     char *to = (char *)k->y->data + plane * rows * row_size;
     for (size_t i = 0; i < rows; i++, to += row_size) {
-        if (i > 0 && k->sources[k->last - 1][i] == k->sources[k->last - 1][i - 1])
+        bool outside = source == OUTSIDE || sources[i] == OUTSIDE;
+        if (i > 0 && sources[i] == sources[i - 1])
             memcpy(to, to - row_size, row_size);
         else
-            copy_row(k, plane * rows + i);
+            copy_row(k, plane * rows + i, outside ? OUTSIDE : first + sources[i]);
     }
 }
 
 static tn_status copy_nearest(tn_call *c, const tn_resizing *r)
 {
     const tn_tensor *y = c->out[0];
-    copying k = {c->in[0], y, y->rank - 1, .extrapolation = to_element(y->dtype, r->extrapolation)};
+    copying k = {c->in[0], y, y->rank - 1, .crops = r->coordinates == TN_CROP_AND_RESIZE,
+                 .extrapolation = to_element(y->dtype, r->extrapolation)};
     while (k.last > 0 && is_unchanged(&r->axes[k.last]))
         k.last--;
     k.cell_size = tn_count_between(y, k.last + 1, y->rank) * tn_element_size(y);
@@ -176,7 +191,7 @@ static tn_status copy_nearest(tn_call *c, const tn_resizing *r)
         for (size_t i = 0; i < (size_t)y->dims[axis]; i++)
             k.sources[axis][i] = nearest_source(r, &r->axes[axis], i);
     }
-    size_t planes = tn_count_between(y, 0, k.last) / rows_per_plane(&k);
+    size_t planes = tn_count_between(y, 0, TN_MAX(k.last - 1, 0));
     return tn_run_lane_tasks(
         c, (tn_lane_tasks){planes, (double)tn_count(y) / (double)planes, 0, copy_plane, &k});
 }

@@ -100,7 +100,11 @@ static inline double blend_pixels(const sampler *s, size_t plane, const pixel *p
     double sum = 0;
     if (s->image->dtype == TN_FLOAT32) {
         const float *values = (const float *)s->image->data + plane * s->plane;
-        for (size_t i = 0; i < count; i++)
+        size_t i = 0;
+        for (; i + 2 <= count; i += 2)
+            sum += pixels[i].weight * values[pixels[i].offset] +
+                   pixels[i + 1].weight * values[pixels[i + 1].offset];
+        if (i < count)
             sum += pixels[i].weight * values[pixels[i].offset];
     } else {
         for (size_t i = 0; i < count; i++)
@@ -112,7 +116,7 @@ static inline double blend_pixels(const sampler *s, size_t plane, const pixel *p
 /* ---- GridSample ------------------------------------------------------------------------------ */
 
 /* A task finds the pixels of this many points, and then blends them in every channel. */
-#define MOST_POINTS 256
+#define MOST_POINTS 1024
 
 typedef struct grid_sampling {
     sampler sampler;
