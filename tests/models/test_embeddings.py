@@ -43,7 +43,9 @@ def fused():
 
 def fused_and_quantized():
     options = {"DefaultTensorType": onnx.TensorProto.FLOAT}
-    return derived("minilm_fused_int8", lambda path: quantize_dynamic(fused(), path, extra_options=options))
+    return derived(
+        "minilm_fused_int8", lambda path: quantize_dynamic(fused(), path, extra_options=options)
+    )
 
 
 def results(model, tmp_path):
@@ -52,7 +54,9 @@ def results(model, tmp_path):
     tenon("package", model, "-o", package)
     for batch in BATCHES:
         feeds = minilm_inputs(*batch)
-        yield (each["last_hidden_state"] for each in (run_tenon(package, feeds), run_ort(model, feeds)))
+        yield (
+            each["last_hidden_state"] for each in (run_tenon(package, feeds), run_ort(model, feeds))
+        )
 
 
 def test_one_package_gives_the_embeddings_at_three_lengths(tmp_path):

@@ -55,8 +55,12 @@ def fused_norm(d):
     x, skip, vector = d.normal(2, 3, 8), d.normal(*d.pick((2, 3, 8), (3, 8))), partial(d.normal, 8)
     epsilon = {"epsilon": d.maybe(0.01)}
     return d.pick(
-        microsoft("SkipLayerNormalization", [x, skip, vector(), vector(), d.maybe(vector())], epsilon),
-        microsoft("SkipSimplifiedLayerNormalization", [x, skip, vector(), d.maybe(vector())], epsilon),
+        microsoft(
+            "SkipLayerNormalization", [x, skip, vector(), vector(), d.maybe(vector())], epsilon
+        ),
+        microsoft(
+            "SkipSimplifiedLayerNormalization", [x, skip, vector(), d.maybe(vector())], epsilon
+        ),
         Node("SimplifiedLayerNormalization", 14, [x, vector()], epsilon),
     )
 
@@ -194,12 +198,19 @@ def matmul_nbits(d):
 def matmul_bnb4(d):
     k, n = d.int(1, 70), d.int(1, 70)
     inputs = [d.normal(3, k), d.levels(np.uint8, -(-k * n // 2)), d.uniform(0, 1, -(-k * n // 16))]
-    return microsoft("MatMulBnb4", inputs, {"K": k, "N": n, "block_size": 16, "quant_type": d.coin()})
+    return microsoft(
+        "MatMulBnb4", inputs, {"K": k, "N": n, "block_size": 16, "quant_type": d.coin()}
+    )
 
 
 @generator
 def gather_block_quantized(d):
     bits, blocks = d.pick(4, 8), d.pick(2, 4)
     zeros = d.maybe(d.levels(np.uint8, 6, blocks * bits // 8))
-    inputs = [d.levels(np.uint8, 6, blocks * 2 * bits), d.below(6, 2, 3), d.normal(6, blocks), zeros]
+    inputs = [
+        d.levels(np.uint8, 6, blocks * 2 * bits),
+        d.below(6, 2, 3),
+        d.normal(6, blocks),
+        zeros,
+    ]
     return microsoft("GatherBlockQuantized", inputs, {"bits": bits, "block_size": 16})

@@ -89,7 +89,9 @@ class Node:
         only = node(self.op, names, outputs, domain=self.domain, **self.attributes)
         weights = {k: v for k, v in arrays.items() if k not in feeds}
         domains = {self.domain: 1} if self.domain else None
-        model = make_model([only] * typed, declared, outputs, weights, opset=self.opset, domains=domains)
+        model = make_model(
+            [only] * typed, declared, outputs, weights, opset=self.opset, domains=domains
+        )
         if not typed:
             model.graph.node.append(only)
         return model, feeds
@@ -153,7 +155,10 @@ def det(d):
 
 def window(d, rank, dilates=True):
     """Attributes, and spatial sizes that are large enough for them."""
-    kernel, mode = d.ints(rank, 1, 3), d.pick("NOTSET", "NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER")
+    kernel, mode = (
+        d.ints(rank, 1, 3),
+        d.pick("NOTSET", "NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER"),
+    )
     same = mode.startswith("SAME")
     attributes = {
         "kernel_shape": kernel,
@@ -195,8 +200,13 @@ def conv_transpose(d):
 def window_counts(attributes, sizes):
     rank, get = len(sizes), attributes.get
     pads, dilations = get("pads") or [0] * 2 * rank, get("dilations") or [1] * rank
-    spans = [(k - 1) * dilation + 1 for k, dilation in zip(get("kernel_shape"), dilations, strict=True)]
-    return [(sizes[i] + pads[i] + pads[rank + i] - spans[i]) // get("strides")[i] + 1 for i in range(rank)]
+    spans = [
+        (k - 1) * dilation + 1 for k, dilation in zip(get("kernel_shape"), dilations, strict=True)
+    ]
+    return [
+        (sizes[i] + pads[i] + pads[rank + i] - spans[i]) // get("strides")[i] + 1
+        for i in range(rank)
+    ]
 
 
 @generator
@@ -220,7 +230,11 @@ def deform_conv(d):
 def col2im(d):
     attributes, sizes = window(d, d.int(2, 3))
     blocks, kernel = math.prod(window_counts(attributes, sizes)), attributes["kernel_shape"]
-    inputs = [d.normal(2, d.int(1, 2) * math.prod(kernel), blocks), np.array(sizes), np.array(kernel)]
+    inputs = [
+        d.normal(2, d.int(1, 2) * math.prod(kernel), blocks),
+        np.array(sizes),
+        np.array(kernel),
+    ]
     attributes |= {"auto_pad": None, "kernel_shape": None}
     # In three dimensions, ONNX Runtime 1.26 adds to memory that it has not cleared.
     return Node("Col2Im", 18, inputs, attributes, ort_is_wrong=len(sizes) == 3)
@@ -465,7 +479,9 @@ def attention(d):
     inputs.append(d.pick(None, bias, bias if disputed else visible))
     if past:
         inputs += [d.normal(batch, kv_heads, past, size) for size in (depth, width)]
-    return Node("Attention", 23, inputs, attributes, outputs=3 if past else 1, ort_is_wrong=disputed)
+    return Node(
+        "Attention", 23, inputs, attributes, outputs=3 if past else 1, ort_is_wrong=disputed
+    )
 
 
 @generator
@@ -476,7 +492,9 @@ def rotary_embedding(d):
     x = d.normal(*d.pick((batch, heads, length, 2 * half), (batch, length, heads * 2 * half)))
     positions = d.maybe(d.below(9, batch, length))
     shape = (batch, length, turned) if positions is None else (9, turned)
-    return Node("RotaryEmbedding", 23, [x, d.normal(*shape), d.normal(*shape), positions], attributes)
+    return Node(
+        "RotaryEmbedding", 23, [x, d.normal(*shape), d.normal(*shape), positions], attributes
+    )
 
 
 @generator
@@ -551,7 +569,9 @@ def quantized(d, dtype, shape, parameters=(), scale=0.02):
 def quantized_matmul(d):
     left, right = matmul_shapes(d)
     a = quantized(d, np.uint8, left)
-    b = quantized(d, d.pick(np.int8, np.uint8), right, d.pick([], right[1:2]) if len(right) == 2 else [])
+    b = quantized(
+        d, d.pick(np.int8, np.uint8), right, d.pick([], right[1:2]) if len(right) == 2 else []
+    )
     if d.coin():
         return Node("MatMulInteger", 10, [a[0], b[0], d.maybe(a[2]), d.maybe(b[2])])
     return Node("QLinearMatMul", 10, [*a, *b, *quantized(d, np.uint8, [], scale=0.3)[1:]])

@@ -15,7 +15,9 @@ from support import assert_close, run_ort, run_tenon, save, tenon
 
 SEEDS = int(os.environ.get("TENON_SEEDS", "8"))
 ODD_FLOATS = (0.0, -1.0, 1e-30, 3e38, np.inf, np.nan)
-NO_OLDER_FORM = set()
+# Some nodes of these need a feature that older opsets cannot express.
+NO_OLDER_FORM = {"AveragePool", "Col2Im", "DFT", "DeformConv", "GridSample", "LpPool"}
+NO_OLDER_FORM |= {"MelWeightMatrix", "Resize", "RoiAlign", "STFT"}
 
 
 def expected(case, model, feeds):
@@ -62,7 +64,6 @@ def test_a_random_node_keeps_its_result_at_another_opset_or_is_refused(family, s
     opset = dice.pick(13, 13, 17, 23)
     done = tenon("convert", source, "--opset", opset, "-o", converted, ok=(0, 1))
     if done.returncode == 1:
-        print(done.stderr)
         assert opset < case.opset
         assert case.op in NO_OLDER_FORM, done.stderr
         return
@@ -84,7 +85,9 @@ def spoil_array(dice, array):
 
 def spoil_attribute(dice, value):
     if isinstance(value, list):
-        return dice.pick(value[1:] or value, value * 2, [spoil_attribute(dice, value[0]), *value[1:]])
+        return dice.pick(
+            value[1:] or value, value * 2, [spoil_attribute(dice, value[0]), *value[1:]]
+        )
     if isinstance(value, str):
         return dice.pick("", value[1:], value + value)
     if isinstance(value, float):
@@ -110,5 +113,7 @@ def test_a_spoiled_node_runs_or_is_refused_with_a_message(family, seed, tmp_path
     model, feeds = case.model(dice, typed=False)
     np.savez(tmp_path / "in.npz", **feeds)
     path = save(model, tmp_path / "model.onnx")
-    done = tenon("run", path, "-i", tmp_path / "in.npz", "--max-memory", 1 << 26, ok=(0, 1, 2), timeout=30)
+    done = tenon(
+        "run", path, "-i", tmp_path / "in.npz", "--max-memory", 1 << 26, ok=(0, 1, 2), timeout=30
+    )
     assert done.returncode == 0 or "node" in done.stderr or "max-memory" in done.stderr

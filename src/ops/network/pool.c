@@ -202,6 +202,19 @@ static void upgrade_lp_pool(tn_builder *b, const tn_node *node)
                         tn_attrs_except(b, node, "p", tn_int("p", (int64_t)power)));
 }
 
+/* Dilations came to AveragePool and LpPool late, and exporters write them even when they are 1. */
+static void drop_idle_dilations(tn_builder *b, const tn_node *node)
+{
+    size_t count;
+    const int64_t *dilations = tn_attr_ints(node, "dilations", &count);
+    for (size_t i = 0; i < count; i++)
+        if (dilations[i] != 1)
+            return;
+    if (count > 0)
+        tn_emit_instead(b, node, node->type, tn_inputs_of(node),
+                        tn_attrs_except(b, node, "dilations", TN_SKIPPED_ATTR));
+}
+
 static tn_status infer_global_pool(tn_call *c)
 {
     TN_TRY(tn_expect_rank(c, 0, 3, TN_MAX_RANK));
@@ -316,13 +329,19 @@ static const tn_op ops[] = {
      .since = 1,
      .infer = infer_pool,
      .run = run_average_pool,
+     .rules = {TN_RULE(drop_idle_dilations)},
      .cost = pool_cost},
     {.name = "LpPool",
      .since = 1,
      .infer = infer_lp_pool,
      .rules = {TN_RULE(upgrade_lp_pool)},
      .cost = pool_cost},
-    {.name = "LpPool", .since = 2, .infer = infer_lp_pool, .run = run_lp_pool, .cost = pool_cost},
+    {.name = "LpPool",
+     .since = 2,
+     .infer = infer_lp_pool,
+     .run = run_lp_pool,
+     .rules = {TN_RULE(drop_idle_dilations)},
+     .cost = pool_cost},
     {.name = "GlobalAveragePool",
      .since = 1,
      .infer = infer_global_pool,

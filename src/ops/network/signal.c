@@ -234,6 +234,10 @@ static void decompose_stft(tn_builder *b, const tn_node *node)
     if (signal->tensor.rank == 2)
         signal = tn_unsqueeze(b, signal, TN_INTS(2));
     tn_value *step = count_input(b, tn_input(node, 1)), *samples = tn_size_of(b, signal, 1);
+    int64_t hop;
+    if (tn_read_ints(&step->tensor, &hop, 1) == 1 && hop < 1)
+        tn_builder_fail(b, TN_INVALID_MODEL, "frame_step is %" PRId64 ", but must be at least 1",
+                        hop);
     tn_value *length = window ? tn_size_of(b, window, 0) : samples;
     if (tn_input(node, 3))
         length = count_input(b, tn_input(node, 3));

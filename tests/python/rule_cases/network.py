@@ -1,9 +1,9 @@
 """Cases for the rules of src/ops/network/."""
 
-import microsoft_cases  # noqa: F401 (it adds its generators)
 import numpy as np
-from network_cases import GENERATORS, Dice
 
+import microsoft_cases  # noqa: F401 (it adds its generators)
+from network_cases import GENERATORS, Dice
 from rule_cases import Case, const, floats, ints
 
 
@@ -11,15 +11,27 @@ def drawn(rule, family, op, opset=None, where=lambda node: True):
     """The first random node of that operator; see network_cases.py."""
     nodes = (GENERATORS[family](Dice(seed)) for seed in range(1000))
     node = next(
-        n for n in nodes if n.op == op and opset in (None, n.opset) and not n.ort_is_wrong and where(n)
+        n
+        for n in nodes
+        if n.op == op and opset in (None, n.opset) and not n.ort_is_wrong and where(n)
     )
-    inputs = [np.asarray(node.inputs[0])] + [None if x is None else const(x) for x in node.inputs[1:]]
+    inputs = [np.asarray(node.inputs[0])] + [
+        None if x is None else const(x) for x in node.inputs[1:]
+    ]
     while inputs[-1] is None:
         inputs.pop()
     oracle = node.oracle and (lambda *_: node.oracle(*node.inputs))
     return Case(
-        rule, op, node.opset, inputs, node.attributes, node.outputs, node.domain, oracle,
-        node.tolerance, node.levels_off or node.tolerance,
+        rule,
+        op,
+        node.opset,
+        inputs,
+        node.attributes,
+        node.outputs,
+        node.domain,
+        oracle,
+        node.tolerance,
+        node.levels_off or node.tolerance,
     )
 
 
@@ -33,7 +45,9 @@ def squarable(*shape, **settings):
 
 
 def in_float64(formula):
-    return lambda *arrays: [formula(*(x.astype(np.float64) for x in arrays)).astype(arrays[0].dtype)]
+    return lambda *arrays: [
+        formula(*(x.astype(np.float64) for x in arrays)).astype(arrays[0].dtype)
+    ]
 
 
 def softmax(x, axis):
@@ -97,31 +111,86 @@ LEVELS = ints(3, 7, low=-128, high=128, dtype=np.int8)
 
 PRODUCTS = [
     drawn("decompose_gemm", "gemm", "Gemm", where=lambda n: n.attributes["transA"]),
-    Case("decompose_gemm", "Gemm", 13, [ints(2, 3, high=2**40), ints(3, 4), ints(4)], {"alpha": 3.0},
-         oracle=lambda a, b, c: [3 * a @ b + c]),
-    Case("upgrade_gemm", "Gemm", 6, [plain(2, 3), plain(3, 4), plain(4)], {"broadcast": 1},
-         oracle=lambda a, b, c: [a @ b + c]),
-    Case("decompose_einsum", "Einsum", 12, [plain(2, 4, 3, 5, dims=FREE), plain(5, 3, 3)],
-         {"equation": "bchw,whh->cb"}),
-    Case("decompose_causal_conv", "CausalConvWithState", 27, [plain(2, 4, 5), plain(4, 1, 3), plain(4)],
-         {"activation": "silu"}, 2, oracle=causal_conv),
+    Case(
+        "decompose_gemm",
+        "Gemm",
+        13,
+        [ints(2, 3, high=2**40), ints(3, 4), ints(4)],
+        {"alpha": 3.0},
+        oracle=lambda a, b, c: [3 * a @ b + c],
+    ),
+    Case(
+        "upgrade_gemm",
+        "Gemm",
+        6,
+        [plain(2, 3), plain(3, 4), plain(4)],
+        {"broadcast": 1},
+        oracle=lambda a, b, c: [a @ b + c],
+    ),
+    Case(
+        "decompose_einsum",
+        "Einsum",
+        12,
+        [plain(2, 4, 3, 5, dims=FREE), plain(5, 3, 3)],
+        {"equation": "bchw,whh->cb"},
+    ),
+    Case(
+        "decompose_causal_conv",
+        "CausalConvWithState",
+        27,
+        [plain(2, 4, 5), plain(4, 1, 3), plain(4)],
+        {"activation": "silu"},
+        2,
+        oracle=causal_conv,
+    ),
 ]
 
 POOLING = [
     Case("reduce_planes", "GlobalMaxPool", 13, [floats(2, 4, 3, 5, dims=FREE)]),
     Case("reduce_planes", "GlobalAveragePool", 13, [plain(2, 4, 3, 5, dims=FREE)]),
-    Case("decompose_global_lp_pool", "GlobalLpPool", 13, [floats(2, 4, 1, 2, low=-1e38, high=1e38)],
-         {"p": 3}, oracle=in_float64(lambda x: norm(x, 3, (2, 3))), atol=0),
-    Case("upgrade_lp_pool", "LpPool", 1, [plain(1, 2, 4)], {"p": 2.0, "kernel_shape": [4]},
-         oracle=in_float64(lambda x: norm(x, 2, 2))),
+    Case(
+        "decompose_global_lp_pool",
+        "GlobalLpPool",
+        13,
+        [floats(2, 4, 1, 2, low=-1e38, high=1e38)],
+        {"p": 3},
+        oracle=in_float64(lambda x: norm(x, 3, (2, 3))),
+        atol=0,
+    ),
+    Case(
+        "upgrade_lp_pool",
+        "LpPool",
+        1,
+        [plain(1, 2, 4)],
+        {"p": 2.0, "kernel_shape": [4]},
+        oracle=in_float64(lambda x: norm(x, 2, 2)),
+    ),
+    Case(
+        "drop_idle_dilations",
+        "AveragePool",
+        19,
+        [plain(1, 2, 5)],
+        {"kernel_shape": [2], "dilations": [1]},
+    ),
     drawn("decompose_max_unpool", "max_unpool", "MaxUnpool"),
 ]
 
 SOFTMAX = [
-    Case("decompose_softmax", "Softmax", 13, [floats(9, 3, 4)], {"axis": 1},
-         oracle=in_float64(lambda x: softmax(x, 1))),
-    Case("decompose_softmax", "LogSoftmax", 13, [floats(9, 4)],
-         oracle=in_float64(lambda x: log_softmax(x, -1))),
+    Case(
+        "decompose_softmax",
+        "Softmax",
+        13,
+        [floats(9, 3, 4)],
+        {"axis": 1},
+        oracle=in_float64(lambda x: softmax(x, 1)),
+    ),
+    Case(
+        "decompose_softmax",
+        "LogSoftmax",
+        13,
+        [floats(9, 4)],
+        oracle=in_float64(lambda x: log_softmax(x, -1)),
+    ),
     Case("decompose_hardmax", "Hardmax", 13, [floats(2, 4, 3, 5, dims=FREE)], {"axis": 2}),
     Case("upgrade_flattening", "Softmax", 11, [plain(2, 4, 3, 5, dims=FREE)], {"axis": 2}),
     drawn("decompose_likelihood_loss", "loss", "NegativeLogLikelihoodLoss"),
@@ -129,53 +198,152 @@ SOFTMAX = [
 ]
 
 NORMS = [
-    Case("decompose_layer_norm", "LayerNormalization", 17, [squarable(9, 4), *AFFINE],
-         oracle=in_float64(lambda x, scale, bias: standardized(x, -1) * scale + bias)),
-    Case("decompose_layer_norm", "LayerNormalization", 17, [plain(2, 3, 4), plain(3, 4)], {"axis": 1}, 3),
-    Case("decompose_layer_norm", "LayerNormalization", 17,
-         [floats(9, 8, dtype=np.float16), plain(8, dtype=np.float16)],
-         oracle=in_float64(lambda x, scale: standardized(x, -1) * scale), rtol=2e-3, atol=1e-3),
+    Case(
+        "decompose_layer_norm",
+        "LayerNormalization",
+        17,
+        [squarable(9, 4), *AFFINE],
+        oracle=in_float64(lambda x, scale, bias: standardized(x, -1) * scale + bias),
+    ),
+    Case(
+        "decompose_layer_norm",
+        "LayerNormalization",
+        17,
+        [plain(2, 3, 4), plain(3, 4)],
+        {"axis": 1},
+        3,
+    ),
+    Case(
+        "decompose_layer_norm",
+        "LayerNormalization",
+        17,
+        [floats(9, 8, dtype=np.float16), plain(8, dtype=np.float16)],
+        oracle=in_float64(lambda x, scale: standardized(x, -1) * scale),
+        rtol=2e-3,
+        atol=1e-3,
+    ),
     Case("decompose_rms_norm", "RMSNormalization", 23, [squarable(9, 4), plain(4)]),
-    Case("decompose_instance_norm", "InstanceNormalization", 13, [squarable(2, 4, 3, 5, dims=FREE), *AFFINE],
-         oracle=in_float64(lambda x, s, b: standardized(x, (2, 3)) * channels(s) + channels(b))),
-    Case("upgrade_instance_norm", "InstanceNormalization", 1, [plain(2, 4, 3, 5), *AFFINE],
-         oracle=in_float64(lambda x, s, b: standardized(x, (2, 3)) * channels(s) + channels(b))),
-    Case("decompose_group_norm", "GroupNormalization", 21, [plain(2, 4, 3, 5, dims=FREE), *AFFINE],
-         {"num_groups": 2}),
+    Case(
+        "decompose_instance_norm",
+        "InstanceNormalization",
+        13,
+        [squarable(2, 4, 3, 5, dims=FREE), *AFFINE],
+        oracle=in_float64(lambda x, s, b: standardized(x, (2, 3)) * channels(s) + channels(b)),
+    ),
+    Case(
+        "upgrade_instance_norm",
+        "InstanceNormalization",
+        1,
+        [plain(2, 4, 3, 5), *AFFINE],
+        oracle=in_float64(lambda x, s, b: standardized(x, (2, 3)) * channels(s) + channels(b)),
+    ),
+    Case(
+        "decompose_group_norm",
+        "GroupNormalization",
+        21,
+        [plain(2, 4, 3, 5, dims=FREE), *AFFINE],
+        {"num_groups": 2},
+    ),
     drawn("upgrade_group_norm", "channel_norm", "GroupNormalization", 18),
-    Case("decompose_batch_norm", "BatchNormalization", 15, [squarable(2, 4, 3, 5, dims=FREE), *AFFINE, *STATISTICS]),
-    drawn("decompose_batch_norm", "channel_norm", "BatchNormalization", where=lambda n: n.outputs > 1),
+    Case(
+        "decompose_batch_norm",
+        "BatchNormalization",
+        15,
+        [squarable(2, 4, 3, 5, dims=FREE), *AFFINE, *STATISTICS],
+    ),
+    drawn(
+        "decompose_batch_norm", "channel_norm", "BatchNormalization", where=lambda n: n.outputs > 1
+    ),
     drawn("upgrade_batch_norm", "channel_norm", "BatchNormalization", 7),
-    Case("upgrade_batch_norm", "BatchNormalization", 7, [plain(2, 4, 3), *[plain(4, 3, low=0.1)] * 4],
-         {"spatial": 0}, oracle=in_float64(batch_norm)),
-    Case("decompose_lp_norm", "LpNormalization", 13, [floats(40, 2)],
-         oracle=in_float64(lambda x: np.nan_to_num(x / norm(x, 2, -1)))),
-    Case("decompose_mean_variance_norm", "MeanVarianceNormalization", 13, [floats(9, 6, low=-1e37, high=1e37)],
-         {"axes": [1]},
-         oracle=in_float64(lambda x: (x - x.mean(1, keepdims=True)) / (x.std(1, keepdims=True) + 1e-9))),
+    Case(
+        "upgrade_batch_norm",
+        "BatchNormalization",
+        7,
+        [plain(2, 4, 3), *[plain(4, 3, low=0.1)] * 4],
+        {"spatial": 0},
+        oracle=in_float64(batch_norm),
+    ),
+    Case(
+        "decompose_lp_norm",
+        "LpNormalization",
+        13,
+        [floats(40, 2)],
+        oracle=in_float64(lambda x: np.nan_to_num(x / norm(x, 2, -1))),
+    ),
+    Case(
+        "decompose_mean_variance_norm",
+        "MeanVarianceNormalization",
+        13,
+        [floats(9, 6, low=-1e37, high=1e37)],
+        {"axes": [1]},
+        oracle=in_float64(
+            lambda x: (x - x.mean(1, keepdims=True)) / (x.std(1, keepdims=True) + 1e-9)
+        ),
+    ),
     drawn("decompose_lrn", "other_norm", "LRN"),
 ]
 
 SAMPLING = [
     drawn("spell_out_axes", "resize", "Resize", where=lambda n: len(n.inputs) == 3),
-    drawn("spell_out_axes", "resize", "Resize", where=lambda n: len(n.inputs) == 4 and n.inputs[1] is None),
-    Case("upgrade_resize", "Resize", 10, [floats(1, 1, 5, 5), np.array([1, 1, 0.6, 1.7], np.float32)]),
+    drawn(
+        "spell_out_axes",
+        "resize",
+        "Resize",
+        where=lambda n: len(n.inputs) == 4 and n.inputs[1] is None,
+    ),
+    Case(
+        "upgrade_resize", "Resize", 10, [floats(1, 1, 5, 5), np.array([1, 1, 0.6, 1.7], np.float32)]
+    ),
     drawn("upgrade_upsample", "old_resize", "Upsample", 7),
     drawn("upgrade_grid_sample", "grid_sample", "GridSample", 16),
-    drawn("downgrade_grid_sample", "grid_sample", "GridSample", 20, lambda n: n.inputs[0].ndim == 4),
+    drawn(
+        "downgrade_grid_sample", "grid_sample", "GridSample", 20, lambda n: n.inputs[0].ndim == 4
+    ),
     drawn("decompose_affine_grid", "affine_grid", "AffineGrid"),
     drawn("upgrade_roi_align", "roi_align", "RoiAlign", 10),
-    drawn("downgrade_roi_align", "roi_align", "RoiAlign", 16, lambda n: "output_half_pixel" in n.attributes.values()),
+    drawn(
+        "downgrade_roi_align",
+        "roi_align",
+        "RoiAlign",
+        16,
+        lambda n: "output_half_pixel" in n.attributes.values(),
+    ),
 ]
 
 SEQUENCES = [
-    Case("upgrade_recurrence", "RNN", 6, RNN_INPUTS, {"hidden_size": 5, "output_sequence": 1},
-         oracle=lambda *arrays: [plain_rnn(*arrays)[:, None]]),
-    Case("put_time_first", "RNN", 14, RNN_INPUTS, {"hidden_size": 5, "layout": 1}, 2, oracle=batch_first_rnn),
+    Case(
+        "upgrade_recurrence",
+        "RNN",
+        6,
+        RNN_INPUTS,
+        {"hidden_size": 5, "output_sequence": 1},
+        oracle=lambda *arrays: [plain_rnn(*arrays)[:, None]],
+    ),
+    Case(
+        "put_time_first",
+        "RNN",
+        14,
+        RNN_INPUTS,
+        {"hidden_size": 5, "layout": 1},
+        2,
+        oracle=batch_first_rnn,
+    ),
     drawn("decompose_attention", "attention", "Attention", where=lambda n: n.outputs == 3),
-    Case("decompose_attention", "Attention", 24,
-         [plain(3, 2, 2, 4), plain(3, 1, 5, 4), plain(3, 1, 5, 3), plain(2, 3), None, None, np.array([0, 2, 3])],
-         oracle=padded_attention),
+    Case(
+        "decompose_attention",
+        "Attention",
+        24,
+        [
+            plain(3, 2, 2, 4),
+            plain(3, 1, 5, 4),
+            plain(3, 1, 5, 3),
+            plain(2, 3),
+            None,
+            None,
+            np.array([0, 2, 3]),
+        ],
+        oracle=padded_attention,
+    ),
     drawn("decompose_rotary_embedding", "rotary_embedding", "RotaryEmbedding"),
     drawn("upgrade_dft", "dft", "DFT", 17),
     drawn("downgrade_dft", "dft", "DFT", 20),
@@ -189,9 +357,20 @@ SEQUENCES = [
 
 QUANTIZATION = [
     Case("decompose_dequantize", "DequantizeLinear", 21, [LEVELS, plain(3, 2)], {"block_size": 4}),
-    Case("decompose_quantize", "QuantizeLinear", 21,
-         [floats(3, 7), plain(3, low=0.01, high=0.1), ints(3, dtype=np.int16)], {"axis": 0}),
-    Case("type_by_zero_point", "QuantizeLinear", 21, [floats(3, 7), const(np.float32(0.1))], {"output_dtype": 3}),
+    Case(
+        "decompose_quantize",
+        "QuantizeLinear",
+        21,
+        [floats(3, 7), plain(3, low=0.01, high=0.1), ints(3, dtype=np.int16)],
+        {"axis": 0},
+    ),
+    Case(
+        "type_by_zero_point",
+        "QuantizeLinear",
+        21,
+        [floats(3, 7), const(np.float32(0.1))],
+        {"output_dtype": 3},
+    ),
     Case("move_to_onnx_domain", "DequantizeLinear", 17, [LEVELS, plain()], domain="com.microsoft"),
 ]
 
