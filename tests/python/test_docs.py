@@ -9,7 +9,7 @@ import pytest
 
 from support import ROOT, SANITIZER_OPTIONS, TENON
 
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])
 FILE_NAME = re.compile(r"[\w./-]+\.(?:onnx|tenon|json|yaml|npz|npy|pem|png|jpg|txt)\b|\w+/(?= |$)")
 WRITTEN = re.compile(r"(?:-o|--html|--audit|--trace|--dump|>|keygen)\s+\S+")
 
