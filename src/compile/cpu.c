@@ -5,6 +5,7 @@
 #include "base/options.h"
 #include "compile/compile.h"
 #include "compile/fit.h"
+#include "compile/tied.h"
 #include "ops/constant.h"
 #include "ops/table.h"
 
@@ -163,10 +164,12 @@ tn_status tn_compile_for_cpu(tn_graph *graph, tn_error *err)
 {
     bool optimize = true;
     TN_TRY(tn_option_bool(graph->module->options, "optimize", &optimize, err));
-    if (optimize)
+    if (optimize) {
         TN_TRY(tn_simplify(graph, err));
-    else
+        TN_TRY(tn_keep_embeddings_tied(graph, err));
+    } else {
         TN_TRY(tn_inline_branches(graph, err));
+    }
     TN_TRY(fit_to_primitives(graph, err));
     if (optimize)
         TN_TRY(tn_simplify(graph, err));
