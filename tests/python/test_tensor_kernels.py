@@ -6,9 +6,10 @@ have named sizes or have no declared shape, so folding and inference are tried t
 
 import zlib
 
+import ml_dtypes
 import numpy as np
 import pytest
-from onnx import helper
+from onnx import TensorProto, helper
 
 from support import assert_close, make_model, node, run_tenon
 
@@ -360,3 +361,20 @@ def test_threads_share_a_large_tensor(perm):
     padded = np.pad(np.concatenate([x.transpose(perm)] * 2, 1), [(1, 0), (0, 1), (2, 0)])
     got = run_tenon(make_model(nodes, {"x": x}, ["y"], constants), {"x": x}, "--threads", 3)
     assert_close(got["y"], (padded[:, picks] - 1).sum(perm[0]), rtol=0, atol=0)
+
+
+@pytest.mark.parametrize("half", [np.float16, ml_dtypes.bfloat16])
+def test_every_half_and_every_tie_is_cast_exactly(half):
+    bits = np.arange(2**16, dtype=np.uint16)
+    with np.errstate(all="ignore"):
+        exact = bits.view(half).astype(np.float32)
+        ties = exact[:-1] / 2 + exact[1:] / 2
+        nearby = [np.nextafter(ties, toward) for toward in np.float32([-np.inf, np.inf])]
+        x = np.concatenate([exact, ties, *nearby, np.float32([65519, 65520, 3.4e38] * 32)])
+        want = x.astype(half).astype(np.float32)
+    nodes = [
+        node("Cast", "x", "narrow", to=helper.np_dtype_to_tensor_dtype(np.dtype(half))),
+        node("Cast", "narrow", "y", to=TensorProto.FLOAT),
+    ]
+    got = run_tenon(make_model(nodes, {"x": x}, ["y"]), {"x": x})
+    assert_close(got["y"], want, rtol=0, atol=0)

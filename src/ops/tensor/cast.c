@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/number.h"
+#include "ops/tensor/cast_loops.h"
 #include "ops/tensor/common.h"
 #include "ops/tensor/symbols.h"
 #include "ops/tensor/view.h"
@@ -179,8 +180,8 @@ static void convert_range(void *context, size_t begin, size_t end)
             store_number(out, i, tn_get_double(in, i), how);
         return;
     }
-    tn_convert_elements(in->dtype, (const char *)in->data + begin * tn_element_size(in), out->dtype,
-                        (char *)out->data + begin * tn_element_size(out), end - begin);
+    tn_cast_elements(in->dtype, (const char *)in->data + begin * tn_element_size(in), out->dtype,
+                     (char *)out->data + begin * tn_element_size(out), end - begin);
 }
 
 static tn_status run_cast(tn_call *c)

@@ -68,16 +68,6 @@ tn_status tn_read_dtype(tn_call *c, const char *name, tn_dtype *dtype)
     return TN_OK;
 }
 
-tn_status tn_check_index(tn_call *c, int64_t *index, int64_t size, int axis)
-{
-    if (*index < -size || *index >= size)
-        return tn_bad_data(c, "index %" PRId64 " is outside axis %d, whose size is %" PRId64,
-                           *index, axis, size);
-    if (*index < 0)
-        *index += size;
-    return TN_OK;
-}
-
 double tn_cost_of_reading(const tn_call *c)
 {
     return (double)tn_count(c->in[0]);

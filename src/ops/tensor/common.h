@@ -27,8 +27,6 @@ bool tn_all_numbers(const tn_dim *items, int count);
 tn_status tn_check_single(tn_call *c, int input, const char *name);
 /* Reads an attribute that names an element type. */
 tn_status tn_read_dtype(tn_call *c, const char *name, tn_dtype *dtype);
-/* Counts an index from the front, or refuses it. */
-tn_status tn_check_index(tn_call *c, int64_t *index, int64_t size, int axis);
 
 /* One operation for each element of input 0. */
 double tn_cost_of_reading(const tn_call *c);

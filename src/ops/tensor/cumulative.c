@@ -33,6 +33,23 @@ static void accumulate(const running *r, size_t start, size_t count)
     }
 }
 
+/* The same for one line whose steps lie side by side, so that they are loaded in blocks. */
+static void accumulate_line(const running *r, size_t start)
+{
+    tn_lane total = r->neutral, lanes[TN_BLOCK];
+    for (size_t done = 0; done < r->steps; done += TN_BLOCK) {
+        size_t count = TN_MIN(TN_BLOCK, r->steps - done);
+        size_t first = start + (r->reverse ? r->steps - done - count : done);
+        tn_load_lanes(r->lanes.as_floats, r->in->dtype, r->in->data, first, count, lanes);
+        for (size_t i = 0; i < count; i++) {
+            tn_lane *lane = &lanes[r->reverse ? count - 1 - i : i], before = total;
+            r->lanes.apply(&total, lane, 1, (tn_settings){0});
+            *lane = r->exclusive ? before : total;
+        }
+        tn_store_lanes(r->lanes.as_floats, r->out->dtype, r->out->data, first, count, lanes);
+    }
+}
+
 static tn_status run_cumulative(tn_call *c, const tn_lane_op *op, int neutral)
 {
     const tn_tensor *in = c->in[0];
@@ -46,9 +63,13 @@ static tn_status run_cumulative(tn_call *c, const tn_lane_op *op, int neutral)
                  .out = c->out[0],
                  .steps = (size_t)in->dims[axis],
                  .stride = tn_count_between(in, axis + 1, in->rank)};
-    for (size_t start = 0, end = tn_count(in); start < end; start += r.steps * r.stride)
-        for (size_t column = 0; column < r.stride; column += TN_BLOCK)
-            accumulate(&r, start + column, TN_MIN(TN_BLOCK, r.stride - column));
+    for (size_t start = 0, end = tn_count(in); start < end; start += r.steps * r.stride) {
+        if (r.stride == 1)
+            accumulate_line(&r, start);
+        else
+            for (size_t column = 0; column < r.stride; column += TN_BLOCK)
+                accumulate(&r, start + column, TN_MIN(TN_BLOCK, r.stride - column));
+    }
     return TN_OK;
 }
 

@@ -3,7 +3,17 @@
 
 #include "ops/op.h"
 
-/* In all of these, input 0 is the data and input 1 the indices. */
+/* Counts an index from the front, or refuses it. */
+static inline tn_status tn_check_index(tn_call *c, int64_t *index, int64_t size, int axis)
+{
+    if (*index < -size || *index >= size)
+        return tn_bad_data(c, "index %" PRId64 " is outside axis %d, whose size is %" PRId64,
+                           *index, axis, size);
+    *index += *index < 0 ? size : 0;
+    return TN_OK;
+}
+
+/* In all that follows, input 0 is the data and input 1 the indices. */
 
 /* Receives the positions that items `first` to `first + count` point at. */
 typedef void (*tn_positions_fn)(void *context, size_t first, size_t count,

@@ -83,6 +83,14 @@ void tn_store_lanes(bool as_floats, tn_dtype dtype, void *data, size_t first, si
 void tn_load_view(bool as_floats, tn_dtype dtype, const tn_view *view, int64_t shift, size_t first,
                   size_t count, tn_lane *lanes);
 
+/* Whether to give each result its own lane, when each is made from `terms` shifted to an element of
+ * `results`. That suits terms that are few, and results that lie side by side. */
+static inline bool tn_suits_lanes_across(const tn_view *results, const tn_view *terms)
+{
+    bool are_adjacent = results->strides[results->rank - 1] == (int64_t)results->size;
+    return terms->count < 16 || (are_adjacent && results->count >= 8);
+}
+
 /* The kernel of an operator of one input, or of two that broadcast. */
 tn_status tn_run_lanes(tn_call *c, const tn_lane_op *op);
 /* The same for input 0 alone, with settings. */

@@ -8,11 +8,11 @@
 
 #define SIGN_BIT (UINT64_C(1) << 63)
 
+/* Flips all bits of a negative number, and the sign of any other. Adding 0 makes -0 positive. */
 static uint64_t float_key(tn_lane x)
 {
-    if (isnan(x.f))
-        return UINT64_MAX;
-    return x.f < 0 ? ~x.u : x.u | SIGN_BIT;
+    x.f += 0.0;
+    return isnan(x.f) ? UINT64_MAX : x.u ^ ((0 - (x.u >> 63)) | SIGN_BIT);
 }
 
 void tn_order_keys(tn_dtype dtype, const tn_view *view, int64_t shift, size_t first, size_t count,
@@ -67,29 +67,58 @@ typedef struct search {
     int64_t *out;
 } search;
 
-/* As in NumPy and PyTorch, a NaN is found in both directions. */
-static void search_lines(void *context, size_t begin, size_t end)
+/* The highest score wins. As in NumPy and PyTorch, a NaN is found in both directions. */
+static void load_scores(const search *s, const tn_view *view, int64_t shift, size_t first,
+                        size_t count, uint64_t *scores)
+{
+    tn_order_keys(s->in.dtype, view, shift, first, count, scores);
+    bool may_be_nan = tn_dtype_is_float(s->in.dtype);
+    for (size_t i = 0; i < count && s->smallest; i++)
+        scores[i] = may_be_nan && scores[i] == UINT64_MAX ? UINT64_MAX : ~scores[i];
+}
+
+static void search_each_line(void *context, size_t begin, size_t end)
 {
     const search *s = context;
-    bool may_be_nan = tn_dtype_is_float(s->in.dtype);
-    uint64_t keys[TN_BLOCK];
+    uint64_t scores[TN_BLOCK];
     for (size_t line = begin; line < end; line++) {
         int64_t shift = tn_view_offset(&s->in.starts, line);
         uint64_t best = 0;
         size_t found = 0;
         for (size_t first = 0; first < s->in.along.count; first += TN_BLOCK) {
             size_t count = TN_MIN(TN_BLOCK, s->in.along.count - first);
-            tn_order_keys(s->in.dtype, &s->in.along, shift, first, count, keys);
+            load_scores(s, &s->in.along, shift, first, count, scores);
             for (size_t i = 0; i < count; i++) {
-                bool is_nan = may_be_nan && keys[i] == UINT64_MAX;
-                uint64_t key = s->smallest && !is_nan ? ~keys[i] : keys[i];
-                if (key > best || (key == best && s->takes_last)) {
-                    best = key;
+                if (scores[i] >= best && (scores[i] > best || s->takes_last)) {
+                    best = scores[i];
                     found = first + i;
                 }
             }
         }
         s->out[line] = (int64_t)found;
+    }
+}
+
+/* One lane for each line. */
+static void search_across_lines(void *context, size_t begin, size_t end)
+{
+    const search *s = context;
+    size_t length = s->in.along.count;
+    for (size_t first = begin; first < end; first += TN_BLOCK) {
+        size_t count = TN_MIN(TN_BLOCK, end - first);
+        uint64_t scores[TN_BLOCK], best[TN_BLOCK] = {0};
+        int64_t found[TN_BLOCK] = {0};
+        for (size_t step = 0; step < length; step++) {
+            /* A later step takes a tie, so the steps run toward the element that should. */
+            size_t index = s->takes_last ? step : length - 1 - step;
+            load_scores(s, &s->in.starts, tn_view_offset(&s->in.along, index), first, count,
+                        scores);
+            for (size_t i = 0; i < count; i++) {
+                found[i] += (scores[i] >= best[i]) * ((int64_t)index - found[i]);
+                best[i] = TN_MAX(best[i], scores[i]);
+            }
+        }
+        tn_store_ints(TN_INT64, s->out, first, count, found);
     }
 }
 
@@ -102,7 +131,9 @@ static tn_status run_arg_extreme(tn_call *c)
                 .takes_last = tn_attr_int(c->node, "select_last_index"),
                 .out = c->out[0]->data};
     find_lines(&s.in, c->in[0], axis);
-    tn_for_ranges(c->pool, s.in.starts.count, s.in.along.count * sizeof(tn_lane), search_lines, &s);
+    tn_range_fn work =
+        tn_suits_lanes_across(&s.in.starts, &s.in.along) ? search_across_lines : search_each_line;
+    tn_for_ranges(c->pool, s.in.starts.count, s.in.along.count * sizeof(tn_lane), work, &s);
     return TN_OK;
 }
 

@@ -84,7 +84,7 @@ static void store_results(const reduction *r, size_t first, size_t count, tn_lan
     tn_store_lanes(r->lanes.as_floats, r->out->dtype, r->out->data, first, count, results);
 }
 
-/* One lane for each output. This suits reductions that are short or cross the last axis. */
+/* One lane for each output. */
 static void reduce_across_outputs(void *context, size_t begin, size_t end)
 {
     const reduction *r = context;
@@ -144,8 +144,7 @@ static tn_status reduce(tn_call *c, const tn_lane_op *op, tn_lane neutral, bool 
                          strides[axis]);
 
     size_t weight = r.reduced.count * sizeof(tn_lane);
-    bool outputs_are_adjacent = r.kept.strides[r.kept.rank - 1] == (int64_t)r.kept.size;
-    if (r.reduced.count < 16 || (outputs_are_adjacent && r.kept.count >= 8))
+    if (tn_suits_lanes_across(&r.kept, &r.reduced))
         tn_for_ranges(c->pool, (r.kept.count + TN_BLOCK - 1) / TN_BLOCK, weight * TN_BLOCK,
                       reduce_across_outputs, &r);
     else

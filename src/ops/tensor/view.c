@@ -5,7 +5,9 @@
 
 enum {
     TASK_WEIGHT = 64 * 1024,
-    TILE = 16 /* elements on each side of a transposed block */
+    /* The sides of a transposed block, in elements. */
+    SHORT_SIDE = 16,
+    LONG_SIDE = 64
 };
 
 typedef struct ranges {
@@ -32,10 +34,28 @@ void tn_for_ranges(tn_pool *pool, size_t count, size_t weight, tn_range_fn work,
 }
 
 /* Inlined with a constant size, the memcpy() is one load and one store. */
-static inline void copy_apart(char *out, const char *in, size_t count, int64_t stride, size_t size)
+static inline void copy_each(char *out, size_t out_stride, const char *in, int64_t in_stride,
+                             size_t count, size_t size)
 {
     for (size_t i = 0; i < count; i++)
-        memcpy(out + i * size, in + (int64_t)i * stride, size);
+        memcpy(out + i * out_stride, in + (int64_t)i * in_stride, size);
+}
+
+static inline void copy_apart(char *out, size_t out_stride, const char *in, int64_t in_stride,
+                              size_t count, size_t size)
+{
+    if (size == 4)
+        copy_each(out, out_stride, in, in_stride, count, 4);
+    else if (size == 8)
+        copy_each(out, out_stride, in, in_stride, count, 8);
+    else if (size == 16)
+        copy_each(out, out_stride, in, in_stride, count, 16);
+    else if (size == 2)
+        copy_each(out, out_stride, in, in_stride, count, 2);
+    else if (size == 1)
+        copy_each(out, out_stride, in, in_stride, count, 1);
+    else
+        copy_each(out, out_stride, in, in_stride, count, size);
 }
 
 static void repeat(char *out, const char *in, size_t count, size_t size)
@@ -52,16 +72,8 @@ void tn_copy_run(void *out, const void *in, size_t count, int64_t stride, size_t
         memcpy(out, in, count * size);
     else if (stride == 0 && count > 32)
         repeat(out, in, count, size);
-    else if (size == 4)
-        copy_apart(out, in, count, stride, 4);
-    else if (size == 8)
-        copy_apart(out, in, count, stride, 8);
-    else if (size == 2)
-        copy_apart(out, in, count, stride, 2);
-    else if (size == 1)
-        copy_apart(out, in, count, stride, 1);
     else
-        copy_apart(out, in, count, stride, size);
+        copy_apart(out, size, in, stride, count, size);
 }
 
 typedef struct row_copy {
@@ -70,23 +82,27 @@ typedef struct row_copy {
     size_t out_stride, in_stride, size;
 } row_copy;
 
-/* The range counts bytes, so that threads share even a single row. */
-static void copy_row_bytes(void *context, size_t begin, size_t end)
+static void copy_whole_rows(void *context, size_t begin, size_t end)
 {
     const row_copy *r = context;
-    size_t column = begin % r->size;
-    for (size_t row = begin / r->size; begin < end; row++, column = 0) {
-        size_t length = TN_MIN(r->size - column, end - begin);
-        memcpy(r->out + row * r->out_stride + column, r->in + row * r->in_stride + column, length);
-        begin += length;
-    }
+    copy_apart(r->out + begin * r->out_stride, r->out_stride, r->in + begin * r->in_stride,
+               (int64_t)r->in_stride, end - begin, r->size);
+}
+
+static void copy_bytes(void *context, size_t begin, size_t end)
+{
+    const row_copy *r = context;
+    memcpy(r->out + begin, r->in + begin, end - begin);
 }
 
 void tn_copy_rows(tn_pool *pool, void *out, size_t out_stride, const void *in, size_t in_stride,
                   size_t rows, size_t size)
 {
     row_copy copy = {out, in, out_stride, in_stride, size};
-    tn_for_ranges(pool, rows * size, 1, copy_row_bytes, &copy);
+    if (rows == 1)
+        tn_for_ranges(pool, size, 1, copy_bytes, &copy);
+    else if (size > 0)
+        tn_for_ranges(pool, rows, size, copy_whole_rows, &copy);
 }
 
 void tn_view_begin(tn_view *view, const void *data, size_t size)
@@ -195,25 +211,35 @@ static void copy_in_order(void *context, size_t begin, size_t end)
 typedef struct transposition {
     tn_view from, to;
     char *out;
-    size_t rows, columns, bands;
+    size_t rows, columns, band_rows, bands;
     int64_t column_stride; /* in the input */
     size_t row_stride;     /* in the output */
 } transposition;
 
+static void transpose_band(const transposition *t, char *out, const char *in, size_t rows)
+{
+    size_t size = t->from.size;
+    if (t->columns < SHORT_SIDE) {
+        for (size_t column = 0; column < t->columns; column++)
+            copy_apart(out + column * size, t->row_stride, in + (int64_t)column * t->column_stride,
+                       (int64_t)size, rows, size);
+        return;
+    }
+    for (size_t column = 0; column < t->columns; column += LONG_SIDE)
+        for (size_t row = 0; row < rows; row++)
+            copy_apart(out + row * t->row_stride + column * size, size,
+                       in + (int64_t)column * t->column_stride + row * size, t->column_stride,
+                       TN_MIN(LONG_SIDE, t->columns - column), size);
+}
+
 static void transpose_bands(void *context, size_t begin, size_t end)
 {
     const transposition *t = context;
-    size_t size = t->from.size;
     for (size_t band = begin; band < end; band++) {
-        size_t matrix = band / t->bands, first_row = band % t->bands * TILE;
-        size_t end_row = TN_MIN(first_row + TILE, t->rows);
-        const char *in = t->from.data + tn_view_offset(&t->from, matrix);
-        char *out = t->out + tn_view_offset(&t->to, matrix);
-        for (size_t column = 0; column < t->columns; column += 4 * (size_t)TILE)
-            for (size_t row = first_row; row < end_row; row++)
-                tn_copy_run(out + row * t->row_stride + column * size,
-                            in + (int64_t)column * t->column_stride + row * size,
-                            TN_MIN(4 * (size_t)TILE, t->columns - column), t->column_stride, size);
+        size_t matrix = band / t->bands, row = band % t->bands * t->band_rows;
+        transpose_band(t, t->out + tn_view_offset(&t->to, matrix) + row * t->row_stride,
+                       t->from.data + tn_view_offset(&t->from, matrix) + row * t->from.size,
+                       TN_MIN(t->band_rows, t->rows - row));
     }
 }
 
@@ -224,7 +250,8 @@ static void transpose(tn_pool *pool, const tn_view *view, int row_axis, void *ou
                        .rows = (size_t)view->dims[row_axis],
                        .columns = (size_t)view->dims[last],
                        .column_stride = view->strides[last]};
-    t.bands = (t.rows + TILE - 1) / TILE;
+    t.band_rows = t.columns < SHORT_SIDE ? 4 * LONG_SIDE : SHORT_SIDE;
+    t.bands = (t.rows + t.band_rows - 1) / t.band_rows;
     tn_view_begin(&t.from, view->data, view->size);
     tn_view_begin(&t.to, out, view->size);
     size_t out_stride = view->count;
@@ -237,21 +264,37 @@ static void transpose(tn_pool *pool, const tn_view *view, int row_axis, void *ou
         tn_view_add_axis(&t.from, view->dims[axis], view->strides[axis] / (int64_t)view->size);
         tn_view_add_axis(&t.to, view->dims[axis], (int64_t)out_stride);
     }
-    size_t weight = 2 * TN_MIN(t.rows, TILE) * t.columns * view->size;
+    size_t weight = 2 * TN_MIN(t.rows, t.band_rows) * t.columns * view->size;
     tn_for_ranges(pool, t.from.count * t.bands, weight, transpose_bands, &t);
+}
+
+/* The axis to read along, if the last one would jump through memory; else -1. */
+static int find_row_axis(const tn_view *view)
+{
+    int last = view->rank - 1;
+    int64_t size = (int64_t)view->size;
+    for (int axis = 0; axis < last && view->strides[last] > size; axis++)
+        if (view->strides[axis] == size && TN_MAX(view->dims[axis], view->dims[last]) >= SHORT_SIDE)
+            return axis;
+    return -1;
 }
 
 void tn_view_copy(tn_pool *pool, const tn_view *view, void *out)
 {
+    if (view->count == 0)
+        return;
+    /* A short run of neighbours moves as one larger element. */
+    tn_view coarse = *view;
     int last = view->rank - 1;
-    int64_t size = (int64_t)view->size;
-    bool reads_far_apart = view->strides[last] > size && view->dims[last] >= TILE;
-    for (int axis = 0; axis < last && reads_far_apart && view->count > 0; axis++) {
-        if (view->strides[axis] == size) {
-            transpose(pool, view, axis, out);
-            return;
-        }
+    size_t run = (size_t)view->dims[last];
+    if (last > 0 && view->strides[last] == (int64_t)view->size && run < SHORT_SIDE) {
+        coarse.size *= run;
+        coarse.count /= run;
+        coarse.rank--;
+    } else if (find_row_axis(view) >= 0) {
+        transpose(pool, view, find_row_axis(view), out);
+        return;
     }
-    view_copy copy = {view, out};
-    tn_for_ranges(pool, view->count, view->size, copy_in_order, &copy);
+    view_copy copy = {&coarse, out};
+    tn_for_ranges(pool, coarse.count, coarse.size, copy_in_order, &copy);
 }
