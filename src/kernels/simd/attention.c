@@ -14,6 +14,9 @@
 #define VECTORS (GROUP / TN_LANES)
 #define TILE_ROWS (VECTORS == 1 ? 8 : 4)
 
+#define TERMS 4 /* of a sum, in one turn of a loop */
+#define LINE_FLOATS 16
+
 /* A score this far below the highest has a weight of exactly 0. */
 #define NEGLIGIBLE 104
 
@@ -21,8 +24,6 @@ typedef float lanes[GROUP];
 
 TN_INLINE tn_vf load_strided(const float *p, size_t stride, size_t count)
 {
-    if (stride == 1)
-        return tn_vf_load_upto(p, count);
     tn_vf v = tn_vf_zero();
     for (size_t i = 0; i < TN_MIN(count, TN_LANES); i++)
         v[i] = p[i * stride];
@@ -32,8 +33,17 @@ TN_INLINE tn_vf load_strided(const float *p, size_t stride, size_t count)
 /* Up to TN_LANES elements of a row of `length`; the other lanes are 0. */
 TN_INLINE tn_vf load_row_part(tn_strided from, size_t row, size_t column, size_t length)
 {
-    const float *p = from.data + row * from.row_stride + column * from.column_stride;
-    return load_strided(p, from.column_stride, length - column);
+    const float *p = from.data + row * from.row_stride;
+    if (__builtin_expect(from.column_stride == 1, 1))
+        return tn_vf_load_upto(p + column, length - column);
+    return load_strided(p + column * from.column_stride, from.column_stride, length - column);
+}
+
+TN_INLINE void prefetch_rows(tn_strided from, size_t first, size_t end, size_t length)
+{
+    for (size_t row = first; row < end && from.column_stride == 1; row++)
+        for (size_t j = 0; j < length; j += LINE_FLOATS)
+            tn_prefetch_far(from.data + row * from.row_stride + j);
 }
 
 TN_INLINE tn_vf cap(tn_vf scores, float softcap)
@@ -161,23 +171,38 @@ static void start_group(const tn_attention *h, query_group *g)
     }
 }
 
-/* Gives the sum of the squares of the elements. */
-static float copy_rows(tn_strided from, size_t first, size_t count, size_t length, float *to,
-                       size_t to_stride)
+/* Gives the sum of the squares of the elements. `stride` is a multiple of GROUP. */
+TN_INLINE float copy_padded(tn_strided from, size_t count, size_t length, float *to, size_t stride)
 {
-    tn_vf squares = tn_vf_zero();
-    for (size_t row = 0; row < count; row++) {
-        tn_vf of_row = tn_vf_zero();
-        for (size_t j = 0; j < to_stride; j += TN_LANES) {
-            tn_vf v = j < length ? load_row_part(from, first + row, j, length) : tn_vf_zero();
-            tn_vf_store(to + row * to_stride + j, v);
-            of_row = tn_vf_fma(v, v, of_row);
+    tn_vf squares[VECTORS] = {0};
+    for (size_t row = 0; row < count; row++)
+        for (size_t j = 0; j < stride; j += GROUP) {
+            TN_UNROLL
+            for (size_t v = 0; v < VECTORS; v++) {
+                size_t at = j + v * TN_LANES;
+                tn_vf x = tn_vf_zero();
+                if (length == stride && from.column_stride == 1)
+                    x = tn_vf_load(from.data + row * from.row_stride + at);
+                else if (at < length)
+                    x = load_row_part(from, row, at, length);
+                tn_vf_store(to + row * stride + at, x);
+                squares[v] += x * x;
+            }
         }
-        squares += of_row;
-    }
-    size_t spare_rows = tn_round_up(count, GROUP) - count;
-    memset(to + count * to_stride, 0, spare_rows * to_stride * sizeof(float));
-    return tn_vf_sum(squares);
+    memset(to + count * stride, 0, (tn_round_up(count, GROUP) - count) * stride * sizeof(float));
+    TN_UNROLL
+    for (size_t v = 1; v < VECTORS; v++)
+        squares[0] += squares[v];
+    return tn_vf_sum(squares[0]);
+}
+
+static float copy_rows(tn_strided from, size_t first, size_t count, size_t length, float *to,
+                       size_t stride)
+{
+    from.data += first * from.row_stride;
+    if (length == stride && from.column_stride == 1) /* the usual case gets a loop of its own */
+        return copy_padded((tn_strided){from.data, from.row_stride, 1}, count, stride, to, stride);
+    return copy_padded(from, count, length, to, stride);
 }
 
 static void load_block(const tn_attention *h, size_t first, key_block *b)
@@ -190,17 +215,25 @@ static void load_block(const tn_attention *h, size_t first, key_block *b)
         b->squares = NAN;
 }
 
-/* Adds the sum over k of a[i * row_stride + k * step] * panel[k] to row i of the tile. */
+TN_INLINE void add_term(const float *a, size_t row_stride, const lanes row,
+                        tn_vf tile[TILE_ROWS][VECTORS])
+{
+    TN_UNROLL
+    for (size_t i = 0; i < TILE_ROWS * VECTORS; i++)
+        tn_vf_add_product(&tile[i / VECTORS][i % VECTORS], tn_vf_splat(a[i / VECTORS * row_stride]),
+                          tn_vf_load(row + i % VECTORS * TN_LANES));
+}
+
+/* Adds the sum over k of a[i * row_stride + k * step] * panel[k] to row i of the tile. Both are
+ * padded with zeros to a multiple of TERMS. */
 TN_INLINE void multiply_tile(const float *a, size_t row_stride, size_t step, lanes *panel,
                              size_t depth, tn_vf tile[TILE_ROWS][VECTORS])
 {
-#pragma GCC unroll 4
-    for (size_t k = 0; k < depth; k++, a += step)
+    for (size_t k = 0; k < depth; k += TERMS) {
         TN_UNROLL
-    for (size_t i = 0; i < TILE_ROWS; i++)
-        TN_UNROLL
-    for (size_t v = 0; v < VECTORS; v++)
-        tn_vf_add_product(&tile[i][v], tn_vf_splat(a[i * row_stride]), tn_vf_load(&panel[k][v * TN_LANES]));
+        for (size_t n = 0; n < TERMS; n++, a += step, panel++)
+            add_term(a, row_stride, *panel, tile);
+    }
 }
 
 TN_INLINE void store_tile(tn_vf tile[TILE_ROWS][VECTORS], lanes *to)
@@ -224,19 +257,33 @@ TN_NOINLINE void score_block(const query_group *g, const key_block *b, size_t de
 /* Turns scores into weights, and gives the factors that bring earlier sums to their scale. */
 TN_NOINLINE void weigh_block(query_group *g, size_t count, lanes *scores, tn_vf decay[VECTORS])
 {
+    enum { KEYS = TN_BATCH / VECTORS }; /* in a batch */
     tn_vf highest[VECTORS], total[VECTORS] = {0};
-    memcpy(highest, g->highest, sizeof highest);
-    for (size_t key = 0; key < count; key++)
-        TN_UNROLL
+    for (; count % TERMS != 0; count++)
+        for (size_t i = 0; i < GROUP; i++)
+            scores[count][i] = -INFINITY;
+    TN_UNROLL
     for (size_t v = 0; v < VECTORS; v++)
-        highest[v] = tn_vf_max(tn_vf_load(&scores[key][v * TN_LANES]), highest[v]);
-    for (size_t key = 0; key < count; key++)
+        highest[v] = g->highest[v];
+    for (size_t key = 0; key < count; key += KEYS) {
         TN_UNROLL
-    for (size_t v = 0; v < VECTORS; v++) {
-        float *at = &scores[key][v * TN_LANES];
-        tn_vf weights = tn_vf_exp_negative(tn_vf_load(at) - highest[v]);
-        tn_vf_store(at, weights);
-        total[v] += weights;
+        for (size_t i = 0; i < TN_BATCH; i++) {
+            tn_vf score = tn_vf_load(&scores[key + i / VECTORS][i % VECTORS * TN_LANES]);
+            highest[i % VECTORS] = tn_vf_max(score, highest[i % VECTORS]);
+        }
+    }
+    for (size_t key = 0; key < count; key += KEYS) {
+        tn_vf x[TN_BATCH];
+        TN_UNROLL
+        for (size_t i = 0; i < TN_BATCH; i++)
+            x[i] = tn_vf_load(&scores[key + i / VECTORS][i % VECTORS * TN_LANES]) -
+                   highest[i % VECTORS];
+        tn_vf_exp_negative_each(x, TN_BATCH);
+        TN_UNROLL
+        for (size_t i = 0; i < TN_BATCH; i++) {
+            tn_vf_store(&scores[key + i / VECTORS][i % VECTORS * TN_LANES], x[i]);
+            total[i % VECTORS] += x[i];
+        }
     }
     TN_UNROLL
     for (size_t v = 0; v < VECTORS; v++) {
@@ -344,8 +391,13 @@ static void attend_tiled(const tn_attention *h, size_t first, size_t count, floa
 
     for (size_t key = 0; key < h->key_count; key += TN_KEY_BLOCK) {
         load_block(h, key, &block);
-        for (size_t i = 0; i < group_count; i++)
+        for (size_t i = 0, next = key + TN_KEY_BLOCK; i < group_count; i++) {
+            size_t end = TN_MIN(next + tn_ceil_div(TN_KEY_BLOCK, group_count), h->key_count);
+            prefetch_rows(h->keys, next, end, h->depth);
+            prefetch_rows(h->values, next, end, h->value_depth);
+            next = end;
             attend_to_block(h, &groups[i], &block);
+        }
     }
     for (size_t i = 0; i < group_count; i++)
         for (size_t v = 0; v * TN_LANES < groups[i].count; v++)

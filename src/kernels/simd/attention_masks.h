@@ -48,11 +48,27 @@ typedef struct mask_tile {
     bool has_zero, has_other;
 } mask_tile;
 
+/* Whether those queries all have the same terms for those keys, as they do in most tiles. */
+static bool has_equal_rows(const tn_mask *mask, size_t query, size_t queries, size_t key,
+                           size_t keys)
+{
+    if (mask->kind == TN_MASK_CAUSAL) {
+        int64_t first_sees = (int64_t)query + mask->offset + 1 - (int64_t)key;
+        return first_sees >= (int64_t)keys || first_sees + (int64_t)queries <= 1;
+    }
+    size_t size = mask->kind == TN_MASK_ADD ? sizeof(float) : 1, stride = mask->query_stride * size;
+    const char *first = (const char *)mask->data + query * stride + key * mask->key_stride * size;
+    for (size_t i = 1; stride != 0 && i < queries; i++)
+        if (memcmp(first, first + i * stride, (mask->key_stride ? keys : 1) * size) != 0)
+            return false;
+    return true;
+}
+
 static void read_mask_tile(const tn_mask *from, size_t query, size_t queries, size_t key,
                            size_t keys, mask_tile *tile)
 {
     const tn_mask mask = *from;
-    tile->rows = mask.kind != TN_MASK_CAUSAL && mask.query_stride == 0 ? 1 : queries;
+    tile->rows = has_equal_rows(&mask, query, queries, key, keys) ? 1 : queries;
     tn_vf highest = tn_vf_splat(-INFINITY);
     tn_vi has_zero = {0}, has_other = {0}, has_nan = {0};
     for (size_t j = 0; j < keys; j += TN_LANES) {
@@ -81,10 +97,22 @@ static float masked_ceiling(const tn_mask *mask, const mask_tile *tile, float ce
     return !tile->has_zero || mask->fill > ceiling || isnan(mask->fill) ? mask->fill : ceiling;
 }
 
+TN_INLINE void mask_vector(const tn_mask *mask, tn_vf terms, float *scores)
+{
+    tn_vf_store(scores, apply_mask(mask, terms, tn_vf_load(scores)));
+}
+
 /* `scores` has a row for each key. */
-static void apply_mask_tile(const tn_mask *mask, const mask_tile *tile, size_t keys,
+static void apply_mask_tile(const tn_mask *from, const mask_tile *tile, size_t keys,
                             float scores[][TN_QUERY_GROUP])
 {
+    const tn_mask mask = *from;
+    if (tile->rows == 1) {
+        for (size_t j = 0; j < keys; j++)
+            for (size_t i = 0; i < TN_QUERY_GROUP; i += TN_LANES)
+                mask_vector(&mask, tn_vf_splat(tile->terms[0][j]), &scores[j][i]);
+        return;
+    }
     for (size_t j = 0; j < keys; j += TN_LANES)
         for (size_t i = 0; i < TN_QUERY_GROUP; i += TN_LANES) {
             tn_vf terms[TN_LANES];
@@ -93,9 +121,7 @@ static void apply_mask_tile(const tn_mask *mask, const mask_tile *tile, size_t k
                 terms[n] = tn_vf_load(&tile->terms[TN_MIN(i + n, tile->rows - 1)][j]);
             tn_vf_transpose(terms);
             TN_UNROLL
-            for (size_t n = 0; n < TN_LANES; n++) {
-                float *at = &scores[j + n][i];
-                tn_vf_store(at, apply_mask(mask, terms[n], tn_vf_load(at)));
-            }
+            for (size_t n = 0; n < TN_LANES; n++)
+                mask_vector(&mask, terms[n], &scores[j + n][i]);
         }
 }

@@ -9,22 +9,41 @@
 
 #include "kernels/simd/vec.h"
 
-/* terms[0] + terms[1] * x + terms[2] * x * x... */
-TN_INLINE tn_vf tn_vf_horner(tn_vf x, const float *terms, int count)
+/* A function's steps each wait on the last. Those named `_each` work in place on up to TN_BATCH
+ * vectors and take each step for all in turn, which is nearly twice as quick. */
+#define TN_BATCH 4
+
+/* Each x becomes terms[0] + terms[1] * x + terms[2] * x * x... */
+TN_INLINE void tn_vf_horner_each(tn_vf *x, int count, const float *terms, int term_count)
 {
-    tn_vf sum = tn_vf_splat(terms[count - 1]);
-    TN_UNROLL for (int i = count - 2; i >= 0; i--) sum = tn_vf_fma(sum, x, tn_vf_splat(terms[i]));
-    return sum;
+    tn_vf sums[TN_BATCH];
+    TN_UNROLL
+    for (int k = term_count - 1; k >= 0; k--) {
+        TN_UNROLL
+        for (int i = 0; i < count; i++) {
+            tn_vf term = tn_vf_splat(terms[k]);
+            sums[i] = k == term_count - 1 ? term : tn_vf_in_order(tn_vf_fma(sums[i], x[i], term));
+        }
+    }
+    TN_UNROLL
+    for (int i = 0; i < count; i++)
+        x[i] = sums[i];
 }
 
-#define TN_POLYNOMIAL(x, terms) tn_vf_horner((x), (terms), (int)(sizeof(terms) / sizeof(float)))
+TN_INLINE tn_vf tn_vf_horner(tn_vf x, const float *terms, int term_count)
+{
+    tn_vf_horner_each(&x, 1, terms, term_count);
+    return x;
+}
+
+#define TN_TERMS(terms) (terms), (int)(sizeof(terms) / sizeof(float))
 
 /* ln(2) in two parts. The first is short enough for its products with exponents to be exact. */
 #define TN_LN2_HIGH 0.693145752f
 #define TN_LN2_LOW 1.42860677e-6f
 
-/* Splits exp(x) into the result times 2^n. The low bits of `*exponent` hold n + 127. */
-TN_INLINE tn_vf tn_vf_exp_parts(tn_vf x, tn_vu *exponent)
+/* Splits exp(x) into the new x times 2^n. The low bits of each exponent hold n + 127. */
+TN_INLINE void tn_vf_exp_parts_each(tn_vf *x, int count, tn_vu *exponents)
 {
     static const float exp_terms[] = {1,
                                       0.999999702f,
@@ -33,28 +52,45 @@ TN_INLINE tn_vf tn_vf_exp_parts(tn_vf x, tn_vu *exponent)
                                       0.0418979637f,
                                       0.0082903076f};   /* within ln(2) / 2 of 0 */
     const tn_vf rounder = tn_vf_splat(0x1.8p23f + 127); /* a sum with it has no fraction */
-    tn_vf rounded = tn_vf_fma(x, tn_vf_splat(1.44269504f), rounder), n = rounded - rounder;
-    tn_vf rest = tn_vf_fnma(n, tn_vf_splat(TN_LN2_HIGH), x);
-    rest = tn_vf_fnma(n, tn_vf_splat(TN_LN2_LOW), rest);
-    *exponent = (tn_vu)rounded;
-    return TN_POLYNOMIAL(rest, exp_terms);
+    TN_UNROLL
+    for (int i = 0; i < count; i++)
+        exponents[i] = (tn_vu)tn_vf_in_order(tn_vf_fma(x[i], tn_vf_splat(1.44269504f), rounder));
+    TN_UNROLL
+    for (int i = 0; i < count; i++) {
+        tn_vf n = (tn_vf)exponents[i] - rounder;
+        x[i] = tn_vf_fnma(n, tn_vf_splat(TN_LN2_HIGH), x[i]);
+        x[i] = tn_vf_in_order(tn_vf_fnma(n, tn_vf_splat(TN_LN2_LOW), x[i]));
+    }
+    tn_vf_horner_each(x, count, TN_TERMS(exp_terms));
 }
 
 /* The quicker form for x <= 0. Results below about 1e-38 become 0. */
+TN_INLINE void tn_vf_exp_negative_each(tn_vf *x, int count)
+{
+    tn_vu exponents[TN_BATCH];
+    TN_UNROLL
+    for (int i = 0; i < count; i++)
+        x[i] = tn_vf_max(tn_vf_splat(-88), x[i]);
+    tn_vf_exp_parts_each(x, count, exponents);
+    TN_UNROLL
+    for (int i = 0; i < count; i++)
+        x[i] *= (tn_vf)(exponents[i] << 23);
+}
+
 TN_INLINE tn_vf tn_vf_exp_negative(tn_vf x)
 {
-    tn_vu exponent;
-    tn_vf fraction = tn_vf_exp_parts(tn_vf_max(tn_vf_splat(-88), x), &exponent);
-    return fraction * (tn_vf)(exponent << 23);
+    tn_vf_exp_negative_each(&x, 1);
+    return x;
 }
 
 /* Scaling in two steps lets the result overflow and underflow where the exact one does. */
 TN_INLINE tn_vf tn_vf_exp(tn_vf x)
 {
     tn_vu exponent;
-    tn_vf fraction = tn_vf_exp_parts(tn_vf_clamp(x, tn_vf_splat(-105), tn_vf_splat(89)), &exponent);
+    x = tn_vf_clamp(x, tn_vf_splat(-105), tn_vf_splat(89));
+    tn_vf_exp_parts_each(&x, 1, &exponent);
     tn_vi n = (tn_vi)((exponent - 127) << 16) >> 16, half = n >> 1;
-    return fraction * tn_vi_exp2(half) * tn_vi_exp2(n - half);
+    return x * tn_vi_exp2(half) * tn_vi_exp2(n - half);
 }
 
 /* With x = m * 2^n and m near 1, log(m) is a quick series in s = (m - 1) / (m + 1). */
@@ -67,7 +103,7 @@ TN_INLINE tn_vf tn_vf_log(tn_vf x)
     tn_vf m = (tn_vf)(bits - ((tn_vu)shift << 23)), n = tn_vi_to_float(shift - (is_subnormal & 24));
 
     tn_vf s = (m - 1) / (m + 1);
-    tn_vf result = tn_vf_fma(s, TN_POLYNOMIAL(s * s, series), n * TN_LN2_LOW);
+    tn_vf result = tn_vf_fma(s, tn_vf_horner(s * s, TN_TERMS(series)), n * TN_LN2_LOW);
     result = tn_vf_fma(n, tn_vf_splat(TN_LN2_HIGH), result);
     result = tn_vf_select(x < INFINITY, result, x);
     result = tn_vf_select(x < 0, tn_vf_splat(NAN), result);
@@ -91,38 +127,68 @@ TN_INLINE tn_vf tn_vf_tanh(tn_vf x)
                                       0.0164375808f}; /* tanh(x) / x in x^2, to 0.55 */
     tn_vf size = tn_vf_abs(x), small = tn_vf_exp_negative(-2 * size);
     tn_vf far = tn_vf_copy_sign((1 - small) / (1 + small), x);
-    return tn_vf_select(size < 0.55f, x * TN_POLYNOMIAL(x * x, near_zero), far);
+    return tn_vf_select(size < 0.55f, x * tn_vf_horner(x * x, TN_TERMS(near_zero)), far);
 }
 
-/* The chance that a standard normal number lies further than t from zero. The fit of its logarithm
- * holds to t = 6, and from there falls without end, as the function does. */
-TN_INLINE tn_vf tn_vf_normal_tails(tn_vf t)
+/* The chance that a standard normal number lies further from zero than x. The fit of its logarithm
+ * holds to 6, and from there falls without end, as the function does. */
+TN_INLINE void tn_vf_normal_tails_each(const tn_vf *x, int count, tn_vf *tails)
 {
     static const float logarithm[] = {-0.797896456f,   -0.318197683f,   -0.036687713f,
                                       0.00530432184f,  -0.00038347409f, -1.98172976e-05f,
                                       6.33999985e-06f, -3.68781882e-07f};
-    return tn_vf_exp_negative(t * TN_POLYNOMIAL(t, logarithm));
+    TN_UNROLL
+    for (int i = 0; i < count; i++)
+        tails[i] = tn_vf_abs(x[i]);
+    tn_vf_horner_each(tails, count, TN_TERMS(logarithm));
+    TN_UNROLL
+    for (int i = 0; i < count; i++)
+        tails[i] *= tn_vf_abs(x[i]);
+    tn_vf_exp_negative_each(tails, count);
 }
 
 TN_INLINE tn_vf tn_vf_erf(tn_vf x)
 {
     static const float near_zero[] = {1.12837911f, -0.376119286f, 0.112737365f, -0.0263602678f,
                                       0.00415883958f}; /* erf(x) / x in x^2, to 0.75 */
-    tn_vf size = tn_vf_abs(x);
-    tn_vf far = tn_vf_copy_sign(1 - tn_vf_normal_tails(size * 1.41421356f), x);
-    return tn_vf_select(size < 0.75f, x * TN_POLYNOMIAL(x * x, near_zero), far);
+    tn_vf deviations = x * 1.41421356f, tails;
+    tn_vf_normal_tails_each(&deviations, 1, &tails);
+    tn_vf far = tn_vf_copy_sign(1 - tails, x);
+    return tn_vf_select(tn_vf_abs(x) < 0.75f, x * tn_vf_horner(x * x, TN_TERMS(near_zero)), far);
 }
 
 /* Below x = -2 the results of both Gelus vanish, and the error is under 2e-7 in absolute terms. */
-TN_INLINE tn_vf tn_vf_gelu(tn_vf x)
+TN_INLINE void tn_vf_gelu_each(tn_vf *x, int count)
 {
-    tn_vf tail = 0.5f * tn_vf_normal_tails(tn_vf_abs(x));
-    return x * tn_vf_select(x < 0, tail, 1 - tail);
+    tn_vf tails[TN_BATCH];
+    tn_vf_normal_tails_each(x, count, tails);
+    TN_UNROLL
+    for (int i = 0; i < count; i++)
+        x[i] *= tn_vf_select(x[i] < 0, 0.5f * tails[i], 1 - 0.5f * tails[i]);
 }
 
-/* (1 + tanh(u)) / 2 is sigmoid(2u). */
+TN_INLINE tn_vf tn_vf_gelu(tn_vf x)
+{
+    tn_vf_gelu_each(&x, 1);
+    return x;
+}
+
+/* (1 + tanh(u)) / 2 is sigmoid(2u), and u has the sign of x. */
+TN_INLINE void tn_vf_gelu_tanh_each(tn_vf *x, int count)
+{
+    static const float twice_u[] = {1.59576912f, 0.0713548163f}; /* over x, in x^2 */
+    tn_vf small[TN_BATCH];
+    TN_UNROLL
+    for (int i = 0; i < count; i++)
+        small[i] = -tn_vf_abs(x[i]) * tn_vf_horner(x[i] * x[i], TN_TERMS(twice_u));
+    tn_vf_exp_negative_each(small, count);
+    TN_UNROLL
+    for (int i = 0; i < count; i++)
+        x[i] *= tn_vf_select(x[i] < 0, small[i], tn_vf_splat(1)) / (1 + small[i]);
+}
+
 TN_INLINE tn_vf tn_vf_gelu_tanh(tn_vf x)
 {
-    static const float twice_u[] = {1.59576912f, 0.0713548163f};
-    return x * tn_vf_sigmoid(x * TN_POLYNOMIAL(x * x, twice_u));
+    tn_vf_gelu_tanh_each(&x, 1);
+    return x;
 }
