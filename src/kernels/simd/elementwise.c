@@ -87,6 +87,12 @@ static void apply(tn_operation operation, const tn_activation *activation,
         sweep(TN_OPERATION_##name, *activation, operands, count, y);                               \
         break;
 
+    if (operation == TN_OPERATION_ACTIVATE && activation->kind >= TN_ACTIVATION_SIGMOID) {
+        /* These are slow enough for the epilogue's batched loops to repay a copy. */
+        memmove(y, operands[0], count * sizeof(float));
+        tn_finish_epilogue(&(tn_epilogue){.activation = *activation}, 1, count, y, count);
+        return;
+    }
     switch (operation) {
         TN_EACH_OPERATION(SWEEP)
     }

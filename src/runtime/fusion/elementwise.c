@@ -34,23 +34,33 @@ typedef struct chain {
 typedef struct job {
     const tn_call *c;
     tn_view inputs[MOST_INPUTS];
-    size_t row; /* blocks end where rows of this length do */
+    bool repeats[MOST_INPUTS]; /* blocks that start at the same element are the same */
+    size_t block;              /* the most elements in one */
+    size_t span;               /* none passes a multiple of this */
 } job;
 
-static const float *read_block(const job *j, int input, size_t first, size_t count, float *buffer)
-{
-    const chain *program = j->c->node->state;
-    if (j->c->in[input]->dtype == TN_FLOAT32)
-        return tn_view_read(&j->inputs[input], 0, first, count, buffer);
-    uint8_t flags[BLOCK];
-    program->kernels->widen_booleans(tn_view_read(&j->inputs[input], 0, first, count, flags), count,
-                                     buffer);
-    return buffer;
-}
+/* One input's current block. */
+typedef struct reader {
+    int64_t offset;
+    size_t count;
+    const float *elements;
+} reader;
 
-static bool is_single(const tn_view *view)
+static void read_block(const job *j, int input, size_t first, size_t count, float *buffer,
+                       reader *r)
 {
-    return view->rank == 1 && view->strides[0] == 0;
+    const tn_view *view = &j->inputs[input];
+    int64_t offset = j->repeats[input] ? tn_view_offset(view, first) : -1;
+    if (j->repeats[input] && offset == r->offset && count <= r->count)
+        return;
+    *r = (reader){offset, count, buffer};
+    if (j->c->in[input]->dtype == TN_FLOAT32) {
+        r->elements = tn_view_read(view, 0, first, count, buffer);
+    } else {
+        const chain *program = j->c->node->state;
+        uint8_t flags[BLOCK];
+        program->kernels->widen_booleans(tn_view_read(view, 0, first, count, flags), count, buffer);
+    }
 }
 
 static void run_range(void *context, size_t first, size_t end)
@@ -59,15 +69,13 @@ static void run_range(void *context, size_t first, size_t end)
     const chain *program = j->c->node->state;
     alignas(64) float buffers[SLOTS][BLOCK];
     const float *slots[SLOTS] = {0};
-    for (int i = 0; i < j->c->in_count; i++)
-        if (is_single(&j->inputs[i]))
-            slots[i] = read_block(j, i, first, TN_MIN(end - first, BLOCK), buffers[i]);
-
+    reader readers[MOST_INPUTS] = {0};
     for (size_t count; first < end; first += count) {
-        count = TN_MIN(TN_MIN(end - first, BLOCK), j->row - first % j->row);
-        for (int i = 0; i < j->c->in_count; i++)
-            if (!is_single(&j->inputs[i]))
-                slots[i] = read_block(j, i, first, count, buffers[i]);
+        count = TN_MIN(TN_MIN(end - first, j->block), j->span - first % j->span);
+        for (int i = 0; i < j->c->in_count; i++) {
+            read_block(j, i, first, count, buffers[i], &readers[i]);
+            slots[i] = readers[i].elements;
+        }
         for (int n = 0; n < program->length; n++) {
             const instruction *step = &program->code[n];
             const float *operands[] = {slots[step->slots[0]], slots[step->slots[1]],
@@ -80,19 +88,34 @@ static void run_range(void *context, size_t first, size_t end)
     }
 }
 
+/* Shapes the blocks so that an input need not be copied for each. One within a long row is read
+ * where it lies, or is one number; one within many repeats of a short row is like the last. */
+static void suit_blocks_to(job *j, int input)
+{
+    const tn_view *view = &j->inputs[input];
+    int last = view->rank - 1;
+    size_t row = (size_t)view->dims[last];
+    j->repeats[input] = false;
+    if (last == 0 || row >= BLOCK / 2) {
+        j->span = TN_MIN(j->span, row);
+        j->repeats[input] = view->strides[last] == 0;
+    } else if (view->strides[last - 1] == 0 && row * (size_t)view->dims[last - 1] >= BLOCK) {
+        j->span = TN_MIN(j->span, row * (size_t)view->dims[last - 1]);
+        j->block = TN_MIN(j->block, BLOCK / row * row);
+        j->repeats[input] = true;
+    }
+}
+
 static tn_status run_chain(tn_call *c)
 {
     const chain *program = c->node->state;
-    job j;
+    job j; /* too large to clear for a small tensor */
     j.c = c;
-    j.row = tn_count(c->out[0]);
+    j.block = BLOCK;
+    j.span = tn_count(c->out[0]);
     for (int i = 0; i < c->in_count; i++) {
-        tn_view *view = &j.inputs[i];
-        tn_view_broadcast(view, c->in[i], c->out[0]);
-        /* A block within one row is read where it lies. Short rows are better copied together. */
-        size_t row = (size_t)view->dims[view->rank - 1];
-        if (row >= BLOCK / 2)
-            j.row = TN_MIN(j.row, row);
+        tn_view_broadcast(&j.inputs[i], c->in[i], c->out[0]);
+        suit_blocks_to(&j, i);
     }
     tn_for_ranges(c->pool, tn_count(c->out[0]), (size_t)(1 + program->length) * sizeof(float),
                   run_range, &j);
