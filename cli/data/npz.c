@@ -1,12 +1,9 @@
 /* NumPy's .npz format: a zip archive of .npy files. */
 #include "data/npz.h"
 
-#include <limits.h>
-#include <stdlib.h>
 #include <string.h>
 
 #include "data/npy.h"
-#include "util/interrupt.h"
 #include "util/text.h"
 
 tn_status cli_npz_open(const char *path, const cli_bytes *bytes, zip_t **out, tn_error *err)
@@ -88,27 +85,49 @@ static tn_status add_entry(cli_arena *arena, zip_t *archive, const char *name,
     return TN_OK;
 }
 
-tn_status cli_npz_write(cli_arena *arena, const char *path, const char *const *names,
-                        const tn_array *tensors, size_t count, tn_error *err)
+static tn_status fill(cli_arena *arena, zip_source_t *memory, const char *const *names,
+                      const tn_array *tensors, size_t count, tn_error *err)
 {
-    static const char empty_archive[22] = "PK\5\6"; /* which libzip would not write */
-    if (count == 0)
-        return cli_write_file(path, &(cli_bytes){empty_archive, sizeof empty_archive}, 1, err);
-
-    char linked[PATH_MAX];
-    zip_t *archive =
-        zip_open(realpath(path, linked) ? linked : path, ZIP_CREATE | ZIP_TRUNCATE, NULL);
+    zip_t *archive = zip_open_from_source(memory, ZIP_TRUNCATE, NULL);
     if (!archive)
-        return cli_fail(err, TN_IO, "cannot write %s: it is not a plain file", path);
+        cli_out_of_memory();
+    zip_source_keep(memory);
     tn_status status = TN_OK;
     for (size_t i = 0; i < count && status == TN_OK; i++)
         status = add_entry(arena, archive, names[i], &tensors[i], err);
-
-    cli_interrupt_hold(NULL); /* libzip writes a temporary file, then renames it */
     if (status == TN_OK && zip_close(archive) != 0)
-        status = cli_fail(err, TN_IO, "cannot write %s: %s", path, zip_strerror(archive));
-    cli_interrupt_release();
+        status = cli_fail(err, TN_IO, "cannot make the archive: %s", zip_strerror(archive));
     if (status != TN_OK)
         zip_discard(archive);
+    return status;
+}
+
+static cli_bytes read_back(cli_arena *arena, zip_source_t *memory)
+{
+    zip_stat_t info;
+    if (zip_source_stat(memory, &info) != 0 || zip_source_open(memory) != 0)
+        cli_out_of_memory();
+    char *bytes = cli_alloc(arena, info.size, 1);
+    if (zip_source_read(memory, bytes, info.size) != (zip_int64_t)info.size)
+        cli_out_of_memory();
+    zip_source_close(memory);
+    return (cli_bytes){bytes, info.size};
+}
+
+/* Made in memory: to name a temporary file, libzip would spend milliseconds starting OpenSSL. */
+tn_status cli_npz_encode(cli_arena *arena, const char *const *names, const tn_array *tensors,
+                         size_t count, cli_bytes *out, tn_error *err)
+{
+    static const char empty_archive[22] = "PK\5\6"; /* which libzip does not write */
+    *out = (cli_bytes){empty_archive, sizeof empty_archive};
+    if (count == 0)
+        return TN_OK;
+    zip_source_t *memory = zip_source_buffer_create(NULL, 0, 0, NULL);
+    if (!memory)
+        cli_out_of_memory();
+    tn_status status = fill(arena, memory, names, tensors, count, err);
+    if (status == TN_OK)
+        *out = read_back(arena, memory);
+    zip_source_free(memory);
     return status;
 }

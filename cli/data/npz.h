@@ -16,6 +16,6 @@ tn_status cli_npz_names(cli_arena *arena, zip_t *archive, const char ***names, s
 tn_status cli_npz_read(cli_arena *arena, zip_t *archive, size_t index, tn_array *out,
                        tn_error *err);
 
-/* Writes tensors, uncompressed. The same arrays give the same bytes. */
-tn_status cli_npz_write(cli_arena *arena, const char *path, const char *const *names,
-                        const tn_array *tensors, size_t count, tn_error *err);
+/* Stores tensors, uncompressed. The same arrays give the same bytes. */
+tn_status cli_npz_encode(cli_arena *arena, const char *const *names, const tn_array *tensors,
+                         size_t count, cli_bytes *out, tn_error *err);

@@ -80,7 +80,9 @@ static tn_status write_npz(cli_arena *arena, const char *path, outputs all, tn_e
             tensors[count] = is_tensor ? *array : ((const tn_array *)array->data)[k];
         }
     }
-    return cli_npz_write(arena, path, names, tensors, count, err);
+    cli_bytes archive;
+    CLI_TRY(cli_npz_encode(arena, names, tensors, count, &archive, err));
+    return cli_write_file(path, &archive, 1, err);
 }
 
 static tn_status write_encoded(const char *format, const char *path, outputs all, tn_error *err)
