@@ -8,6 +8,7 @@
 #include "data/made_up.h"
 #include "data/npy.h"
 #include "data/npz.h"
+#include "flags.h"
 #include "pictures/picture.h"
 #include "util/terminal.h"
 #include "util/text.h"
@@ -93,6 +94,9 @@ tn_status cli_inputs_finish(const cli_inputs *inputs, tn_error *err)
         if (!inputs->is_given[i] && !port->is_optional)
             return cli_bad_input(err, "input '%s' is missing", port->name);
     }
+    for (const cli_flag *flag = cli_picture_flags.flags; flag->name; flag++)
+        if (!inputs->has_picture && !inputs->is_quiet && cli_value(inputs->call, flag->name))
+            cli_note("--%s is only for pictures; arrays are used as they are", flag->name);
     return TN_OK;
 }
 
@@ -207,6 +211,7 @@ static tn_status read_content(cli_inputs *inputs, const char *path, cli_bytes fi
                                   "does not end in .pb");
     }
     tn_array array;
+    inputs->has_picture |= !is_npy;
     CLI_TRY(choose_port(inputs, &index, err));
     CLI_TRY(is_npy ? cli_npy_decode(inputs->arena, file, &array, err)
                    : cli_picture_to_array(inputs->call, inputs->arena, file,

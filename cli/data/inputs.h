@@ -11,6 +11,7 @@ typedef struct cli_inputs {
     tn_array *arrays; /* in the model's order */
     bool *is_given;
     int64_t label; /* from an array called "label" beside the inputs, or -1 */
+    bool has_picture;
     bool is_quiet; /* set it to drop notes, which each sample of a data set would repeat */
 } cli_inputs;
 

@@ -173,7 +173,7 @@ tn_status cli_npy_read_header(cli_bytes file, cli_npy_header *out, tn_error *err
 
 void cli_npy_to_row_order(const cli_npy_header *header, const char *from, char *to)
 {
-    size_t size = header->item_size, strides[CLI_NPY_MAX_RANK];
+    size_t size = header->item_size, strides[CLI_NPY_MAX_RANK] = {0};
     int64_t index[CLI_NPY_MAX_RANK] = {0};
     for (int i = 0; i < header->rank; i++)
         strides[i] = i == 0 ? size : strides[i - 1] * (size_t)header->shape[i - 1];

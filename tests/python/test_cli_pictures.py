@@ -130,6 +130,12 @@ def test_other_formats_are_named(tmp_path, feed, photo, kind):
     assert kind in feed(stored(photo, tmp_path / "p.jpg", format=kind), [1, 3, 8, 8], ok=2)
 
 
+def test_a_picture_flag_that_has_no_effect_is_mentioned():
+    args = ["run", DIGITS / "model.onnx", "--mean", "0.5", "-i"]
+    assert "--mean is only for pictures" in tenon(*args, DIGITS / "calibration.npz").stderr
+    assert not tenon(*args, DIGITS / "seven.png").stderr
+
+
 def test_top_classes(tmp_path):
     args = ["run", DIGITS / "model.onnx", "-i", DIGITS / "seven.png"]
     lines = tenon(*args, "--top", 3, "--labels", DIGITS / "labels.txt").stdout.splitlines()
