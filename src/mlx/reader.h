@@ -4,6 +4,8 @@
 #include "ops/op.h"
 
 #define TN_MLX_DOMAIN "mlx"
+/* The version of ONNX that the rules aim at. */
+#define TN_MLX_OPSET 18
 
 /* The entries of that domain, for tn_module_add_operators(). Their rules lead to ONNX. */
 extern const tn_op_family *const tn_mlx_families[];
