@@ -30,4 +30,5 @@ def test_rule_keeps_the_result(case, tmp_path):
 
 def test_every_rule_has_a_case():
     rules = {rule for *_, rules in table_entries() for rule in rules}
+    rules.update(driver("rewrites").split())
     assert sorted(rules - {case.rule for case in CASES}) == []

@@ -1,6 +1,7 @@
 /* Lets the tests see the operator table and force one rule.
  *
  *     rule_driver entries             prints "domain:name since rule..." for each entry
+ *     rule_driver rewrites            prints the name of each rewrite for other targets
  *     rule_driver table               prints the Markdown of docs/operators.md
  *     rule_driver apply RULE IN OUT   rewrites the last node of IN that RULE takes, prints the
  *                                     operators that it made, and writes OUT in primitives */
@@ -9,9 +10,29 @@
 
 #include "api/load.h"
 #include "compile/compile.h"
-#include "compile/fit.h"
+#include "compile/rewrites/rewrites.h"
 #include "onnx/writer.h"
 #include "report/operators.h"
+
+enum { MOST_REWRITES = 256 };
+
+static size_t list_rewrites(const tn_rewrite *all[MOST_REWRITES])
+{
+    const tn_rewrite_lists groups[] = {tn_target_rewrites(true), tn_target_merges(true)};
+    size_t count = 0;
+    for (size_t i = 0; i < TN_COUNT(groups); i++)
+        for (tn_rewrite_lists list = groups[i]; *list; list++)
+            for (const tn_rewrite *each = *list; each->rule.apply && count < MOST_REWRITES; each++)
+                all[count++] = each;
+    return count;
+}
+
+static void print_rewrites(void)
+{
+    const tn_rewrite *all[MOST_REWRITES];
+    for (size_t i = 0, count = list_rewrites(all); i < count; i++)
+        printf("%s\n", all[i]->rule.name);
+}
 
 static void print_entries(const tn_op_table *table)
 {
@@ -31,6 +52,8 @@ static tn_status describe(const char *what, tn_error *err)
     tn_status status = tn_module_add_operators(module, NULL, err);
     if (status == TN_OK && strcmp(what, "entries") == 0) {
         print_entries(module->ops);
+    } else if (status == TN_OK && strcmp(what, "rewrites") == 0) {
+        print_rewrites();
     } else if (status == TN_OK) {
         tn_text text = {0};
         tn_report_operators(&text, module->ops, true);
@@ -46,6 +69,10 @@ static tn_rule_fn find_rule(const tn_node *node, const char *name)
     for (int i = 0; node->op && i < TN_MAX_RULES && node->op->rules[i].name; i++)
         if (strcmp(node->op->rules[i].name, name) == 0)
             return node->op->rules[i].apply;
+    const tn_rewrite *all[MOST_REWRITES];
+    for (size_t i = 0, count = list_rewrites(all); i < count; i++)
+        if (strcmp(all[i]->rule.name, name) == 0 && (!all[i]->op || tn_is(node, all[i]->op)))
+            return all[i]->rule.apply;
     return NULL;
 }
 
@@ -99,7 +126,7 @@ int main(int argc, char **argv)
 {
     tn_error err;
     tn_status status =
-        tn_fail(&err, TN_INVALID_ARGUMENT, "give entries, table, or apply RULE IN OUT");
+        tn_fail(&err, TN_INVALID_ARGUMENT, "give entries, rewrites, table, or apply RULE IN OUT");
     if (argc == 2)
         status = describe(argv[1], &err);
     else if (argc == 5 && strcmp(argv[1], "apply") == 0)

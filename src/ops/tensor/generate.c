@@ -133,10 +133,26 @@ static tn_status run_range(tn_call *c)
     return TN_OK;
 }
 
+/* Opset 27 gave Range the half-precision types. */
+static void half_range_in_float32(tn_builder *b, const tn_node *node)
+{
+    tn_dtype dtype = tn_input(node, 0)->tensor.dtype;
+    if (!tn_dtype_in(dtype, TN_TYPES_HALF))
+        return;
+    tn_value *wide[3];
+    for (int i = 0; i < 3; i++)
+        wide[i] = tn_cast(b, tn_input(node, i), TN_FLOAT32);
+    tn_set_output(b, 0, tn_cast(b, tn_emit(b, "Range", (tn_inputs){wide, 3}, TN_NO_ATTRS), dtype));
+}
+
 static const tn_op ops[] = {
     {.name = "Constant", .since = 1, .rules = {TN_RULE(constant_as_its_value)}},
     {.name = "ConstantOfShape", .since = 9, .rules = {TN_RULE(constant_of_shape_as_expand)}},
-    {.name = "Range", .since = 11, .infer = infer_range, .run = run_range},
+    {.name = "Range",
+     .since = 11,
+     .infer = infer_range,
+     .run = run_range,
+     .rules = {TN_RULE(half_range_in_float32)}},
 };
 
 TN_OP_FAMILY(tn_generate_ops, ops);

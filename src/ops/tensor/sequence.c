@@ -114,31 +114,60 @@ static tn_status run_length(tn_call *c)
     return TN_OK;
 }
 
-/* The rank of a sequence's items, as far as the nodes that made it tell. */
-static int item_rank(const tn_value *sequence)
+static void remove_axis(tn_tensor *x, int axis)
 {
-    const tn_node *maker = sequence->producer;
-    if (tn_is(maker, "SplitToSequence")) {
-        int rank = tn_input(maker, 0)->tensor.rank;
-        return rank - (rank > 0 && !tn_input(maker, 1) && !tn_attr_int(maker, "keepdims"));
-    }
-    if (!tn_is(maker, "SequenceConstruct"))
-        return TN_UNKNOWN_RANK;
-    for (int i = 1; i < maker->input_count; i++)
-        if (maker->inputs[i]->tensor.rank != maker->inputs[0]->tensor.rank)
-            return TN_UNKNOWN_RANK;
-    return maker->inputs[0]->tensor.rank;
+    x->rank--;
+    memmove(x->dims + axis, x->dims + axis + 1, (size_t)(x->rank - axis) * sizeof(tn_dim));
 }
 
-/* The item that SequenceAt will give, if the node that made the sequence has it as an input. */
-static tn_value *constructed_item(const tn_node *node)
+static bool drops_axis(const tn_node *split)
 {
-    const tn_node *maker = tn_made_by(tn_input(node, 0), "SequenceConstruct");
-    int64_t position;
-    if (!maker || tn_read_ints(&tn_input(node, 1)->tensor, &position, 1) != 1 ||
-        position < -maker->input_count || position >= maker->input_count)
-        return NULL;
-    return maker->inputs[position < 0 ? position + maker->input_count : position];
+    return !tn_input(split, 1) && !tn_attr_int(split, "keepdims");
+}
+
+/* The position that SequenceAt reads, counted from the front; -1 unless it is provably inside. */
+static int64_t fixed_position(const tn_node *node)
+{
+    int64_t count = length_of(&tn_input(node, 0)->tensor), position;
+    if (count < 0 || tn_read_ints(&tn_input(node, 1)->tensor, &position, 1) != 1 ||
+        position < -count || position >= count)
+        return -1;
+    return position < 0 ? position + count : position;
+}
+
+static tn_dim part_length(const tn_node *split, tn_dim whole, int64_t position)
+{
+    const tn_tensor *sizes = tn_input(split, 1) ? &tn_input(split, 1)->tensor : NULL;
+    if (!sizes)
+        return 1;
+    if (position < 0 || !sizes->data || (sizes->rank == 0 && whole < 0))
+        return TN_DIM_UNKNOWN;
+    int64_t size = tn_get_int(sizes, sizes->rank == 0 ? 0 : (size_t)position);
+    return sizes->rank == 0 ? TN_MIN(size, whole - position * size)
+           : size < 0       ? TN_DIM_UNKNOWN
+                            : size;
+}
+
+/* While compiling: the shape of the item at `position`, or of any if that is -1, as far as the
+ * node that made the sequence tells. */
+static void describe_item(const tn_value *sequence, int64_t position, tn_tensor *out)
+{
+    const tn_node *maker = sequence->producer;
+    if (tn_is(maker, "SequenceConstruct")) {
+        const tn_tensor *first = &maker->inputs[TN_MAX(position, 0)]->tensor;
+        tn_set_shape(out, first->rank, first->dims);
+        for (int i = 1; i < maker->input_count && position < 0; i++)
+            if (!tn_shape_same(out, &maker->inputs[i]->tensor))
+                tn_set_rank(out, maker->inputs[i]->tensor.rank == out->rank ? out->rank
+                                                                            : TN_UNKNOWN_RANK);
+    } else if (tn_is(maker, "SplitToSequence") && maker->inputs[0]->tensor.rank > 0) {
+        tn_set_shape(out, maker->inputs[0]->tensor.rank, maker->inputs[0]->tensor.dims);
+        int64_t axis = tn_attr_int(maker, "axis");
+        axis += axis < 0 ? out->rank : 0;
+        out->dims[axis] = part_length(maker, out->dims[axis], position);
+        if (drops_axis(maker))
+            remove_axis(out, (int)axis);
+    }
 }
 
 static tn_status infer_at(tn_call *c)
@@ -151,7 +180,7 @@ static tn_status infer_at(tn_call *c)
         item found = items_of(c->in[0])[position];
         tn_set_shape(c->out[0], found->rank, found->dims);
     } else if (c->dims) {
-        tn_set_rank(c->out[0], item_rank(tn_input(c->node, 0)));
+        describe_item(tn_input(c->node, 0), fixed_position(c->node), c->out[0]);
     }
     return TN_OK;
 }
@@ -166,19 +195,19 @@ static tn_status run_at(tn_call *c)
 
 static void item_of_construct(tn_builder *b, const tn_node *node)
 {
-    if (constructed_item(node))
-        tn_set_output(b, 0, constructed_item(node));
+    const tn_node *construct = tn_made_by(tn_input(node, 0), "SequenceConstruct");
+    if (construct && fixed_position(node) >= 0)
+        tn_set_output(b, 0, construct->inputs[fixed_position(node)]);
 }
 
-/* PyTorch exports split() and unbind() so. The position must be provably inside the sequence. */
+/* PyTorch exports split() and unbind() so. */
 static void item_of_split(tn_builder *b, const tn_node *node)
 {
     const tn_node *split = tn_made_by(tn_input(node, 0), "SplitToSequence");
-    int64_t count = length_of(&tn_input(node, 0)->tensor), position, length = 1;
-    if (!split || count < 0 || tn_read_ints(&tn_input(node, 1)->tensor, &position, 1) != 1 ||
-        position < -count || position >= count)
+    int64_t count = length_of(&tn_input(node, 0)->tensor), position = fixed_position(node),
+            length = 1;
+    if (!split || position < 0)
         return;
-    position += position < 0 ? count : 0;
     tn_value *x = tn_input(split, 0), *sizes = tn_input(split, 1);
     tn_attr axis = tn_attr_of(split, "axis");
     if (sizes && sizes->tensor.rank == 1) {
@@ -190,8 +219,7 @@ static void item_of_split(tn_builder *b, const tn_node *node)
         }
     } else if (!sizes || tn_read_ints(&sizes->tensor, &length, 1) == 1) {
         tn_value *part = tn_slice(b, x, axis.i, position * length, (position + 1) * length);
-        bool drops_axis = !sizes && !tn_attr_int(split, "keepdims");
-        tn_set_output(b, 0, drops_axis ? tn_squeeze(b, part, &axis.i, 1) : part);
+        tn_set_output(b, 0, drops_axis(split) ? tn_squeeze(b, part, &axis.i, 1) : part);
     }
 }
 
@@ -226,12 +254,6 @@ static tn_status infer_split(tn_call *c)
     return TN_OK;
 }
 
-static void remove_axis(tn_tensor *x, int axis)
-{
-    x->rank--;
-    memmove(x->dims + axis, x->dims + axis + 1, (size_t)(x->rank - axis) * sizeof(tn_dim));
-}
-
 static tn_status run_split(tn_call *c)
 {
     const tn_tensor *in = c->in[0];
@@ -251,7 +273,7 @@ static tn_status run_split(tn_call *c)
         parts[i] = (tn_tensor){.dtype = in->dtype};
         tn_set_shape(&parts[i], in->rank, in->dims);
         parts[i].dims[axis] = size;
-        if (!tn_in(c, 1) && !tn_attr_int(c->node, "keepdims"))
+        if (drops_axis(c->node))
             remove_axis(&parts[i], axis);
         parts[i].data = tn_keep(c, tn_count(&parts[i]), tn_element_size(in));
         if (!parts[i].data)
@@ -284,9 +306,11 @@ static tn_status infer_concat(tn_call *c)
     bool stacks = tn_attr_int(c->node, "new_axis");
     c->out[0]->dtype = sequence->dtype;
     if (!sequence->data || (c->dims && tn_count(sequence) == 0)) {
-        int rank = c->dims ? item_rank(tn_input(c->node, 0)) : TN_UNKNOWN_RANK;
-        if (rank != TN_UNKNOWN_RANK && rank < TN_MAX_RANK)
-            tn_set_rank(c->out[0], rank + stacks);
+        tn_tensor any = {.rank = TN_UNKNOWN_RANK};
+        if (c->dims)
+            describe_item(tn_input(c->node, 0), -1, &any);
+        if (any.rank != TN_UNKNOWN_RANK && any.rank < TN_MAX_RANK)
+            tn_set_rank(c->out[0], any.rank + stacks);
         return TN_OK;
     }
     size_t count = tn_count(sequence);

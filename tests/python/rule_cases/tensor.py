@@ -58,6 +58,13 @@ CASES = [
         [plain(2, 3, 4, dims=["a", "b", "c"])],
         {"start": -9, "end": -1},
     ),
+    Case(
+        "half_range_in_float32",
+        "Range",
+        27,
+        [np.float16(x) for x in (2040, 2056, 1)],
+        oracle=lambda *_: [np.arange(2040, 2056).astype(np.float16)],
+    ),
     Case("size_as_product", "Size", 13, [plain(2, 3, dims=["a", "b"])]),
     *(
         Case(
