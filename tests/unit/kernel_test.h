@@ -1,5 +1,5 @@
 /* What the tests of vector kernels share. They also run cross-compiled, so they may use only
- * src/kernels/, the pool, and the part of cmocka that cross/cmocka.h stands in for. */
+ * src/kernels/, the pool, and the part of cmocka that tests/kernels/cmocka.h stands in for. */
 #pragma once
 
 #include <math.h>

@@ -16,7 +16,7 @@
 
 /* TN_UNROLL goes before a loop with a constant count. Without it, arrays of vectors stay in memory.
  * Sanitizers get neither it nor forced inlining: instrumenting every copy takes minutes. */
-#ifdef TN_SANITIZED
+#if defined(TN_SANITIZED) || defined(TN_NO_UNROLLING)
 #define TN_INLINE static inline
 #define TN_UNROLL
 #else

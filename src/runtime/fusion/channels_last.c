@@ -7,6 +7,7 @@
 #include "runtime/fusion/conv_step.h"
 #include "runtime/fusion/image_step.h"
 #include "runtime/fusion/images.h"
+#include "runtime/fusion/int8.h"
 #include "runtime/fusion/step.h"
 #include "runtime/fusion/weights.h"
 
@@ -85,12 +86,30 @@ static bool is_any_of(const tn_node *node, const char *const *types, size_t coun
 
 #define IS_ANY_OF(node, ...) is_any_of((node), TN_LIST_(const char *, __VA_ARGS__))
 
+static bool is_number(const tn_value *x)
+{
+    return tn_shape_is_known(&x->tensor) && tn_count(&x->tensor) == 1;
+}
+
+static bool converts_by_one_scale(const tn_node *node)
+{
+    return IS_ANY_OF(node, "QuantizeLinear", "DequantizeLinear") && is_number(node->inputs[1]) &&
+           tn_attr_int(node, "block_size") == 0;
+}
+
+static bool slides_window(const tn_node *node)
+{
+    return IS_ANY_OF(node, "Conv", "ConvTranspose", "QLinearConv", "ConvInteger", "MaxPool",
+                     "AveragePool");
+}
+
 static bool is_elementwise(const tn_node *node)
 {
     return IS_ANY_OF(node, "Add", "Sub", "Mul", "Div", "Pow", "Min", "Max", "Neg", "Abs", "Relu",
                      "LeakyRelu", "Clip", "Sigmoid", "HardSigmoid", "HardSwish", "Gelu", "Tanh",
                      "Erf", "Exp", "Log", "Sqrt", "Reciprocal", "Sin", "Cos", "Floor", "Round",
-                     "Sign", "Equal", "Less", "Not", "And", "Or", "Where", "Cast", "Identity");
+                     "Sign", "Equal", "Less", "Not", "And", "Or", "Where", "Cast", "Identity") ||
+           converts_by_one_scale(node);
 }
 
 /* Whether a convolution, a pool or a Transpose lies ahead, through nodes that can go either way. */
@@ -98,8 +117,8 @@ static bool is_wanted_last(const tn_value *value, int *budget)
 {
     for (const tn_use *use = value->uses; use && --*budget > 0; use = use->next) {
         const tn_node *node = use->node;
-        if (IS_ANY_OF(node, "Conv", "ConvTranspose", "MaxPool", "AveragePool", "GlobalAveragePool",
-                      "InstanceNormalization", "GroupNormalization", "Transpose"))
+        if (slides_window(node) || IS_ANY_OF(node, "GlobalAveragePool", "InstanceNormalization",
+                                             "GroupNormalization", "Transpose"))
             return true;
         if (!is_elementwise(node) && !IS_ANY_OF(node, "BatchNormalization", "Concat", "Split",
                                                 "Slice", "Pad", "Resize", "Reshape"))
@@ -151,8 +170,8 @@ static void carry_through_all(tn_builder *b, tn_node *node, tn_attr attr)
         return;
     for (int i = 0; i < node->input_count; i++) {
         tn_value *x = node->inputs[i];
-        bool is_number = x && tn_shape_is_known(&x->tensor) && tn_count(&x->tensor) == 1;
-        inputs[i] = !x || (is_number && !tn_moved_from_last(x)) ? x : tn_channels_last(b, x, rank);
+        inputs[i] =
+            !x || (is_number(x) && !tn_moved_from_last(x)) ? x : tn_channels_last(b, x, rank);
     }
     remake(b, node, (tn_inputs){inputs, node->input_count}, attr);
 }
@@ -339,7 +358,8 @@ static void move_node(tn_builder *b, tn_node *node)
         return;
     int rank = node->outputs[0]->tensor.rank;
     tn_value *last = tn_moved_from_last(tn_input(node, 0));
-    if (tn_make_conv_step(b, node) || tn_make_pool_step(b, node) || tn_make_shuffle_step(b, node) ||
+    if (tn_make_int8_conv_step(b, node) || tn_make_conv_step(b, node) ||
+        tn_make_pool_step(b, node) || tn_make_shuffle_step(b, node) ||
         tn_make_group_norm_step(b, node))
         return;
     if (is_elementwise(node) && tn_is_image_rank(rank))
@@ -353,7 +373,7 @@ static void move_node(tn_builder *b, tn_node *node)
 tn_status tn_move_channels_last(tn_graph *graph, tn_error *err)
 {
     for (const tn_node *node = graph->first; node; node = node->next)
-        if (IS_ANY_OF(node, "Conv", "ConvTranspose", "MaxPool", "AveragePool"))
+        if (slides_window(node))
             return tn_fuse_each(graph, move_node, err);
     return TN_OK;
 }

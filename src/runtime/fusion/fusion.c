@@ -3,6 +3,7 @@
 
 #include "kernels/isa.h"
 #include "runtime/fusion/images.h"
+#include "runtime/fusion/int8.h"
 #include "runtime/fusion/sequence.h"
 
 tn_status tn_fuse(tn_graph *graph, tn_error *err)
@@ -11,7 +12,9 @@ tn_status tn_fuse(tn_graph *graph, tn_error *err)
     TN_TRY(tn_recognize_formulas(graph, err));
     TN_TRY(tn_fuse_rotations(graph, err));
     TN_TRY(tn_fuse_attention(graph, err));
+    TN_TRY(tn_absorb_padding(graph, err));
     TN_TRY(tn_move_channels_last(graph, err));
+    TN_TRY(tn_fuse_int8(graph, err));
     TN_TRY(tn_fuse_convolutions(graph, err));
     TN_TRY(tn_fuse_products(graph, err));
     TN_TRY(tn_fuse_recurrences(graph, err));

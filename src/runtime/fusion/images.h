@@ -3,6 +3,8 @@
 
 #include "graph/graph.h"
 
+/* Lets a Conv do the padding with zeros that comes before it. */
+tn_status tn_absorb_padding(tn_graph *graph, tn_error *err);
 /* Turns convolutions and pools into steps on channels-last tensors, and carries that order through
  * the nodes between them, so that few Transposes are left. */
 tn_status tn_move_channels_last(tn_graph *graph, tn_error *err);
