@@ -36,11 +36,10 @@ static bool record(void *context, const tn_step *step)
     if (state->next == profile->count) {
         cli_arena *arena = state->arena;
         profile->steps = cli_grow(arena, profile->steps, profile->count, sizeof *profile->steps);
-        profile->steps[profile->count++] =
-            (cli_timed_step){.name = keep(arena, name_of(step)),
-                             .op = keep(arena, step->op),
-                             .part = keep(arena, step->part),
-                             .operations = step->operations};
+        profile->steps[profile->count++] = (cli_timed_step){.name = keep(arena, name_of(step)),
+                                                            .op = keep(arena, step->op),
+                                                            .part = keep(arena, step->part),
+                                                            .operations = step->operations};
     }
     cli_timed_step *timed = &profile->steps[state->next++];
     timed->time_ms += step->time_ms;

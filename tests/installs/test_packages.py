@@ -1,6 +1,6 @@
 """The wheel, the git URL and the gem, each installed afresh and used outside the checkout.
 
-The git URL gives the last commit, not the working tree. TENON_TEST_MODEL names another model to use.
+The git URL gives the last commit, not the working tree. TENON_TEST_MODEL names another model.
 """
 
 import json
