@@ -1,4 +1,4 @@
-"""Sequences and optionals inside a graph, where the compiler can see where their items come from."""
+"""Sequences and optionals that a graph makes for itself."""
 
 import numpy as np
 import pytest
