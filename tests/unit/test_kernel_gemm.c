@@ -72,7 +72,7 @@ static void check_product(tn_isa isa, uint64_t *seed, size_t rows, size_t column
 static void multiplies_at_every_tile_edge(void **state)
 {
     (void)state;
-    static const size_t widths[] = {1, 3, 4, 7, 8, 9, 15, 16, 17, 24, 32, 47, 63, 64, 65, 113};
+    static const size_t widths[] = {1, 3, 4, 7, 8, 9, 15, 16, 17, 24, 32, 47, 63, 64, 65, 113, 250};
     uint64_t seed = 1;
     FOR_EACH_ISA (isa)
         for (size_t rows = 1; rows <= 14; rows++)

@@ -2,16 +2,12 @@
 #include "kernels/layout.h"
 #include "kernels/simd/vec_activation.h"
 
-/* Vectors that are activated together. */
-#define BATCH 4
-
 #define EACH(statement)                                                                            \
     TN_UNROLL                                                                                      \
-    for (int i = 0; i < BATCH; i++)                                                                \
+    for (int i = 0; i < TN_BATCH; i++)                                                             \
     statement
 
-/* x / (1 + 2^z), with z = -alpha * x / ln(2). Its steps each wait on the last, so they are taken
- * for a whole batch in turn: that is twice as quick as one vector after another. */
+/* x / (1 + 2^z), with z = -alpha * x / ln(2): fewer steps than x * sigmoid(alpha * x) takes. */
 TN_INLINE void silu(tn_vf *x, float alpha)
 {
     static const float terms[] = {1,
@@ -21,21 +17,22 @@ TN_INLINE void silu(tn_vf *x, float alpha)
                                   0.00967151286F,
                                   0.00132647271F}; /* 2^z within 1/2 of 0 */
     const float rounder = 0x1.8p23F + 127;         /* a sum with it has no fraction */
-    tn_vf z[BATCH], rounded[BATCH], power[BATCH];
+    tn_vf z[TN_BATCH], rounded[TN_BATCH];
     EACH(z[i] = tn_vf_clamp(x[i] * (alpha * -1.44269504F), tn_vf_splat(-127), tn_vf_splat(128)));
     EACH(rounded[i] = z[i] + rounder);
     EACH(z[i] -= rounded[i] - rounder);
-    EACH(power[i] = tn_vf_splat(terms[5]));
-    TN_UNROLL
-    for (int k = 4; k >= 0; k--)
-        EACH(power[i] = tn_vf_in_order(tn_vf_fma(power[i], z[i], tn_vf_splat(terms[k]))));
-    EACH(x[i] /= tn_vf_fma(power[i], (tn_vf)((tn_vu)rounded[i] << 23), tn_vf_splat(1)));
+    tn_vf_horner_each(z, TN_BATCH, TN_TERMS(terms));
+    EACH(x[i] /= tn_vf_fma(z[i], (tn_vf)((tn_vu)rounded[i] << 23), tn_vf_splat(1)));
 }
 
 TN_INLINE void activate_batch(tn_vf *x, const tn_activation *activation)
 {
     if (activation->kind == TN_ACTIVATION_SILU)
         silu(x, activation->alpha);
+    else if (activation->kind == TN_ACTIVATION_GELU)
+        tn_vf_gelu_each(x, TN_BATCH);
+    else if (activation->kind == TN_ACTIVATION_GELU_TANH)
+        tn_vf_gelu_tanh_each(x, TN_BATCH);
     else
         EACH(x[i] = tn_vf_activate(x[i], activation));
 }
@@ -49,7 +46,7 @@ static void copy_floats(float *to, const float *from, size_t count)
 /* A batch that lies in rows of `width` vectors. */
 TN_INLINE void activate_at(const tn_activation *activation, float *c, int width, size_t stride)
 {
-    tn_vf x[BATCH];
+    tn_vf x[TN_BATCH];
     EACH(x[i] = tn_vf_load(c + i / width * stride + i % width * TN_LANES));
     activate_batch(x, activation);
     EACH(tn_vf_store(c + i / width * stride + i % width * TN_LANES, x[i]));
@@ -59,7 +56,7 @@ TN_INLINE void activate_at(const tn_activation *activation, float *c, int width,
 TN_INLINE void activate(tn_activation_kind kind, tn_activation activation, size_t rows,
                         size_t columns, float *c, size_t stride)
 {
-    enum { FLOATS = BATCH * TN_LANES, PANELS = FLOATS / TN_PANEL };
+    enum { FLOATS = TN_BATCH * TN_LANES, PANELS = FLOATS / TN_PANEL };
     activation.kind = kind;
     if (stride == columns && rows > 0) {
         columns *= rows;
@@ -72,7 +69,7 @@ TN_INLINE void activate(tn_activation_kind kind, tn_activation activation, size_
             float rest[FLOATS], *batch = j + FLOATS <= columns ? c + j : rest;
             if (batch == rest)
                 copy_floats(memset(rest, 0, sizeof rest), c + j, columns - j);
-            activate_at(&activation, batch, BATCH, 0);
+            activate_at(&activation, batch, TN_BATCH, 0);
             if (batch == rest)
                 copy_floats(c + j, rest, columns - j);
         }

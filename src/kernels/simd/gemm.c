@@ -3,8 +3,8 @@
 #include "kernels/simd/vec_activation.h"
 
 #define TILE_COLUMNS (TN_NV * TN_LANES)
-/* A tile of one or two rows takes this many vectors, to have enough sums in flight. */
-#define WIDE_NV 4
+/* A tile of one or two rows is widened to this many sums, to have enough in flight. */
+#define WIDE_NV 8
 #define UNROLLED_DEPTH 4
 #define LINE_FLOATS 16
 
@@ -47,17 +47,12 @@ TN_INLINE size_t vector_offset(int j, size_t panel_stride)
 TN_INLINE void add_term(int rows, int vectors, tile_sums sums, const float *const *a, size_t k,
                         const float *w, size_t panel_stride)
 {
-    tn_vf weights[WIDE_NV];
     TN_UNROLL
-    for (int j = 0; j < vectors; j++)
-        weights[j] = tn_vf_load(w + vector_offset(j, panel_stride));
-    TN_UNROLL
-    for (int i = 0; i < rows; i++) {
-        tn_vf x = tn_vf_splat(a[i][k]);
+    for (int i = 0; i < rows; i++)
         TN_UNROLL
-        for (int j = 0; j < vectors; j++)
-            tn_vf_add_product(&sums[i][j], x, weights[j]);
-    }
+    for (int j = 0; j < vectors; j++)
+        tn_vf_add_product(&sums[i][j], tn_vf_splat(a[i][k]),
+                          tn_vf_load(w + vector_offset(j, panel_stride)));
 }
 
 TN_INLINE void add_products(int rows, int vectors, tile_sums sums, strip *s,
@@ -150,6 +145,11 @@ TILES(1, 4)
 TILES(2, 4)
 static const tiles_fn tiles_by_4[] = {tiles_1_by_4, tiles_2_by_4};
 #endif
+TILES(1, 8)
+static const tiles_fn tiles_by_8[] = {tiles_1_by_8};
+
+/* For 1, 2, 4 and 8 vectors, and then for each height. */
+static const tiles_fn *const tiles_by_width[] = {tiles_by_1, tiles_by_2, tiles_by_4, tiles_by_8};
 
 static size_t target_row(const tn_gemm *g, size_t row)
 {
@@ -181,11 +181,12 @@ static void list_rows(const tn_gemm *gemm, size_t first, size_t count, row_block
 static void multiply_block(strip *s, const row_block *block)
 {
     const tn_gemm *g = s->gemm;
-    size_t widest = block->count <= 2 ? WIDE_NV : TN_NV;
+    size_t widest = block->count <= 2 ? WIDE_NV / block->count : TN_NV;
     for (s->column = 0; s->column < g->columns;) {
-        size_t vectors = (g->columns - s->column) / TN_LANES;
-        vectors = vectors >= widest ? widest : vectors >= 2 ? 2 : 1;
-        const tiles_fn *tiles = vectors == 4 ? tiles_by_4 : vectors == 2 ? tiles_by_2 : tiles_by_1;
+        size_t left = TN_MIN((g->columns - s->column) / TN_LANES, widest);
+        int doublings = (left >= 2) + (left >= 4) + (left >= 8);
+        const tiles_fn *tiles = tiles_by_width[doublings];
+        size_t vectors = (size_t)1 << doublings;
 
         size_t span = tn_ceil_div(vectors * TN_LANES, TN_PANEL) * g->panel_stride;
         s->w = g->w + s->column / TN_PANEL * g->panel_stride + s->column % TN_PANEL;

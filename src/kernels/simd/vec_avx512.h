@@ -53,12 +53,12 @@ TN_INLINE tn_vf tn_vf_sqrt(tn_vf x)
 
 TN_INLINE tn_vf tn_vf_round(tn_vf x)
 {
-    return _mm512_roundscale_ps(x, _MM_FROUND_TO_NEAREST_INT | _MM_FROUND_NO_EXC);
+    return _mm512_roundscale_ps(x, _MM_FROUND_TO_NEAREST_INT);
 }
 
 TN_INLINE tn_vf tn_vf_floor(tn_vf x)
 {
-    return _mm512_roundscale_ps(x, _MM_FROUND_TO_NEG_INF | _MM_FROUND_NO_EXC);
+    return _mm512_roundscale_ps(x, _MM_FROUND_TO_NEG_INF);
 }
 
 TN_INLINE tn_vf tn_vf_select(tn_vi mask, tn_vf yes, tn_vf no)
