@@ -38,7 +38,8 @@ static void add_rules(const listing *l, const tn_op *op)
 {
     for (int i = 0; i < TN_MAX_RULES && op->rules[i].name; i++) {
         tn_text_add(l->text, i > 0 ? "; " : l->markdown ? " " : ": ");
-        for (const char *letter = op->rules[i].name; *letter; letter++)
+        const char *name = op->rules[i].name;
+        for (const char *letter = name + (strncmp(name, "tn_", 3) == 0 ? 3 : 0); *letter; letter++)
             tn_text_append(l->text, *letter == '_' ? " " : letter, 1);
         tn_text_add(l->text, op->rules[i].approximate ? " (approximate)" : "");
     }

@@ -35,10 +35,11 @@ def what_rules_make(scratch):
     made, rules = defaultdict(set), {rule for *_, rules in table_entries() for rule in rules}
     for case in all_cases():
         if case.rule in rules:
+            words = case.rule.removeprefix("tn_").replace("_", " ")
             model = save(case.model(), scratch / "model.onnx")
-            made[case.rule] |= set(driver("apply", case.rule, model, scratch / "out.onnx").split())
+            made[words] |= set(driver("apply", case.rule, model, scratch / "out.onnx").split())
     rows = [
-        f"| {rule.replace('_', ' ')} | {', '.join(sorted(ops)) or 'no node'} |\n"
+        f"| {rule} | {', '.join(sorted(ops)) or 'no node'} |\n"
         for rule, ops in sorted(made.items())
     ]
     return "| Rule | Makes |\n|---|---|\n" + "".join(rows)

@@ -247,7 +247,7 @@ static void parse_flags(parser *p)
 static void parse_alternatives(parser *p);
 
 /* After the opening parenthesis. What a group captures is of no use to a full match. */
-static void parse_group(parser *p) /* NOLINT(misc-no-recursion): MAX_DEPTH bounds it */
+static void parse_group(parser *p)
 {
     int outer_flags = p->flags;
     if (skip(p, "?P<") || (place_in("=!", peek(p, 2)) < 0 && skip(p, "?<"))) {
@@ -320,7 +320,7 @@ static void repeat(parser *p, int start, int least, int most)
             (size_t)(regex->count - start) * size);
 }
 
-static void parse_piece(parser *p) /* NOLINT(misc-no-recursion) */
+static void parse_piece(parser *p)
 {
     int start = p->regex->count, least, most;
     if (parse_repetition(p, &least, &most)) {
@@ -342,7 +342,7 @@ static void parse_piece(parser *p) /* NOLINT(misc-no-recursion) */
     }
 }
 
-static void parse_alternatives(parser *p) /* NOLINT(misc-no-recursion) */
+static void parse_alternatives(parser *p)
 {
     int start = p->regex->count, jump = -1;
     for (;;) {
