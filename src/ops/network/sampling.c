@@ -75,9 +75,31 @@ static int pixels_along(const sampler *s, double position, int64_t size, pixel *
     return count;
 }
 
+/* Nearly every position in a real network is bilinear and inside a plane. False for any other. */
+static bool find_square(const sampler *s, const double *position, pixel *out)
+{
+    const tn_dim *sizes = s->image->dims + 2;
+    double y = position[0];
+    if (s->rank != 2 || s->mode != TN_RESIZE_LINEAR || !(y >= 0 && y < (double)(sizes[0] - 1)))
+        return false;
+    double x = position[1];
+    if (!(x >= 0 && x < (double)(sizes[1] - 1)))
+        return false;
+    int64_t top = (int64_t)y, left = (int64_t)x;
+    double down = y - (double)top, right = x - (double)left;
+    size_t above = (size_t)(top * sizes[1] + left), below = above + (size_t)sizes[1];
+    out[0] = (pixel){above, (1 - down) * (1 - right)};
+    out[1] = (pixel){above + 1, (1 - down) * right};
+    out[2] = (pixel){below, down * (1 - right)};
+    out[3] = (pixel){below + 1, down * right};
+    return true;
+}
+
 /* The pixels around a position, which has a coordinate for each spatial axis. Gives their count. */
 static size_t find_pixels(const sampler *s, const double *position, pixel *out)
 {
+    if (find_square(s, position, out))
+        return 4;
     size_t count = 1;
     out[0] = (pixel){0, 1};
     for (int axis = 0; axis < s->rank; axis++) {
@@ -95,21 +117,24 @@ static size_t find_pixels(const sampler *s, const double *position, pixel *out)
     return count;
 }
 
+static inline double blend_floats(const float *values, const pixel *p, size_t count)
+{
+    if (count == 4)
+        return (p[0].weight * values[p[0].offset] + p[1].weight * values[p[1].offset]) +
+               (p[2].weight * values[p[2].offset] + p[3].weight * values[p[3].offset]);
+    double sum = 0;
+    for (size_t i = 0; i < count; i++)
+        sum += p[i].weight * values[p[i].offset];
+    return sum;
+}
+
 static inline double blend_pixels(const sampler *s, size_t plane, const pixel *pixels, size_t count)
 {
+    if (s->image->dtype == TN_FLOAT32)
+        return blend_floats((const float *)s->image->data + plane * s->plane, pixels, count);
     double sum = 0;
-    if (s->image->dtype == TN_FLOAT32) {
-        const float *values = (const float *)s->image->data + plane * s->plane;
-        size_t i = 0;
-        for (; i + 2 <= count; i += 2)
-            sum += pixels[i].weight * values[pixels[i].offset] +
-                   pixels[i + 1].weight * values[pixels[i + 1].offset];
-        if (i < count)
-            sum += pixels[i].weight * values[pixels[i].offset];
-    } else {
-        for (size_t i = 0; i < count; i++)
-            sum += pixels[i].weight * tn_get_double(s->image, plane * s->plane + pixels[i].offset);
-    }
+    for (size_t i = 0; i < count; i++)
+        sum += pixels[i].weight * tn_get_double(s->image, plane * s->plane + pixels[i].offset);
     return sum;
 }
 
@@ -177,11 +202,12 @@ static void sample_points(const void *context, size_t task, double *lanes)
            first = task % g->tasks_per_image * g->points_per_task;
     size_t count = TN_MIN(g->points_per_task, g->points - first), rank = (size_t)s->rank;
     size_t channels = (size_t)g->y->dims[1], room = most_pixels(s), found[MOST_POINTS];
-    pixel *pixels = (pixel *)lanes;
+    double *point = lanes;
+    pixel *pixels = (pixel *)(lanes + count * rank);
 
-    for (size_t i = 0; i < count; i++) {
-        double point[TN_MAX_SPATIAL], position[TN_MAX_SPATIAL];
-        tn_load_line(g->grid, (image * g->points + first + i) * rank, 1, rank, point);
+    tn_load_line(g->grid, (image * g->points + first) * rank, 1, count * rank, point);
+    for (size_t i = 0; i < count; i++, point += rank) {
+        double position[TN_MAX_SPATIAL] = {0};
         for (size_t axis = 0; axis < rank; axis++)
             position[axis] = grid_position(g, point[rank - 1 - axis], s->image->dims[2 + axis]);
         found[i] = find_pixels(s, position, pixels + i * room);
@@ -203,9 +229,10 @@ static tn_status run_grid_sample(tn_call *c)
     g.points_per_task = g.sampler.rank <= 3 ? MOST_POINTS : 1;
     g.tasks_per_image = (g.points - 1) / g.points_per_task + 1;
     size_t pixels = g.points_per_task * most_pixels(&g.sampler);
+    size_t lanes = g.points_per_task * (size_t)g.sampler.rank + pixels * LANES_PER_PIXEL;
     return tn_run_lane_tasks(c, (tn_lane_tasks){(size_t)y->dims[0] * g.tasks_per_image,
-                                                (double)pixels * ((double)y->dims[1] + 8),
-                                                pixels * LANES_PER_PIXEL, sample_points, &g});
+                                                (double)pixels * ((double)y->dims[1] + 8), lanes,
+                                                sample_points, &g});
 }
 
 static bool has_real_numbers(const tn_node *node)
