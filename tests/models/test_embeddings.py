@@ -5,6 +5,8 @@ import onnx
 import pytest
 from huggingface_hub.errors import EntryNotFoundError, HfHubHTTPError
 from onnxruntime.quantization import quantize_dynamic
+from onnxruntime.quantization.matmul_bnb4_quantizer import MatMulBnb4Quantizer
+from onnxruntime.quantization.matmul_nbits_quantizer import MatMulNBitsQuantizer
 from onnxruntime.transformers import float16, optimizer
 from pretrained import MINILM, derived, download, minilm_inputs
 
@@ -42,10 +44,12 @@ def fused():
 
 
 def fused_and_quantized():
-    options = {"DefaultTensorType": onnx.TensorProto.FLOAT}
-    return derived(
-        "minilm_fused_int8", lambda path: quantize_dynamic(fused(), path, extra_options=options)
-    )
+    def quantize(path):
+        # With weights of 7 bits, no sum in ONNX Runtime's x86 kernels saturates.
+        options = {"DefaultTensorType": onnx.TensorProto.FLOAT}
+        quantize_dynamic(fused(), path, reduce_range=True, extra_options=options)
+
+    return derived("minilm_fused_int8", quantize)
 
 
 def results(model, tmp_path):
@@ -73,6 +77,24 @@ def test_the_form_with_onnx_runtimes_fused_operators(tmp_path):
 def test_the_half_precision_form(tmp_path):
     for got, want in results(half_precision(), tmp_path):
         assert_close(got, want, rtol=1e-2, atol=1e-2)
+
+
+@pytest.mark.parametrize("op", ["MatMulNBits", "MatMulBnb4"])
+def test_a_form_with_four_bit_weights(op, tmp_path):
+    def quantize(path):
+        model = onnx.load(original())
+        if op == "MatMulNBits":
+            quantizer = MatMulNBitsQuantizer(model, block_size=32)
+        else:
+            quantizer = MatMulBnb4Quantizer(model, MatMulBnb4Quantizer.NF4, block_size=64)
+        quantizer.process()
+        onnx.save(quantizer.model.model, path)
+
+    model = derived(f"minilm_{op}", quantize)
+    assert op in operators(model)
+    for got, want in results(model, tmp_path):
+        assert_close(got, want, atol=1e-4)
+    assert (tmp_path / "minilm.tenon").stat().st_size < 1.05 * model.stat().st_size
 
 
 def published_quantized():

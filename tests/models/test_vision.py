@@ -4,7 +4,8 @@ import re
 
 import numpy as np
 import pytest
-from pretrained import PHOTOGRAPHS, exported, image_batch, photograph
+from onnxruntime.quantization import CalibrationDataReader, QuantFormat, QuantType, quantize_static
+from pretrained import PHOTOGRAPHS, derived, exported, image_batch, photograph
 
 from support import assert_close, run_ort, run_tenon, tenon
 
@@ -30,6 +31,33 @@ def test_resnet18_names_a_cat_straight_from_its_photograph():
     classes = [int(number) for number in re.findall(r"^ *(\d+) ", printed, re.MULTILINE)]
     assert classes == top_five(run_ort(model, {"image": image_batch(cat)})["logits"][0])
     assert classes[0] in IMAGENET_CATS
+
+
+class Photographs(CalibrationDataReader):
+    def __init__(self):
+        self.feeds = ({"image": image_batch(photograph(name))} for name in PHOTOGRAPHS)
+
+    def get_next(self):
+        return next(self.feeds, None)
+
+
+@pytest.mark.parametrize("form", [QuantFormat.QDQ, QuantFormat.QOperator], ids=str)
+def test_resnet18_as_onnx_runtime_quantizes_it(form):
+    def quantize(path):
+        # With weights of 7 bits, no sum in ONNX Runtime's x86 kernels saturates.
+        settings = {
+            "activation_type": QuantType.QUInt8,
+            "per_channel": form == QuantFormat.QDQ,
+            "reduce_range": True,
+        }
+        quantize_static(exported("resnet18"), path, Photographs(), form, **settings)
+
+    model, feeds = derived(f"resnet18_{form}", quantize), Photographs().get_next()
+    got, want = run_tenon(model, feeds, package=True)["logits"], run_ort(model, feeds)["logits"]
+    level = np.diff(np.unique(want)).min()
+    print(np.abs(got - want).max() / level, (got != want).mean())
+    assert np.abs(got - want).max() < 2.5 * level
+    assert got.argmax() == want.argmax()
 
 
 @pytest.mark.parametrize("size", [(320, 480), (250, 333)])

@@ -374,6 +374,27 @@ QUANTIZATION = [
     Case("move_to_onnx_domain", "DequantizeLinear", 17, [LEVELS, plain()], domain="com.microsoft"),
 ]
 
+
+def quantized_lstm(*parameters):
+    weights = [ints(2, depth, 20, low=-60, high=60, dtype=np.int8) for depth in (4, 5)]
+    scale, zero = plain(*parameters, low=0.005, high=0.01), const(np.zeros(parameters, np.int8))
+    inputs = [plain(3, 1, 4), *weights, plain(2, 40), *[None] * 4, scale, zero, scale, zero]
+    attributes = {"hidden_size": 5, "direction": "bidirectional"}
+    # The rule is approximate: it leaves out the rounding of activations to 8 bits.
+    return Case(
+        "lstm_in_floats",
+        "DynamicQuantizeLSTM",
+        17,
+        inputs,
+        attributes,
+        3,
+        "com.microsoft",
+        atol=0.01,
+    )
+
+
+QUANTIZATION += [quantized_lstm(2), quantized_lstm(2, 20)]
+
 MICROSOFT = [
     drawn(rule, family, op)
     for rule, family, op in [
