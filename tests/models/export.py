@@ -4,6 +4,7 @@ Usage: export.py NAME OUT.onnx
 """
 
 import sys
+from functools import partial
 from pathlib import Path
 
 import timm
@@ -27,8 +28,8 @@ def write(module, path, inputs, outputs, free_axes):
     )
 
 
-def resnet18(path):
-    model = timm.create_model("hf-hub:timm/resnet18.a1_in1k", pretrained=True)
+def resnet(name, path):
+    model = timm.create_model(f"hf-hub:timm/{name}.a1_in1k", pretrained=True)
     write(model, path, {"image": torch.zeros(1, 3, 224, 224)}, ["logits"], {"image": {0: "batch"}})
 
 
@@ -78,7 +79,8 @@ def distilgpt2(path):
 
 
 if __name__ == "__main__":
-    exporters = {exporter.__name__: exporter for exporter in (resnet18, detr, distilgpt2)}
+    exporters = {name: partial(resnet, name) for name in ("resnet18", "resnet50")}
+    exporters |= {"detr": detr, "distilgpt2": distilgpt2}
     if len(sys.argv) != 3 or sys.argv[1] not in exporters:
         sys.exit(f"{__doc__}\nNAME is one of: {', '.join(exporters)}")
     exporters[sys.argv[1]](Path(sys.argv[2]))

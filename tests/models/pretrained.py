@@ -40,7 +40,7 @@ def derived(name, write):
 
 
 def exported(name):
-    """resnet18, detr or distilgpt2, as export.py writes it."""
+    """resnet18, resnet50, detr or distilgpt2, as export.py writes it."""
     python = os.environ.get("TENON_EXPORT_PYTHON", sys.executable)
     script = Path(__file__).with_name("export.py")
     return derived(name, lambda path: subprocess.run([python, script, name, path], check=True))

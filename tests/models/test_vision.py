@@ -53,7 +53,10 @@ def test_resnet18_as_onnx_runtime_quantizes_it(form):
         quantize_static(exported("resnet18"), path, Photographs(), form, **settings)
 
     model, feeds = derived(f"resnet18_{form}", quantize), Photographs().get_next()
-    got, want = run_tenon(model, feeds, package=True)["logits"], run_ort(model, feeds)["logits"]
+    got, want = (
+        run_tenon(model, feeds, package=True)["logits"],
+        run_ort(model, feeds, optimize=True)["logits"],
+    )
     level = np.diff(np.unique(want)).min()
     print(np.abs(got - want).max() / level, (got != want).mean())
     assert np.abs(got - want).max() < 2.5 * level

@@ -6,11 +6,10 @@
 #include "ops/network/lanes.h"
 #include "ops/network/product.h"
 
-#include <string.h>
-
 enum { IN_A, IN_PACKED, IN_SCALES, IN_ZEROS, IN_GROUPS, IN_BIAS };
 
-#define SMALLEST_BLOCK 16 /* every block is a multiple of it */
+#define SMALLEST_BLOCK 16
+#define COLUMNS_PER_TASK ((size_t)TN_GEMM_COLUMN_UNIT)
 
 typedef struct packing {
     int64_t depth, columns, bits, block, blocks;
@@ -21,8 +20,7 @@ struct job {
     const tn_call *c;
     packing p;
     const tn_gemm_kernels *kernels;
-    size_t rows, columns_per_task;
-    size_t room; /* floats for one unpacked column */
+    size_t rows;
     const float *levels;
     void (*unpack)(const job *j, size_t column, float *out);
 };
@@ -112,41 +110,16 @@ static float zero_point(const job *j, size_t column, size_t block)
                            (size_t)j->p.bits);
 }
 
-/* Loops of a fixed length become vector code. */
-static void unpack_sixteen(const uint8_t *restrict bytes, size_t bits, float zero, float scale,
-                           float *restrict out)
-{
-    uint8_t levels[SMALLEST_BLOCK];
-    if (bits == 8)
-        memcpy(levels, bytes, sizeof levels);
-    else if (bits == 4)
-        for (size_t i = 0; i < SMALLEST_BLOCK / 2; i++) {
-            levels[2 * i] = bytes[i] & 15;
-            levels[2 * i + 1] = bytes[i] >> 4;
-        }
-    else
-        for (size_t i = 0; i < SMALLEST_BLOCK; i++)
-            levels[i] = (uint8_t)field_at(bytes, i, 2);
-    for (size_t i = 0; i < SMALLEST_BLOCK; i++)
-        out[i] = ((float)levels[i] - zero) * scale;
-}
-
 static void unpack_nbits(const job *j, size_t column, float *out)
 {
     size_t bits = (size_t)j->p.bits, size = (size_t)j->p.block, blocks = (size_t)j->p.blocks;
-    const uint8_t *bytes = (const uint8_t *)j->c->in[IN_PACKED]->data + column * j->room * bits / 8;
+    const uint8_t *bytes = j->c->in[IN_PACKED]->data;
     const float *scales = (const float *)j->c->in[IN_SCALES]->data + column * blocks;
-    if (tn_in(j->c, IN_GROUPS)) {
-        const int32_t *groups = j->c->in[IN_GROUPS]->data;
-        for (size_t k = 0; k < (size_t)j->p.depth; k++)
-            out[k] = ((float)field_at(bytes, k, bits) - zero_point(j, column, (size_t)groups[k])) *
-                     scales[groups[k]];
-        return;
-    }
-    for (size_t block = 0; block < blocks; block++) {
-        float zero = zero_point(j, column, block);
-        for (size_t k = block * size; k < (block + 1) * size; k += SMALLEST_BLOCK)
-            unpack_sixteen(bytes + k * bits / 8, bits, zero, scales[block], out + k);
+    const int32_t *groups = tn_in(j->c, IN_GROUPS) ? j->c->in[IN_GROUPS]->data : NULL;
+    for (size_t k = 0; k < (size_t)j->p.depth; k++) {
+        size_t block = groups ? (size_t)groups[k] : k / size;
+        float level = (float)field_at(bytes, column * blocks * size + k, bits);
+        out[k] = (level - zero_point(j, column, block)) * scales[block];
     }
 }
 
@@ -164,14 +137,14 @@ static void unpack_bnb4(const job *j, size_t column, float *out)
 static void multiply_columns(const void *context, size_t task, double *lanes)
 {
     const job *j = context;
-    size_t depth = (size_t)j->p.depth, first = task * j->columns_per_task;
-    size_t columns = TN_MIN(j->columns_per_task, (size_t)j->p.columns - first);
-    float *panels = (float *)lanes, *unpacked = panels + j->columns_per_task * depth;
+    size_t depth = (size_t)j->p.depth, first = task * COLUMNS_PER_TASK;
+    size_t columns = TN_MIN(COLUMNS_PER_TASK, (size_t)j->p.columns - first);
+    float *panels = (float *)lanes, *unpacked = panels + COLUMNS_PER_TASK * depth;
     for (size_t done = 0; done < columns; done += TN_PANEL) {
         size_t count = TN_MIN((size_t)TN_PANEL, columns - done);
         for (size_t i = 0; i < count; i++)
-            j->unpack(j, first + done + i, unpacked + i * j->room);
-        j->kernels->pack_transposed(depth, count, unpacked, j->room, panels + done * depth);
+            j->unpack(j, first + done + i, unpacked + i * depth);
+        j->kernels->pack_transposed(depth, count, unpacked, depth, panels + done * depth);
     }
 
     const tn_tensor *bias = tn_in(j->c, IN_BIAS);
@@ -195,10 +168,8 @@ static tn_status multiply(tn_call *c, job j)
     j.c = c;
     j.kernels = tn_gemm_kernels_for(tn_choose_isa());
     j.rows = tn_count(c->in[IN_A]) / (size_t)j.p.depth;
-    j.columns_per_task = TN_GEMM_COLUMN_UNIT;
-    j.room = (size_t)(j.p.blocks * j.p.block);
-    size_t floats = j.columns_per_task * (size_t)j.p.depth + TN_PANEL * j.room;
-    return tn_run_lane_tasks(c, (tn_lane_tasks){((size_t)j.p.columns - 1) / j.columns_per_task + 1,
+    size_t floats = (COLUMNS_PER_TASK + TN_PANEL) * (size_t)j.p.depth;
+    return tn_run_lane_tasks(c, (tn_lane_tasks){((size_t)j.p.columns - 1) / COLUMNS_PER_TASK + 1,
                                                 (double)floats * (1 + (double)j.rows / 16),
                                                 floats / 2, multiply_columns, &j});
 }
