@@ -57,6 +57,7 @@ operators:
     uncertain:
       when: output.dtype == "int64"
       note: only the native kernels keep a Cast to int64 on the GPU
+      avoid: true
 
   Not:
     types: [bool]

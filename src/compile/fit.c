@@ -4,6 +4,7 @@
 #include <stdio.h>
 
 #include "ops/constant.h"
+#include "ops/table.h"
 #include "ops/widen.h"
 
 #define MOST_DEPTH 16
@@ -14,7 +15,7 @@
 /* A rule is used once for an operator on a path, so opset rules cannot cycle. */
 typedef struct path {
     const tn_op *op;
-    tn_rule_fn rule;
+    const tn_rewrite *step;
     const struct path *outer;
     int depth;
 } path;
@@ -45,10 +46,12 @@ static void begin_search(search *s, const tn_goal *goal, bool approximates, tn_e
     s->why[0] = '\0';
 }
 
-static bool is_on_path(const path *at, const tn_op *op, tn_rule_fn rule)
+/* Beneath a restatement, no rule but the follower may touch its operator. */
+static bool is_barred(const search *s, const path *at, const tn_op *op, const tn_rewrite *step)
 {
     for (; at; at = at->outer)
-        if (at->op == op && at->rule == rule)
+        if (at->op == op && (at->step->rule.apply == step->rule.apply ||
+                             (at->step->restates && step != s->goal->follower)))
             return true;
     return false;
 }
@@ -102,7 +105,7 @@ static bool may_try(search *s, const tn_node *node, const tn_rewrite *step, cons
 {
     if (!step->rule.apply || (step->op && !tn_is(node, step->op)) ||
         (outer && outer->depth >= MOST_DEPTH) || s->dead_ends > MOST_DEAD_ENDS ||
-        is_on_path(outer, node->op, step->rule.apply))
+        is_barred(s, outer, node->op, step))
         return false;
     s->met_approximation |= step->rule.approximate;
     return !step->rule.approximate || s->approximates;
@@ -120,7 +123,7 @@ static tn_status try_rule(search *s, tn_node *node, const tn_rewrite *step, cons
     step->rule.apply(&b, node);
     tn_status status = b.status;
     if (tn_builder_is_complete(&b)) {
-        path here = {node->op, step->rule.apply, outer, outer ? outer->depth + 1 : 1};
+        path here = {node->op, step, outer, outer ? outer->depth + 1 : 1};
         add_step(s, step);
         status = fit_built(s, &b, &here, fitted);
         s->dead_ends += !*fitted;
@@ -141,12 +144,20 @@ static tn_status try_rule(search *s, tn_node *node, const tn_rewrite *step, cons
     return TN_OK;
 }
 
-static tn_status try_lists(search *s, tn_node *node, tn_rewrite_lists lists, const path *outer,
-                           bool *fitted)
+static bool has_newest_meaning(const tn_node *node)
 {
-    for (; lists && *lists; lists++)
+    return node->op && tn_op_until(node->graph->module->ops, node->op) >= TN_NEWEST_OPSET;
+}
+
+static tn_status try_lists(search *s, tn_node *node, tn_rewrite_lists lists, bool restating,
+                           const path *outer, bool *fitted)
+{
+    if (*fitted || !lists || !has_newest_meaning(node))
+        return TN_OK;
+    for (; *lists; lists++)
         for (const tn_rewrite *step = *lists; step->rule.apply && !*fitted; step++)
-            TN_TRY(try_rule(s, node, step, outer, fitted));
+            if (step->restates == restating)
+                TN_TRY(try_rule(s, node, step, outer, fitted));
     return TN_OK;
 }
 
@@ -155,7 +166,7 @@ static tn_status fit_node(search *s, tn_node *node, const path *outer, bool *fit
     static const tn_rewrite widen = {.rule = {"compute_in_float32", tn_compute_in_float32, false}};
     const tn_goal *goal = s->goal;
     *fitted = tn_is_constant_node(node);
-    if (goal->follower && node->op)
+    if (goal->follower && has_newest_meaning(node))
         TN_TRY(try_rule(s, node, goal->follower, outer, fitted));
     if (*fitted)
         return TN_OK;
@@ -166,9 +177,10 @@ static tn_status fit_node(search *s, tn_node *node, const path *outer, bool *fit
         return TN_OK;
     if (goal->widens_halves)
         TN_TRY(try_rule(s, node, &widen, outer, fitted));
+    TN_TRY(try_lists(s, node, goal->rewrite_lists, true, outer, fitted));
     for (int i = 0; i < TN_MAX_RULES; i++)
         TN_TRY(try_rule(s, node, &(tn_rewrite){.rule = node->op->rules[i]}, outer, fitted));
-    return try_lists(s, node, goal->rewrite_lists, outer, fitted);
+    return try_lists(s, node, goal->rewrite_lists, false, outer, fitted);
 }
 
 static tn_status fit_graph_node(const tn_goal *goal, tn_node *node, tn_error *err)
@@ -258,7 +270,7 @@ static tn_status fit_groups_in(tn_graph *graph, void *context, tn_error *err)
         search s;
         bool fitted = false;
         begin_search(&s, g->goal, false, err);
-        tn_status status = try_lists(&s, node, g->merges, NULL, &fitted);
+        tn_status status = try_lists(&s, node, g->merges, false, NULL, &fitted);
         if (status != TN_OK)
             return tn_wrap(err, status, "%s", tn_node_label(node).text);
     }

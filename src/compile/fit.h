@@ -8,6 +8,9 @@ typedef struct tn_rewrite {
     const char *op; /* NULL for any */
     tn_rule rule;
     const char *summary; /* what it does, for a user; may be NULL */
+    /* It makes the same operator again, which must then be accepted as it is. Such a rewrite goes
+     * before the entry's own rules, which would take the node apart. */
+    bool restates;
 } tn_rewrite;
 
 /* Lists of rewrites, ending with NULL. Each list ends with an entry that has no rule. */
@@ -26,7 +29,7 @@ typedef struct tn_goal {
     void (*on_offer)(void *context, const tn_node *node, const tn_rewrite *step);
     void *context;
 
-    tn_rewrite_lists rewrite_lists; /* tried after the entry's own rules */
+    tn_rewrite_lists rewrite_lists; /* for nodes with the newest meaning of their operator */
     const tn_rewrite *follower;     /* tried first, and on accepted nodes too */
     bool allow_approximate;         /* only where no exact rewrite fits */
     bool widens_halves;             /* tries computing in float32 before any other rule */

@@ -11,8 +11,8 @@ typedef struct legalizer {
     const tn_plan *plan;
     tn_judge judge;
     bool avoids, met_avoided, has_rewritten;
-    /* The views that a rewrite puts around a node may land outside a core, or cancel. */
-    bool tolerates_views;
+    /* The views and casts that a rewrite puts around a node may cancel, or run on the host. */
+    bool tolerates_views, tolerates_casts;
 } legalizer;
 
 static tn_history *history_of(const legalizer *l, const tn_node *node)
@@ -36,7 +36,7 @@ static void remember_pattern(void *context, const tn_pattern *pattern, tn_node *
 static bool accepts(void *context, const tn_node *node)
 {
     legalizer *l = context;
-    if (l->tolerates_views && node->only_reshapes)
+    if ((l->tolerates_views && node->only_reshapes) || (l->tolerates_casts && node->only_retypes))
         return true;
     const tn_history *history = history_of(l, node);
     bool is_in_pattern = history && history->pattern && !strcmp(history->op_in_pattern, node->type);
@@ -116,6 +116,7 @@ static tn_status fit_to_rows(legalizer *l, tn_goal *goal, tn_error *err)
     bool is_finite = target->quantization.is_used;
     goal->rewrite_lists = tn_target_rewrites(is_finite);
     l->tolerates_views = target->fallback == TN_FALLBACK_SPLIT;
+    l->tolerates_casts = target->fallback != TN_FALLBACK_NONE;
     goal->follower = l->tolerates_views ? &tn_follow_views : NULL;
 
     TN_TRY(write_implied_attrs(graph, (void *)&target->always_write, err));
@@ -134,8 +135,9 @@ static tn_status fit_to_rows(legalizer *l, tn_goal *goal, tn_error *err)
     /* Tidying may undo a little, and the views that remain must now fit too. */
     TN_TRY(tn_simplify(graph, err));
     TN_TRY(write_implied_attrs(graph, (void *)&target->always_write, err));
-    l->tolerates_views = false;
+    l->tolerates_views = l->tolerates_casts = false;
     goal->follower = NULL;
+    TN_TRY(tn_fit_groups(graph, goal, tn_target_merges(is_finite), err));
     TN_TRY(tn_fit(graph, goal, err));
     return write_implied_attrs(graph, (void *)&target->always_write, err);
 }

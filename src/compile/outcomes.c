@@ -137,7 +137,7 @@ void tn_record_work(const tn_plan *plan)
 /* A piece that is not taken speaks for its node, unless it only reshapes at the edge of a core. */
 static int weight_of(const tn_plan *plan, const tn_piece *piece)
 {
-    bool is_view = tn_is_view(piece->node);
+    bool is_view = tn_is_view(piece->node) || piece->node->only_reshapes;
     bool is_at_edge = is_view && plan->request.target->fallback == TN_FALLBACK_SPLIT;
     if (!tn_is_taken(&piece->finding))
         return is_at_edge ? 1 : 3;
