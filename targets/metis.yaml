@@ -153,12 +153,12 @@ operators:
 
   MatMul:
     require: &only_in_attention
-      - {id: N1, that: "false", note: it is taken only inside a YOLO11 attention block}
+      - {id: N1, that: "false", note: the chip takes it only inside a YOLO11 attention block}
     fix: multiply by constant weights, or cut the model so that attention comes first or last
 
   Softmax:
     require: *only_in_attention
-    fix: none is needed at the end of a model, where it costs the host little
+    fix: keep it at the end of the model, where it costs the host little
 
   MaxPool:
     require:

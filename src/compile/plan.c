@@ -85,15 +85,25 @@ static tn_status run_trial(const tn_plan *plan, bool avoids, tn_plan *trial, boo
     return tn_place(trial, false, err);
 }
 
+static bool follows_host_node(const tn_outcome *outcome)
+{
+    for (size_t i = 0; i < outcome->source_count; i++)
+        if (outcome->sources[i]->history->would_fit)
+            return true;
+    return false;
+}
+
+/* A node with no piece of its own may have merged into the one before it. */
 static void leave_host_nodes_alone(const tn_plan *trial)
 {
     tn_choose_main_pieces(trial);
     for (size_t i = 0; i < trial->all_outcome_count; i++) {
-        tn_history *history = trial->all_outcomes[i]->history;
+        tn_outcome *outcome = trial->all_outcomes[i];
+        tn_history *history = outcome->history;
         const tn_piece *piece = history->main_piece;
-        history->is_left_alone = piece && piece->part != TN_CORE;
-        history->would_fit = history->is_left_alone && tn_is_taken(&piece->finding);
-        forget_rewrites(trial->all_outcomes[i]);
+        history->is_left_alone = piece ? piece->part != TN_CORE : follows_host_node(outcome);
+        history->would_fit = history->is_left_alone && (!piece || tn_is_taken(&piece->finding));
+        forget_rewrites(outcome);
     }
 }
 

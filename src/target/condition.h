@@ -26,6 +26,8 @@ tn_status tn_expr_parse(tn_arena *arena, const char *text, const tn_scope *scope
 
 /* Appends the expression as it was written, on one line. */
 void tn_expr_print(tn_text *text, const tn_expr *expr);
+/* Whether it is the word `false`. These two accept NULL. */
+bool tn_expr_is_false(const tn_expr *expr);
 bool tn_expr_reads_position(const tn_expr *expr);
 
 #define TN_MAX_NEIGHBOURS 8

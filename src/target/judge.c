@@ -126,9 +126,12 @@ static bool fail_clauses(hearing *h, const tn_row *row, const tn_clause *clauses
     h->subject.facts = NULL;
     h->finding.detail = keep(h, &facts);
     const char *needs = keep(h, &wanted);
+    fix = fix ? fix : "change the layer so that the condition holds";
+    if (count == 1 && clauses->note && tn_expr_is_false(clauses->condition))
+        return refuse(h, TN_VERDICT_UNSUPPORTED, say(h, "%s: %s", h->op, clauses->note), fix);
     if (truth == TN_FALSE)
         return refuse(h, TN_VERDICT_UNSUPPORTED, say(h, "%s needs %s", h->op, needs ? needs : ""),
-                      fix ? fix : "change the layer so that the condition holds");
+                      fix);
     const char *size = size_name(h, undecided);
     return refuse(
         h, TN_VERDICT_DEPENDS,
@@ -288,9 +291,17 @@ static bool check_level(hearing *h, const tn_row *row)
 
 static bool check_opset(hearing *h)
 {
-    return tn_fits_opset(h->judge->module, h->node, h->judge->opset) ||
-           refuse(h, TN_VERDICT_UNSUPPORTED,
-                  say(h, "opset %d cannot express this form of %s", h->judge->opset, h->op),
+    int opset = h->judge->opset;
+    if (tn_fits_opset(h->judge->module, h->node, opset))
+        return true;
+    if (!tn_find_signature(h->node->type, opset))
+        return refuse(h, TN_VERDICT_UNSUPPORTED,
+                      say(h,
+                          "ONNX has no %s at opset %d, and the target does not take all its parts",
+                          h->op, opset),
+                      "replace it in the model by operators that `tenon targets` lists");
+    return refuse(h, TN_VERDICT_UNSUPPORTED,
+                  say(h, "opset %d cannot express this form of %s", opset, h->op),
                   "use only the attributes and types that the operator has at that opset");
 }
 
@@ -301,15 +312,17 @@ static void judge_by_rows(hearing *h, const tn_pattern *pattern)
     if (pattern)
         add_doubt(h, pattern->uncertain);
     bool is_listed = pattern || check_level(h, row);
-    bool is_taken = is_listed && check_opset(h) && check_type(h, row) && check_shapes(h) &&
-                    check_conditions(h, &target->every_node) && (!row || check_conditions(h, row));
+    bool is_in_scope = is_listed && check_opset(h) && check_type(h, row) && check_shapes(h);
+    bool is_taken = is_in_scope && check_conditions(h, &target->every_node) &&
+                    (!row || check_conditions(h, row));
     if (is_taken && row && row->level == TN_LEVEL_DECOMPOSED) {
         h->finding.verdict = TN_VERDICT_REWRITTEN;
         h->finding.is_avoided = true;
         h->finding.cause = say(h, "the target's own tools decompose it%s%s",
                                row->into ? " into " : "", row->into ? row->into : "");
     }
-    if (row)
+    if (row && h->finding.verdict != TN_VERDICT_DEPENDS &&
+        tn_fits_opset(h->judge->module, h->node, h->judge->opset))
         add_remarks(h, row);
     if (is_taken)
         add_remarks(h, &target->every_node);

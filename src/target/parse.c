@@ -182,7 +182,11 @@ static tn_expr *parse_call(parser *p)
     int function = parse_choice(p, "abs len all any min max sum product", "function");
     tn_expr_op op = (tn_expr_op)(TN_EXPR_ABS + function);
     const char *open = tn_scanner_take(&p->s).text;
-    const tn_expr *argument = parse_items(p, open, ")");
+    tn_expr *argument = parse_items(p, open, ")");
+    if (!failed(p)) { /* the parentheses are the call's */
+        argument->text++;
+        argument->length -= 2;
+    }
     tn_kind result = op == TN_EXPR_ALL || op == TN_EXPR_ANY ? TN_KIND_BOOL : TN_KIND_NUMBER;
     return add_arg(p, make(p, op, result, start), argument,
                    op == TN_EXPR_ABS ? TN_KIND_NUMBER : TN_KIND_LIST);
@@ -460,6 +464,11 @@ void tn_expr_print(tn_text *text, const tn_expr *expr)
             tn_text_append(text, is_space ? " " : expr->text + i, 1);
         after_space = is_space;
     }
+}
+
+bool tn_expr_is_false(const tn_expr *expr)
+{
+    return expr && expr->op == TN_EXPR_LITERAL && expr->number == 0;
 }
 
 bool tn_expr_reads_position(const tn_expr *expr)

@@ -47,7 +47,8 @@ static void clip_within(tn_builder *b, const tn_node *node, bounds wanted)
         return;
     tn_value *x = affine(b, node->inputs[0], 1 / scale, -shift / scale);
     tn_value *low = tn_scalar_like(b, x, wanted.low), *high = tn_scalar_like(b, x, wanted.high);
-    tn_set_output(b, 0, affine(b, tn_emit(b, "Clip", TN_IN(x, low, high), TN_NO_ATTRS), scale, shift));
+    tn_set_output(b, 0,
+                  affine(b, tn_emit(b, "Clip", TN_IN(x, low, high), TN_NO_ATTRS), scale, shift));
 }
 
 static void clip_as_hard_tanh(tn_builder *b, const tn_node *node)
@@ -117,7 +118,8 @@ static void extreme_by_choosing(tn_builder *b, const tn_node *node)
 
 static void hard_sigmoid_with_slope_one_sixth(tn_builder *b, const tn_node *node)
 {
-    double scale = 6 * tn_attr_float(node, "alpha"), shift = 6 * (tn_attr_float(node, "beta") - 0.5);
+    double scale = 6 * tn_attr_float(node, "alpha"),
+           shift = 6 * (tn_attr_float(node, "beta") - 0.5);
     if (!is_wide_float(node->inputs[0]) || ((float)scale == 1 && shift == 0))
         return;
     tn_restate(b, node, TN_IN(affine(b, node->inputs[0], scale, shift)),

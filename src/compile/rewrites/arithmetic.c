@@ -83,7 +83,8 @@ static bool has_sign(const tn_value *value)
 static void difference_as_sum(tn_builder *b, const tn_node *node)
 {
     if (has_sign(node->inputs[0]))
-        tn_set_output(b, 0, tn_add(b, node->inputs[0], tn_with_number(b, "Mul", node->inputs[1], -1)));
+        tn_set_output(b, 0,
+                      tn_add(b, node->inputs[0], tn_with_number(b, "Mul", node->inputs[1], -1)));
 }
 
 static void sum_as_difference(tn_builder *b, const tn_node *node)

@@ -101,7 +101,8 @@ tn_value *tn_view(tn_builder *b, tn_value *x, const tn_dim *shape, int rank)
         open += shape[i] <= 0;
     }
     if (open > 1 || rank < 0)
-        tn_builder_fail(b, TN_UNSUPPORTED, "its sizes are not fixed; fix them with --shape or --dim");
+        tn_builder_fail(b, TN_UNSUPPORTED,
+                        "its sizes are not fixed; fix them with --shape or --dim");
     return tn_as_glue(tn_reshape(b, x, sizes, TN_MAX(rank, 0)));
 }
 

@@ -5,11 +5,23 @@
 #include "ops/formula.h"
 
 /* `summary` tells a user what the rewrite does. */
-#define TN_REWRITE(op, function, summary) {(op), {#function, function, false}, (summary), false}
-#define TN_APPROXIMATION(op, function, summary) {(op), {#function, function, true}, (summary), false}
+#define TN_REWRITE(op, function, summary)                                                          \
+    {                                                                                              \
+        (op), {#function, function, false}, (summary), false                                       \
+    }
+#define TN_APPROXIMATION(op, function, summary)                                                    \
+    {                                                                                              \
+        (op), {#function, function, true}, (summary), false                                        \
+    }
 /* One that keeps the operator and is of use only if the target then takes it. */
-#define TN_RESTATEMENT(op, function, summary) {(op), {#function, function, false}, (summary), true}
-#define TN_END_OF_REWRITES {NULL, {NULL, NULL, false}, NULL, false}
+#define TN_RESTATEMENT(op, function, summary)                                                      \
+    {                                                                                              \
+        (op), {#function, function, false}, (summary), true                                        \
+    }
+#define TN_END_OF_REWRITES                                                                         \
+    {                                                                                              \
+        NULL, {NULL, NULL, false}, NULL, false                                                     \
+    }
 
 /* A rewrite makes no table or weight with more elements, so that a check stays quick. */
 #define TN_MOST_MADE_ELEMENTS (1 << 22)

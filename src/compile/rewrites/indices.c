@@ -58,7 +58,8 @@ static range range_of_result(proof *p, const tn_node *node)
     tn_value *x = tn_input(node, 0);
     if (tn_is_one_of(node, "Add Sub Mul"))
         return range_of_arithmetic(p, node);
-    if (tn_is_one_of(node, MOVING_OPS) || (tn_is(node, "Cast") && !tn_dtype_is_float(x->tensor.dtype)))
+    if (tn_is_one_of(node, MOVING_OPS) ||
+        (tn_is(node, "Cast") && !tn_dtype_is_float(x->tensor.dtype)))
         return range_of(p, x);
     if (tn_is_one_of(node, "ArgMax ArgMin") && x->tensor.rank > 0) {
         tn_dim size = x->tensor.dims[tn_axis(p->b, x, tn_attr_int(node, "axis"))];
@@ -89,7 +90,8 @@ static range range_of(proof *p, tn_value *value)
 
 static bool fits_int32(tn_builder *b, tn_value *value)
 {
-    return value->tensor.dtype == TN_INT64 && lies_within(range_of(&(proof){b, 0}, value), TN_INT32);
+    return value->tensor.dtype == TN_INT64 &&
+           lies_within(range_of(&(proof){b, 0}, value), TN_INT32);
 }
 
 static tn_value *narrowed(tn_builder *b, tn_value *value)
@@ -101,7 +103,8 @@ static tn_value *narrowed(tn_builder *b, tn_value *value)
 
 static void compute_in_int32(tn_builder *b, const tn_node *node)
 {
-    if (node->input_count == 0 || node->input_count > MOST_INPUTS || !node->inputs[node->input_count - 1])
+    if (node->input_count == 0 || node->input_count > MOST_INPUTS ||
+        !node->inputs[node->input_count - 1])
         return;
     int first = tn_is(node, "Where");
     if (!node->inputs[first] || node->inputs[first]->tensor.dtype != TN_INT64 ||
@@ -119,14 +122,16 @@ static void compute_in_int32(tn_builder *b, const tn_node *node)
         inputs[i] = is_data ? narrowed(b, node->inputs[i]) : node->inputs[i];
     }
     tn_emit_like(b, node, (tn_inputs){inputs, node->input_count}, &result);
-    if (widens_again && result->tensor.dtype == TN_INT32 && (result = tn_cast(b, result, TN_INT64))->producer)
+    if (widens_again && result->tensor.dtype == TN_INT32 &&
+        (result = tn_cast(b, result, TN_INT64))->producer)
         result->producer->only_retypes = true;
     tn_set_output(b, 0, result);
 }
 
 static void narrow_indices(tn_builder *b, const tn_node *node)
 {
-    if (tn_is_one_of(node, "Gather GatherElements ScatterElements") && fits_int32(b, node->inputs[1]))
+    if (tn_is_one_of(node, "Gather GatherElements ScatterElements") &&
+        fits_int32(b, node->inputs[1]))
         tn_restate(b, node, tn_inputs_with(b, node, 1, narrowed(b, node->inputs[1])), TN_NO_ATTRS);
 }
 

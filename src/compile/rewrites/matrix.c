@@ -3,7 +3,8 @@
 
 static bool is_weight_matrix(const tn_value *value)
 {
-    return value->is_constant && value->tensor.rank == 2 && tn_is_fixed(value) && tn_holds_floats(value);
+    return value->is_constant && value->tensor.rank == 2 && tn_is_fixed(value) &&
+           tn_holds_floats(value);
 }
 
 static tn_value *transposed(tn_builder *b, tn_value *matrix)
@@ -36,7 +37,8 @@ static void matmul_as_gemm(tn_builder *b, const tn_node *node)
 static bool is_bias_for(const tn_value *bias, const tn_value *product)
 {
     const tn_tensor *tensor = &bias->tensor, *out = &product->tensor;
-    return bias->is_constant && tn_is_fixed(bias) && tensor->rank >= 1 && tensor->rank <= out->rank &&
+    return bias->is_constant && tn_is_fixed(bias) && tensor->rank >= 1 &&
+           tensor->rank <= out->rank &&
            tensor->dims[tensor->rank - 1] == out->dims[out->rank - 1] &&
            tn_count(tensor) == (size_t)tensor->dims[tensor->rank - 1];
 }
@@ -141,10 +143,11 @@ const tn_rewrite tn_matrix_rewrites[] = {
     TN_REWRITE("MatMul", matmul_as_gemm, NULL),
     TN_REWRITE("MatMul", left_matmul_as_convolution, NULL),
     TN_RESTATEMENT("Gemm", gemm_with_plain_weights, "its settings are folded into its weights"),
-    TN_RESTATEMENT("Gemm", gemm_with_transposed_weights, "its settings are folded into its weights"),
+    TN_RESTATEMENT("Gemm", gemm_with_transposed_weights,
+                   "its settings are folded into its weights"),
     TN_REWRITE("Gemm", transpose_first_operand, "its first operand is transposed beforehand"),
     TN_REWRITE("Gemm", gemm_as_convolution, NULL),
     TN_END_OF_REWRITES};
 
-const tn_rewrite tn_matrix_merges[] = {
-    TN_REWRITE("Add", matmul_and_bias_as_gemm, NULL), TN_END_OF_REWRITES};
+const tn_rewrite tn_matrix_merges[] = {TN_REWRITE("Add", matmul_and_bias_as_gemm, NULL),
+                                       TN_END_OF_REWRITES};

@@ -21,8 +21,9 @@ static void axis_from_front(tn_builder *b, const tn_node *node)
 {
     int64_t axis = tn_attr_int(node, "axis");
     if (axis < 0 &&
-        tn_is_one_of(node, "Concat Split Flatten Softmax LogSoftmax Hardmax Gather GatherElements "
-                           "ScatterElements ArgMax ArgMin TopK LayerNormalization LpNormalization") &&
+        tn_is_one_of(node,
+                     "Concat Split Flatten Softmax LogSoftmax Hardmax Gather GatherElements "
+                     "ScatterElements ArgMax ArgMin TopK LayerNormalization LpNormalization") &&
         count_from_front(&axis, 1, node->inputs[0]->tensor.rank))
         tn_restate(b, node, tn_inputs_of(node), TN_ATTRS(tn_int("axis", axis)));
 }
@@ -59,7 +60,8 @@ static void reshape_to_literal_sizes(tn_builder *b, const tn_node *node)
     if (!is_fixed_view(node))
         return;
     int count = tn_constant_ints(b, node->inputs[1], sizes, TN_MAX_RANK);
-    bool is_literal = count == out->rank && !memcmp(sizes, out->dims, (size_t)count * sizeof *sizes);
+    bool is_literal =
+        count == out->rank && !memcmp(sizes, out->dims, (size_t)count * sizeof *sizes);
     if (!is_literal || tn_attr_int(node, "allowzero"))
         set_view(b, node, tn_reshape(b, node->inputs[0], out->dims, out->rank));
 }
@@ -157,7 +159,8 @@ static void slice_axis_by_axis(tn_builder *b, const tn_node *node)
         return;
     for (int is_channels = 0; is_channels < 2; is_channels++)
         for (int i = 0; i < s.count; i++) {
-            bool takes_all = s.steps[i] == 1 && tn_dim_same(in->dims[s.axes[i]], out->dims[s.axes[i]]);
+            bool takes_all =
+                s.steps[i] == 1 && tn_dim_same(in->dims[s.axes[i]], out->dims[s.axes[i]]);
             if ((s.axes[i] == 1) == is_channels && !takes_all)
                 x = tn_slice_one(b, x, &s, i);
         }
@@ -208,7 +211,8 @@ static void pad_each_axis(tn_builder *b, const tn_node *node, pad_fn pad)
     for (int axis = 0; axis < rank && b->status == TN_OK; axis++) {
         int64_t before = pads[axis], after = pads[rank + axis], size = x->tensor.dims[axis];
         if (before < 0 || after < 0) {
-            if (!tn_attr_is(node, "mode", "constant") || TN_MIN(before, 0) + TN_MIN(after, 0) <= -size)
+            if (!tn_attr_is(node, "mode", "constant") ||
+                TN_MIN(before, 0) + TN_MIN(after, 0) <= -size)
                 return;
             x = tn_slice(b, x, axis, -TN_MIN(before, 0), size + TN_MIN(after, 0));
         }

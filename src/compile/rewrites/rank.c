@@ -5,8 +5,7 @@
 #define ELEMENTWISE_OPS                                                                            \
     "Add Sub Mul Div Pow Max Min PRelu Clip Relu LeakyRelu Sigmoid Tanh HardSigmoid HardSwish "    \
     "Selu Elu Gelu Erf Exp Log Sqrt Reciprocal Neg Abs Softplus Mish"
-#define PLANEWISE_OPS                                                                              \
-    "BatchNormalization InstanceNormalization GlobalAveragePool GlobalMaxPool"
+#define PLANEWISE_OPS "BatchNormalization InstanceNormalization GlobalAveragePool GlobalMaxPool"
 
 /* ---- Element-wise nodes ---- */
 
@@ -26,7 +25,8 @@ static bool shape_in_frame(const tn_tensor *operand, const tn_tensor *out, const
     for (int i = 0; i < operand->rank && !is_whole; i++) {
         int64_t stride = elements_after(out, out->rank - operand->rank + i);
         int k = 0;
-        while (k < frame->rank && (frame->dims[k] != operand->dims[i] || elements_after(frame, k) != stride))
+        while (k < frame->rank &&
+               (frame->dims[k] != operand->dims[i] || elements_after(frame, k) != stride))
             k++;
         if (k == frame->rank && operand->dims[i] != 1)
             return false;
@@ -73,7 +73,8 @@ static const tn_node *view_before(const tn_node *node, bool must_be_glue)
         const tn_value *x = node->inputs[i];
         if (!x || x->is_constant || !x->producer || (must_be_glue && !x->producer->only_reshapes))
             continue;
-        if (tn_is_view(x->producer) && (!is_elementwise(node) || tn_shape_same(&x->tensor, &node->outputs[0]->tensor)))
+        if (tn_is_view(x->producer) &&
+            (!is_elementwise(node) || tn_shape_same(&x->tensor, &node->outputs[0]->tensor)))
             return x->producer;
     }
     return NULL;
@@ -119,8 +120,9 @@ static void emit_raised(tn_builder *b, const tn_node *node, tn_inputs inputs, tn
     for (int i = 0; i < node->output_count; i++) {
         const tn_tensor *out = &node->outputs[i]->tensor;
         bool is_open = out->rank == 3 && !tn_shape_is_known(out);
-        tn_set_output(b, i, is_open ? tn_as_glue(tn_squeeze(b, outputs[i], TN_INTS(2)))
-                                    : tn_view(b, outputs[i], out->dims, out->rank));
+        tn_set_output(b, i,
+                      is_open ? tn_as_glue(tn_squeeze(b, outputs[i], TN_INTS(2)))
+                              : tn_view(b, outputs[i], out->dims, out->rank));
     }
 }
 
@@ -137,8 +139,9 @@ static void raise_window(tn_builder *b, const tn_node *node)
     tn_value *x = raised(b, node->inputs[0]);
     tn_value *weights = node->input_count > 1 ? raised(b, node->inputs[1]) : NULL;
     bool is_automatic = !tn_attr_is(node, "auto_pad", "NOTSET");
-    emit_raised(b, node, TN_IN(x, weights, tn_input(node, 2)),
-                tn_attrs_for(b, node, &plane, is_automatic ? tn_without("ceil_mode") : TN_NO_CHANGE));
+    emit_raised(
+        b, node, TN_IN(x, weights, tn_input(node, 2)),
+        tn_attrs_for(b, node, &plane, is_automatic ? tn_without("ceil_mode") : TN_NO_CHANGE));
 }
 
 static void raise_joint(tn_builder *b, const tn_node *node)
@@ -177,7 +180,8 @@ static void raise_to_four_axes(tn_builder *b, const tn_node *node)
     } else if (tn_is(node, "Slice")) {
         raise_slice(b, node);
     } else if (node->output_count == 1 && tn_is_one_of(node, PLANEWISE_OPS) && in->rank > 1) {
-        emit_raised(b, node, tn_inputs_with(b, node, 0, raised(b, node->inputs[0])), tn_attrs_of(node));
+        emit_raised(b, node, tn_inputs_with(b, node, 0, raised(b, node->inputs[0])),
+                    tn_attrs_of(node));
     } else if (node->output_count == 1) {
         raise_window(b, node);
     }
@@ -211,10 +215,10 @@ static void follow_views(tn_builder *b, const tn_node *node)
     }
 }
 
-const tn_rewrite tn_follow_views = TN_REWRITE(NULL, follow_views, "it works in its neighbour's shape");
+const tn_rewrite tn_follow_views =
+    TN_REWRITE(NULL, follow_views, "it works in its neighbour's shape");
 
 const tn_rewrite tn_rank_rewrites[] = {
     TN_REWRITE(NULL, compute_before_view, "it works before the view that it followed"),
     TN_REWRITE(NULL, raise_to_four_axes, "it works on four axes"),
-    TN_REWRITE(NULL, last_axis_as_channels, "it works on four axes"),
-    TN_END_OF_REWRITES};
+    TN_REWRITE(NULL, last_axis_as_channels, "it works on four axes"), TN_END_OF_REWRITES};

@@ -10,7 +10,8 @@ typedef struct unroller {
     const tn_node *node;
     int gates, directions;
     int64_t steps, batch, units;
-    /* With a batch of one, the steps can lie side by side, so that only axis 1 is cut and joined. */
+    /* With a batch of one, the steps can lie side by side, so that only axis 1 is cut and joined.
+     */
     bool is_sideways;
     tn_value *lengths; /* (batch, 1); NULL if every sequence is whole */
 } unroller;
@@ -51,7 +52,8 @@ static void advance_rnn(const unroller *u, layer *l, tn_value *input)
     l->hidden = activate(u, l->activations[0], sum);
 }
 
-static tn_value *project_gates(const unroller *u, const layer *l, tn_value *hidden, int first, int end)
+static tn_value *project_gates(const unroller *u, const layer *l, tn_value *hidden, int first,
+                               int end)
 {
     tn_value *weights = gates_of(u, l->r, 0, first, end);
     return project(u, hidden, weights, gates_of(u, l->r_bias, 0, first, end));
@@ -61,12 +63,14 @@ static void advance_gru(const unroller *u, layer *l, tn_value *input)
 {
     tn_builder *b = u->b;
     tn_value *from_hidden = project_gates(u, l, l->hidden, 0, 2);
-    tn_value *both = activate(u, l->activations[0], tn_add(b, gates_of(u, input, 1, 0, 2), from_hidden));
+    tn_value *both =
+        activate(u, l->activations[0], tn_add(b, gates_of(u, input, 1, 0, 2), from_hidden));
     tn_value *update = gates_of(u, both, 1, 0, 1), *reset = gates_of(u, both, 1, 1, 2);
     tn_value *recalled = tn_attr_int(u->node, "linear_before_reset")
                              ? tn_mul(b, reset, project_gates(u, l, l->hidden, 2, 3))
                              : project_gates(u, l, tn_mul(b, reset, l->hidden), 2, 3);
-    tn_value *candidate = activate(u, l->activations[1], tn_add(b, gates_of(u, input, 1, 2, 3), recalled));
+    tn_value *candidate =
+        activate(u, l->activations[1], tn_add(b, gates_of(u, input, 1, 2, 3), recalled));
     l->hidden = tn_add(b, candidate, tn_mul(b, update, tn_sub(b, l->hidden, candidate)));
 }
 
@@ -74,7 +78,8 @@ static tn_value *peeping_gate(const unroller *u, const layer *l, tn_value *sums,
 {
     tn_value *sum = gates_of(u, sums, 1, gate, gate + 1);
     if (l->peepholes)
-        sum = tn_add(u->b, sum, tn_mul(u->b, l->cell, gates_of(u, l->peepholes, 0, gate, gate + 1)));
+        sum =
+            tn_add(u->b, sum, tn_mul(u->b, l->cell, gates_of(u, l->peepholes, 0, gate, gate + 1)));
     return activate(u, l->activations[0], sum);
 }
 
@@ -84,8 +89,9 @@ static void advance_lstm(const unroller *u, layer *l, tn_value *input)
     tn_builder *b = u->b;
     tn_value *sums = tn_add(b, input, project(u, l->hidden, l->r, l->r_bias));
     tn_value *admit = peeping_gate(u, l, sums, 0);
-    tn_value *keep = tn_attr_int(u->node, "input_forget") ? tn_sub(b, tn_scalar_like(b, admit, 1), admit)
-                                                          : peeping_gate(u, l, sums, 2);
+    tn_value *keep = tn_attr_int(u->node, "input_forget")
+                         ? tn_sub(b, tn_scalar_like(b, admit, 1), admit)
+                         : peeping_gate(u, l, sums, 2);
     tn_value *news = tn_mul(b, admit, activate(u, l->activations[1], gates_of(u, sums, 1, 3, 4)));
     l->cell = tn_add(b, tn_mul(b, keep, l->cell), news);
     tn_value *show = peeping_gate(u, l, sums, 1);
@@ -120,7 +126,8 @@ static tn_value *of_direction(const unroller *u, int input, int direction)
 static tn_value *first_state(const unroller *u, int input, int direction)
 {
     tn_value *given = of_direction(u, input, direction);
-    return given ? given : tn_blank(u->b, u->node->inputs[IN_X]->tensor.dtype, TN_INTS(u->batch, u->units));
+    return given ? given
+                 : tn_blank(u->b, u->node->inputs[IN_X]->tensor.dtype, TN_INTS(u->batch, u->units));
 }
 
 static const char *activation_named(const unroller *u, const char *name)
@@ -158,13 +165,17 @@ static layer run_direction(const unroller *u, int direction, tn_value **outputs)
     layer l = read_layer(u, direction);
     tn_value *x = u->node->inputs[IN_X];
     int64_t width = x->tensor.dims[2];
-    tn_value *inputs = u->is_sideways ? tn_view(b, x, TN_INTS(1, u->steps * width))
-                                      : project(u, tn_view(b, x, TN_INTS(u->steps * u->batch, width)), l.w, l.w_bias);
+    tn_value *inputs =
+        u->is_sideways
+            ? tn_view(b, x, TN_INTS(1, u->steps * width))
+            : project(u, tn_view(b, x, TN_INTS(u->steps * u->batch, width)), l.w, l.w_bias);
     bool is_backward = direction == 1 || tn_attr_is(u->node, "direction", "reverse");
     for (int64_t i = 0; i < u->steps && b->status == TN_OK; i++) {
         int64_t t = is_backward ? u->steps - 1 - i : i;
-        tn_value *input = u->is_sideways ? project(u, tn_slice(b, inputs, 1, t * width, (t + 1) * width), l.w, l.w_bias)
-                                         : tn_slice(b, inputs, 0, t * u->batch, (t + 1) * u->batch);
+        tn_value *input =
+            u->is_sideways
+                ? project(u, tn_slice(b, inputs, 1, t * width, (t + 1) * width), l.w, l.w_bias)
+                : tn_slice(b, inputs, 0, t * u->batch, (t + 1) * u->batch);
         outputs[t * u->directions] = advance(u, &l, input, t);
     }
     return l;
@@ -196,7 +207,9 @@ static void unroll(tn_builder *b, const tn_node *node, bool is_sideways)
         return;
     unroller u = {.b = b,
                   .node = node,
-                  .gates = tn_is(node, "LSTM") ? 4 : tn_is(node, "GRU") ? 3 : 1,
+                  .gates = tn_is(node, "LSTM")  ? 4
+                           : tn_is(node, "GRU") ? 3
+                                                : 1,
                   .directions = tn_attr_is(node, "direction", "bidirectional") ? 2 : 1,
                   .is_sideways = is_sideways};
     u.steps = tn_fixed_size(b, node->inputs[IN_X], 0);
@@ -211,7 +224,8 @@ static void unroll(tn_builder *b, const tn_node *node, bool is_sideways)
         return;
     u.lengths = read_lengths(&u);
 
-    tn_value **outputs = tn_builder_allocate(b, (size_t)(u.steps * u.directions), sizeof(tn_value *));
+    tn_value **outputs =
+        tn_builder_allocate(b, (size_t)(u.steps * u.directions), sizeof(tn_value *));
     tn_value *hidden[2], *cell[2];
     for (int direction = 0; outputs && direction < u.directions; direction++) {
         layer last = run_direction(&u, direction, outputs + direction);

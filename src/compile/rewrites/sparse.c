@@ -14,7 +14,8 @@ static bool is_image(const tn_value *x)
 static float *element_at(tn_value *weights, int64_t i, int64_t j, int64_t row, int64_t column)
 {
     const tn_dim *sizes = weights->tensor.dims;
-    return (float *)weights->tensor.data + ((i * sizes[1] + j) * sizes[2] + row) * sizes[3] + column;
+    return (float *)weights->tensor.data + ((i * sizes[1] + j) * sizes[2] + row) * sizes[3] +
+           column;
 }
 
 /* ---- Convolutions in another form ---- */
@@ -32,13 +33,14 @@ static void emit_enlarged(tn_builder *b, const tn_node *node, const tn_geometry 
 {
     tn_value *old = node->inputs[1];
     const tn_dim *sizes = old->tensor.dims;
-    tn_value *weights = tn_blank(b, TN_FLOAT32, TN_INTS(sizes[0], sizes[1], g->kernel[0], g->kernel[1]));
+    tn_value *weights =
+        tn_blank(b, TN_FLOAT32, TN_INTS(sizes[0], sizes[1], g->kernel[0], g->kernel[1]));
     if (!tn_constant_data(b, old))
         return;
     for (int64_t plane = 0; plane < sizes[0] * sizes[1]; plane++)
         for (int64_t row = 0; row < sizes[2]; row++)
-            memcpy(element_at(weights, 0, plane, top + row, left), element_at(old, 0, plane, row, 0),
-                   (size_t)sizes[3] * sizeof(float));
+            memcpy(element_at(weights, 0, plane, top + row, left),
+                   element_at(old, 0, plane, row, 0), (size_t)sizes[3] * sizeof(float));
     tn_inputs inputs = tn_inputs_with(b, node, 1, weights);
     tn_emit_instead(b, node, node->type, inputs, tn_attrs_for(b, node, g, TN_NO_CHANGE));
 }
@@ -87,7 +89,8 @@ static void join_groups(tn_builder *b, const tn_node *node)
         return;
     tn_value *old = node->inputs[1];
     const tn_dim *sizes = old->tensor.dims;
-    tn_value *weights = tn_blank(b, TN_FLOAT32, TN_INTS(sizes[0], sizes[1] * groups, sizes[2], sizes[3]));
+    tn_value *weights =
+        tn_blank(b, TN_FLOAT32, TN_INTS(sizes[0], sizes[1] * groups, sizes[2], sizes[3]));
     if (!tn_constant_data(b, old))
         return;
     for (int64_t i = 0; i < sizes[0]; i++)
@@ -151,8 +154,8 @@ static void depth_to_space_as_convolution(tn_builder *b, const tn_node *node)
 static void gather_channels_by_convolution(tn_builder *b, const tn_node *node)
 {
     tn_value *x = node->inputs[0], *indices = node->inputs[1];
-    if (!is_image(x) || tn_axis(b, x, tn_attr_int(node, "axis")) != 1 || indices->tensor.rank != 1 ||
-        !tn_is_fixed(indices) || !tn_constant_data(b, indices))
+    if (!is_image(x) || tn_axis(b, x, tn_attr_int(node, "axis")) != 1 ||
+        indices->tensor.rank != 1 || !tn_is_fixed(indices) || !tn_constant_data(b, indices))
         return;
     int64_t count = indices->tensor.dims[0], channels = x->tensor.dims[1];
     tn_value *weights = tn_blank(b, TN_FLOAT32, TN_INTS(count, channels, 1, 1));

@@ -106,7 +106,8 @@ static int64_t overhang(const tn_geometry *g, size_t axis)
 static bool spell_out_ceiling(const tn_node *node, tn_geometry *g)
 {
     for (size_t i = 0; i < g->rank && tn_attr_int(node, "ceil_mode"); i++) {
-        if (g->window.axes[i].input < 0 || (overhang(g, i) > 0 && tn_attr_int(node, "count_include_pad")))
+        if (g->window.axes[i].input < 0 ||
+            (overhang(g, i) > 0 && tn_attr_int(node, "count_include_pad")))
             return false;
         g->pads[g->rank + i] += overhang(g, i);
     }
@@ -210,7 +211,8 @@ static void reduce_by_pooling(tn_builder *b, const tn_node *node)
         return;
     bool is_max = tn_is(node, "ReduceMax");
     if (axes == (1U << rank) - 4) {
-        tn_set_viewed_output(b, node, tn_unary(b, is_max ? "GlobalMaxPool" : "GlobalAveragePool", x));
+        tn_set_viewed_output(b, node,
+                             tn_unary(b, is_max ? "GlobalMaxPool" : "GlobalAveragePool", x));
         return;
     }
     int64_t kernel[TN_MAX_RANK];
@@ -267,5 +269,4 @@ const tn_rewrite tn_window_rewrites[] = {
 const tn_rewrite tn_window_merges[] = {
     TN_REWRITE("Conv", absorb_pad, "the Pad before it joins its own pads"),
     TN_REWRITE("AveragePool", absorb_pad, "the Pad before it joins its own pads"),
-    TN_REWRITE("MaxPool", absorb_pad, "the Pad before it joins its own pads"),
-    TN_END_OF_REWRITES};
+    TN_REWRITE("MaxPool", absorb_pad, "the Pad before it joins its own pads"), TN_END_OF_REWRITES};
