@@ -11,7 +11,7 @@
 /* Depthwise sums are kept in floats, which hold them exactly up to this many taps. */
 #define TN_INT8_MOST_TAPS 256
 
-/* Sums are made, and finished, in tiles of at most this size. Lists with an entry for each output
+/* Sums are made in tiles of at most this size. Lists with an entry for each output
  * channel need TN_INT8_COLUMNS spare entries at the end. */
 #define TN_INT8_ROWS 6
 #define TN_INT8_COLUMNS 64
@@ -89,7 +89,7 @@ typedef struct tn_int8_product_kernels {
                    int32_t *rows, size_t stride, int32_t *row_sums);
     /* One tile, from whole panels. */
     void (*multiply)(size_t rows, size_t columns, size_t lanes, const int32_t *a, size_t stride,
-                     const int8_t *w, int32_t *sums);
+                     const void *w, int32_t *sums);
 } tn_int8_product_kernels;
 
 TN_DECLARE_KERNELS(tn_int8_product_kernels, tn_int8_pair_kernels_for)
@@ -99,6 +99,34 @@ TN_DECLARE_KERNELS(tn_int8_product_kernels, tn_int8_quad_kernels_for)
 bool tn_has_quad_products(tn_isa isa);
 /* The faster of the two for a usable set. */
 const tn_int8_product_kernels *tn_choose_int8_products(tn_isa isa);
+
+/* Winograd's F(2x2, 3x3) needs 4/9 of the products, and on integers it is exact. It turns each
+ * square of four outputs into TN_INT8_POINTS products of 16-bit terms. */
+#define TN_INT8_POINTS 16
+
+typedef struct tn_int8_winograd_kernels {
+    /* Transforms the pixels that a square reads into points[point][stride]. */
+    void (*spread)(const tn_int8_layer *layer, size_t square, int32_t *points, size_t stride);
+    /* As for pairs, but on weights of 16 bits. */
+    void (*multiply)(size_t rows, size_t columns, size_t lanes, const int32_t *a, size_t stride,
+                     const void *w, int32_t *sums);
+    /* Turns one square's products, `stride` apart, into its two upper and two lower sums. */
+    void (*collect)(size_t columns, const int32_t *products, size_t stride, int32_t *upper,
+                    int32_t *lower);
+} tn_int8_winograd_kernels;
+
+TN_DECLARE_KERNELS(tn_int8_winograd_kernels, tn_int8_winograd_kernels_for)
+
+/* It needs the layer's kernel, strides, dilations and channels. With more inputs, four times a sum
+ * could overflow; larger weights would no longer stay in the cache. */
+static inline bool tn_int8_suits_winograd(const tn_int8_product_kernels *kernels,
+                                          const tn_int8_layer *l)
+{
+    return kernels->terms == 2 && l->groups == 1 && l->down.kernel == 3 && l->across.kernel == 3 &&
+           l->down.stride * l->across.stride * l->down.dilation * l->across.dilation == 1 &&
+           l->group_inputs >= 16 && l->group_inputs <= 896 &&
+           l->group_inputs * l->group_outputs <= 1U << 17;
+}
 
 typedef struct tn_int8_kernels {
     void (*finish)(const tn_int8_output *output, const tn_int8_tile *tile);
@@ -127,8 +155,8 @@ typedef struct tn_int8_source {
     const uint8_t *zeros;
 } tn_int8_source;
 
-/* For a layer whose kernel, groups and channels are set. `sums` gets the sum of each output's
- * packed weights, and `zeros` what is still to be taken from each of those weights. */
+/* For a layer whose kernel, strides, dilations and channels are set. `sums` gets the sum of each
+ * output's packed weights, and `zeros` what is still to be taken from each of those weights. */
 size_t tn_int8_packed_size(const tn_int8_product_kernels *kernels, const tn_int8_layer *layer);
 void tn_int8_pack(const tn_int8_product_kernels *kernels, const tn_int8_layer *layer,
                   const tn_int8_source *source, void *packed, int32_t *sums, int32_t *zeros);

@@ -4,6 +4,9 @@
 /* Gathered rows stay in the second-level cache while every column passes over them. */
 #define BLOCK_BYTES ((size_t)128 << 10)
 #define MOST_BLOCK_ROWS 96
+#define TILES_AT_ONCE 4 /* that are finished together */
+#define MOST_SQUARES 30 /* that share one pass over Winograd's weights */
+#define PRODUCT_STRIDE ((size_t)MOST_SQUARES * TN_INT8_COLUMNS + 16)
 
 typedef struct job {
     const tn_int8_product_kernels *products;
@@ -11,8 +14,9 @@ typedef struct job {
     const tn_int8_layer *layer;
     tn_thread_buffers buffers;
     size_t pixels, lanes, stride;
-    size_t row_blocks, column_parts;    /* of a product */
-    size_t down, across, pieces, tasks; /* the patches of a depthwise layer */
+    size_t row_blocks, column_parts; /* of a product */
+    const tn_int8_winograd_kernels *winograd;
+    size_t down, across, pieces, tasks; /* Winograd's squares, or a depthwise layer's patches */
 } job;
 
 static void multiply_block(const job *j, size_t group, tn_span pixels, tn_span chunks,
@@ -24,24 +28,25 @@ static void multiply_block(const job *j, size_t group, tn_span pixels, tn_span c
     const int8_t *weights =
         (const int8_t *)layer->weights +
         group * tn_round_up(layer->group_outputs, j->products->panel) * column_bytes;
-    _Alignas(64) int32_t sums[TN_INT8_ROWS * TN_INT8_COLUMNS];
+    _Alignas(64) int32_t sums[TILES_AT_ONCE * TN_INT8_ROWS * TN_INT8_COLUMNS];
     int32_t row_sums[MOST_BLOCK_ROWS];
     j->products->gather(layer, group, pixels.first, count, rows, j->stride,
                         layer->output.weight_zeros ? row_sums : NULL);
     for (size_t chunk = chunks.first; chunk < chunks.end; chunk++) {
         size_t column = chunk * TN_INT8_COLUMNS;
         size_t columns = TN_MIN(layer->group_outputs - column, TN_INT8_COLUMNS);
-        for (size_t t = 0; t < tiles; t++) {
+        for (size_t t = 0, finished = 0; t < tiles; t++) {
             tn_span part = tn_share(count, tiles, t);
-            tn_int8_tile tile = {sums,
-                                 row_sums + part.first,
-                                 pixels.first + part.first,
-                                 part.end - part.first,
-                                 group * layer->group_outputs + column,
-                                 columns};
-            j->products->multiply(tile.rows, columns, j->lanes, rows + part.first * j->stride,
-                                  j->stride, weights + column * column_bytes, sums);
-            j->kernels->finish(&layer->output, &tile);
+            j->products->multiply(
+                part.end - part.first, columns, j->lanes, rows + part.first * j->stride, j->stride,
+                weights + column * column_bytes, sums + (part.first - finished) * TN_INT8_COLUMNS);
+            if ((t + 1) % TILES_AT_ONCE != 0 && t + 1 < tiles)
+                continue;
+            j->kernels->finish(&layer->output,
+                               &(tn_int8_tile){sums, row_sums + finished, pixels.first + finished,
+                                               part.end - finished,
+                                               group * layer->group_outputs + column, columns});
+            finished = part.end;
         }
     }
 }
@@ -82,6 +87,77 @@ static bool run_products(job *j, const tn_workspace *space)
     if (!tn_take_buffers(space, block_tiles * TN_INT8_ROWS * j->stride, &j->buffers))
         return false;
     tn_parallel(wanted > 1 ? space->pool : NULL, j->row_blocks * j->column_parts, product_task, j);
+    return true;
+}
+
+/* Finishes the squares from `first` on that lie side by side, and gives their count. */
+static size_t finish_squares(const job *j, const int32_t *products, size_t first, size_t most,
+                             tn_int8_tile tile)
+{
+    const tn_int8_layer *layer = j->layer;
+    _Alignas(64) int32_t sums[2][2 * MOST_SQUARES * TN_INT8_COLUMNS];
+    size_t x = first % j->across * 2, line = first / j->across, y = line % j->down * 2;
+    size_t count = TN_MIN(most, j->across - x / 2);
+    for (size_t i = 0; i < count; i++)
+        j->winograd->collect(tile.columns, products + i * TN_INT8_COLUMNS, PRODUCT_STRIDE,
+                             sums[0] + 2 * i * TN_INT8_COLUMNS, sums[1] + 2 * i * TN_INT8_COLUMNS);
+    tile.rows = TN_MIN(2 * count, layer->across.output - x);
+    for (size_t half = 0; half < 2 && y + half < layer->down.output; half++) {
+        tile.sums = sums[half];
+        tile.row = (line / j->down * layer->down.output + y + half) * layer->across.output + x;
+        j->kernels->finish(&layer->output, &tile);
+    }
+    return count;
+}
+
+static void winograd_task(void *context, size_t task, int thread)
+{
+    const job *j = context;
+    const tn_int8_layer *layer = j->layer;
+    tn_span squares = tn_share(j->pieces, j->tasks, task);
+    size_t count = squares.end - squares.first, tiles = tn_ceil_div(count, TN_INT8_ROWS);
+    size_t all_columns = tn_round_up(layer->group_outputs, j->products->panel);
+    size_t square_stride = TN_INT8_POINTS * j->stride + 16;
+    int32_t *products = (int32_t *)tn_buffer_of(j->buffers, thread);
+    int32_t *points = products + TN_INT8_POINTS * PRODUCT_STRIDE;
+    for (size_t i = 0; i < count; i++)
+        j->winograd->spread(layer, squares.first + i, points + i * square_stride, j->stride);
+    for (size_t column = 0; column < layer->group_outputs; column += TN_INT8_COLUMNS) {
+        tn_int8_tile tile = {.column = column,
+                             .columns = TN_MIN(layer->group_outputs - column, TN_INT8_COLUMNS)};
+        for (size_t point = 0; point < TN_INT8_POINTS; point++)
+            for (size_t t = 0; t < tiles; t++) {
+                tn_span part = tn_share(count, tiles, t);
+                j->winograd->multiply(
+                    part.end - part.first, tile.columns, j->lanes,
+                    points + part.first * square_stride + point * j->stride, square_stride,
+                    (const int32_t *)layer->weights + (point * all_columns + column) * j->lanes,
+                    products + point * PRODUCT_STRIDE + part.first * TN_INT8_COLUMNS);
+            }
+        for (size_t i = 0; i < count;)
+            i += finish_squares(j, products + i * TN_INT8_COLUMNS, squares.first + i, count - i,
+                                tile);
+    }
+}
+
+static bool run_winograd(job *j, const tn_workspace *space)
+{
+    const tn_int8_layer *layer = j->layer;
+    j->winograd = tn_int8_winograd_kernels_for(space->isa);
+    j->lanes = tn_ceil_div(layer->group_inputs, 2);
+    j->stride = tn_round_up(j->lanes, 16) | 16;
+    j->down = tn_ceil_div(layer->down.output, 2);
+    j->across = tn_ceil_div(layer->across.output, 2);
+    j->pieces = layer->batch * j->down * j->across;
+    size_t threads = (size_t)tn_pool_threads(space->pool);
+    j->tasks = TN_MIN(tn_round_up(tn_ceil_div(j->pieces, MOST_SQUARES), threads),
+                      tn_ceil_div(j->pieces, TN_INT8_ROWS));
+    if (!tn_take_buffers(space,
+                         TN_INT8_POINTS * PRODUCT_STRIDE +
+                             MOST_SQUARES * (TN_INT8_POINTS * j->stride + 16),
+                         &j->buffers))
+        return false;
+    tn_parallel(space->pool, j->tasks, winograd_task, j);
     return true;
 }
 
@@ -130,5 +206,7 @@ bool tn_int8_convolve(const tn_int8_product_kernels *kernels, const tn_int8_laye
 {
     job j = {kernels, tn_int8_kernels_for(space->isa), layer,
              .pixels = layer->batch * layer->down.output * layer->across.output};
+    if (tn_int8_suits_winograd(kernels, layer))
+        return run_winograd(&j, space);
     return tn_int8_is_depthwise(layer) ? run_depthwise(&j, space) : run_products(&j, space);
 }

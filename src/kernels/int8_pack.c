@@ -37,6 +37,9 @@ size_t tn_int8_packed_size(const tn_int8_product_kernels *kernels, const tn_int8
     size_t depth = tn_int8_depth(layer);
     if (tn_int8_is_depthwise(layer))
         return tn_round_up(layer->groups, TN_INT8_SLAB) * depth * sizeof(float);
+    if (tn_int8_suits_winograd(kernels, layer))
+        return TN_INT8_POINTS * tn_round_up(layer->group_outputs, kernels->panel) *
+               tn_round_up(layer->group_inputs, 2) * sizeof(int16_t);
     return layer->groups * tn_round_up(layer->group_outputs, kernels->panel) *
            tn_round_up(depth, kernels->terms);
 }
@@ -51,6 +54,41 @@ static void pack_depthwise(const tn_int8_layer *layer, const tn_int8_source *sou
                 source->codes[n * source->output_stride + tap * source->tap_stride] ^ source->flip;
             packed[(n / TN_INT8_SLAB * taps + tap) * TN_INT8_SLAB + n % TN_INT8_SLAB] =
                 (float)(code - source->zeros[n]);
+        }
+}
+
+static void spread_weights(int a, int b, int c, int *out)
+{
+    out[0] = 2 * a;
+    out[1] = a + b + c;
+    out[2] = a - b + c;
+    out[3] = 2 * c;
+}
+
+/* Twice Winograd's G along each axis, which keeps them whole: [point][column / panel][input / 2]
+ * [panel][2], with nothing left to make up for. */
+static void pack_winograd(const tn_int8_layer *layer, const tn_int8_source *source, size_t panel,
+                          int16_t *packed)
+{
+    size_t inputs = tn_round_up(layer->group_inputs, 2);
+    size_t point_size = tn_round_up(layer->group_outputs, panel) * inputs;
+    for (size_t n = 0; n < layer->group_outputs; n++)
+        for (size_t c = 0; c < layer->group_inputs; c++) {
+            const uint8_t *codes =
+                source->codes + n * source->output_stride + c * source->input_stride;
+            int w[9], half[3][4];
+            for (size_t tap = 0; tap < 9; tap++)
+                w[tap] = (codes[tap * source->tap_stride] ^ source->flip) - source->zeros[n];
+            for (size_t y = 0; y < 3; y++)
+                spread_weights(w[3 * y], w[3 * y + 1], w[3 * y + 2], half[y]);
+            int16_t *out =
+                packed + n / panel * panel * inputs + c / 2 * 2 * panel + n % panel * 2 + c % 2;
+            for (size_t x = 0; x < 4; x++) {
+                int whole[4];
+                spread_weights(half[0][x], half[1][x], half[2][x], whole);
+                for (size_t y = 0; y < 4; y++)
+                    out[(4 * y + x) * point_size] = (int16_t)whole[y];
+            }
         }
 }
 
@@ -78,10 +116,14 @@ void tn_int8_pack(const tn_int8_product_kernels *kernels, const tn_int8_layer *l
     size_t outputs = layer->groups * layer->group_outputs, panel = kernels->panel;
     size_t size = tn_int8_packed_size(kernels, layer);
     memset(packed, 0, size);
+    memset(sums, 0, outputs * sizeof *sums);
+    memset(zeros, 0, outputs * sizeof *zeros);
     if (tn_int8_is_depthwise(layer)) {
-        memset(sums, 0, outputs * sizeof *sums);
-        memset(zeros, 0, outputs * sizeof *zeros);
         pack_depthwise(layer, source, packed);
+        return;
+    }
+    if (tn_int8_suits_winograd(kernels, layer)) {
+        pack_winograd(layer, source, panel, packed);
         return;
     }
     size_t depth = tn_round_up(tn_int8_depth(layer), kernels->terms);

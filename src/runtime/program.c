@@ -6,26 +6,21 @@
 #include "runtime/fusion/fusion.h"
 #include "runtime/sizes.h"
 
-/* A subgraph gets constants of its own for those that it captures, so that fusion can pack them. */
-static tn_status give_constants(const tn_node *node, tn_graph *subgraph, tn_error *err)
+/* A subgraph reads the constants that it captures directly, so that fusion can pack them, once. */
+static void share_constants(const tn_node *node, tn_graph *subgraph)
 {
     for (int i = 0; i < subgraph->capture_count; i++) {
-        const tn_value *outer = node->inputs[node->input_count + i];
-        tn_value *inner = subgraph->inputs[subgraph->input_count + i];
-        if (!outer->is_constant)
-            continue;
-        tn_value *own = tn_constant_like(subgraph->module, outer);
-        if (!own)
-            return tn_out_of_memory(err);
-        tn_replace_uses(inner, own);
+        tn_value *outer = node->inputs[node->input_count + i];
+        if (outer->is_constant)
+            tn_replace_uses(subgraph->inputs[subgraph->input_count + i], outer);
     }
-    return TN_OK;
 }
 
 static bool is_unused_capture(const tn_node *node, int capture)
 {
     for (int i = 0; i < node->attr_count; i++) {
-        const tn_graph *subgraph = node->attrs[i].kind == TN_ATTR_GRAPH ? node->attrs[i].graph : NULL;
+        const tn_graph *subgraph =
+            node->attrs[i].kind == TN_ATTR_GRAPH ? node->attrs[i].graph : NULL;
         if (subgraph && subgraph->inputs[subgraph->input_count + capture]->uses)
             return false;
     }
@@ -45,7 +40,7 @@ static tn_status build_subprograms(tn_program *program, tn_node *node, bool opti
         if (!list)
             return tn_out_of_memory(err);
         program->subprograms = list;
-        TN_TRY(give_constants(node, node->attrs[i].graph, err));
+        share_constants(node, node->attrs[i].graph);
         TN_TRY(build(node->attrs[i].graph, optimize, &list[program->subprogram_count++], err));
     }
     for (int i = 0; i < node->capture_count; i++)

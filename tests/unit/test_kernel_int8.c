@@ -45,6 +45,14 @@ static tn_int8_layer random_layer(test_memory *memory)
     };
     layer.down = random_slide(seed, layer.height, product ? 1 : 3, false);
     layer.across = random_slide(seed, layer.width, product ? 1 : 3, false);
+    if (!depthwise && !product && one_in(seed, 2)) {
+        layer.groups = 1;
+        layer.group_inputs = one_in(seed, 8) ? 896 : random_size(seed, 16, 40);
+        layer.group_outputs = random_size(seed, 1, layer.group_inputs > 40 ? 3 : 70);
+        layer.width = random_size(seed, 1, 21);
+        layer.down = (tn_slide){layer.height, 3, 1, 1, 1, 1};
+        layer.across = (tn_slide){layer.width + 1, 3, 1, 1, 2, 1};
+    }
     size_t count = layer.batch * layer.height * layer.width * layer.groups * layer.group_inputs;
     layer.input = random_codes(memory, count, one_in(seed, 3));
     return layer;
@@ -150,7 +158,9 @@ static void check_layer(const tn_int8_product_kernels *kernels, tn_isa isa, tn_p
     layer.weights = packed;
     layer.output = random_output(&memory, pixels, outputs);
     layer.output.offsets = lists[3];
-    layer.output.weight_zeros = is_symmetric || tn_int8_is_depthwise(&layer) ? NULL : lists[1];
+    for (size_t n = 0; n < outputs; n++)
+        if (lists[1][n] != 0)
+            layer.output.weight_zeros = lists[1];
 
     assert_true(
         tn_int8_convolve(kernels, &layer, &(tn_workspace){isa, pool, take_memory, &memory}));

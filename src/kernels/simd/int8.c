@@ -29,12 +29,16 @@ TN_INLINE encoder encoder_of(tn_coding coding, const tn_activation *clip)
 }
 
 /* No step may be NaN. */
+TN_INLINE tn_vi level_of(const encoder *e, tn_vf steps)
+{
+    return (tn_vi)((tn_vu)(tn_vf_clamp(steps, e->low, e->high) + ROUNDER) + (tn_vu)e->zero);
+}
+
 TN_INLINE tn_codes encode(const encoder *e, const tn_vf *steps)
 {
-    tn_vi codes[TN_CODE_VECTORS];
-    EACH_VECTOR(v)
-    codes[v] = (tn_vi)((tn_vu)(tn_vf_clamp(steps[v], e->low, e->high) + ROUNDER) + (tn_vu)e->zero);
-    return tn_codes_narrow(codes) ^ e->flip;
+    tn_vi levels[TN_CODE_VECTORS];
+    EACH_VECTOR(v) levels[v] = level_of(e, steps[v]);
+    return tn_codes_narrow(levels) ^ e->flip;
 }
 
 /* Gives the codes less their zero point. */
@@ -46,6 +50,8 @@ TN_INLINE void decode(const uint8_t *p, size_t count, tn_coding coding, tn_vf *s
 }
 
 /* ---- Finishing a tile ------------------------------------------------------------------------ */
+
+#define ROWS_AT_ONCE 3
 
 TN_INLINE tn_vi true_sums(const tn_int8_output *out, const tn_int8_tile *tile, size_t row,
                           size_t at)
@@ -66,15 +72,34 @@ TN_INLINE tn_vf scaled_sums(const tn_int8_output *out, const tn_int8_tile *tile,
                      tn_vf_load(out->epilogue.bias + tile->column + at));
 }
 
+/* Each stage is done for several rows before the next, because one row's is a long chain. */
+TN_INLINE void finish_code_rows(const tn_int8_output *out, const tn_int8_tile *tile,
+                                const encoder *e, size_t first, size_t rows, size_t at)
+{
+    uint8_t *codes = (uint8_t *)out->data + (tile->row + first) * out->stride + tile->column + at;
+    tn_vf steps[ROWS_AT_ONCE][TN_CODE_VECTORS];
+    tn_vi levels[ROWS_AT_ONCE][TN_CODE_VECTORS];
+    TN_UNROLL
+    for (size_t i = 0; i < rows; i++)
+        EACH_VECTOR(v) steps[i][v] = scaled_sums(out, tile, first + i, at + v * TN_LANES);
+    TN_UNROLL
+    for (size_t i = 0; i < rows; i++)
+        EACH_VECTOR(v) levels[i][v] = level_of(e, steps[i][v]);
+    TN_UNROLL
+    for (size_t i = 0; i < rows; i++)
+        tn_codes_store(codes + i * out->stride, tn_codes_narrow(levels[i]) ^ e->flip,
+                       tile->columns - at);
+}
+
 TN_INLINE void finish_codes(const tn_int8_output *out, const tn_int8_tile *tile, const encoder *e)
 {
-    uint8_t *codes = (uint8_t *)out->data + tile->row * out->stride + tile->column;
-    for (size_t at = 0; at < tile->columns; at += 16)
-        for (size_t row = 0; row < tile->rows; row++) {
-            tn_vf steps[TN_CODE_VECTORS];
-            EACH_VECTOR(v) steps[v] = scaled_sums(out, tile, row, at + v * TN_LANES);
-            tn_codes_store(codes + row * out->stride + at, encode(e, steps), tile->columns - at);
-        }
+    for (size_t at = 0; at < tile->columns; at += 16) {
+        size_t row = 0;
+        for (; row + ROWS_AT_ONCE <= tile->rows; row += ROWS_AT_ONCE)
+            finish_code_rows(out, tile, e, row, ROWS_AT_ONCE, at);
+        for (; row < tile->rows; row++)
+            finish_code_rows(out, tile, e, row, 1, at);
+    }
 }
 
 TN_INLINE void finish_words(const tn_int8_output *out, const tn_int8_tile *tile)
@@ -104,16 +129,36 @@ static void finish(const tn_int8_output *output, const tn_int8_tile *whole)
     const tn_int8_output out = *output;
     const tn_int8_tile tile = *whole;
     encoder e = encoder_of(out.coding, &out.epilogue.activation);
-    if (out.result == TN_GIVE_CODES)
+    if (out.result != TN_GIVE_CODES)
+        finish_words(&out, &tile);
+    else if (!out.weight_zeros) // NOLINT(bugprone-branch-clone): a copy without the test in its
+                                // loop
         finish_codes(&out, &tile, &e);
     else
-        finish_words(&out, &tile);
+        finish_codes(&out, &tile, &e);
 }
 
 /* ---- Depthwise layers ------------------------------------------------------------------------ */
 
 #define SLAB_VECTORS TN_MIN(TN_INT8_SLAB / TN_LANES, 4)
 #define PIXELS_AT_ONCE 3
+
+TN_INLINE void clear_pixels(float *room, size_t first, size_t end)
+{
+    for (size_t x = first; x < end; x++)
+        memset(room + x * TN_INT8_SLAB, 0, TN_INT8_SLAB * sizeof *room);
+}
+
+TN_INLINE void decode_line(const uint8_t *input, size_t line, tn_span inside, size_t channels,
+                           size_t count, tn_coding coding, float *room)
+{
+    for (size_t x = inside.first; x < inside.end; x++) {
+        tn_vf steps[TN_CODE_VECTORS] = {0};
+        if (count > 0)
+            decode(input + (line + x) * channels, count, coding, steps);
+        EACH_VECTOR(v) tn_vf_store(room + x * TN_INT8_SLAB + v * TN_LANES, steps[v]);
+    }
+}
 
 /* Decodes the pixels that a patch of outputs reads, as room[rows][columns][slab]. */
 static void decode_patch(const tn_int8_layer *layer, const tn_patch *patch, size_t rows,
@@ -128,15 +173,15 @@ static void decode_patch(const tn_int8_layer *layer, const tn_patch *patch, size
         tn_span inside =
             y < layer->height ? tn_span_inside(first, 1, columns, layer->width) : (tn_span){0};
         size_t line = (patch->item * layer->height + y) * layer->width + (size_t)first;
-        const uint8_t *input = layer->input + patch->channel;
-        for (size_t x = 0; x < columns; x++) {
-            TN_UNROLL
-            for (size_t c = 0; c < TN_INT8_SLAB; c += 16) {
-                tn_vf steps[TN_CODE_VECTORS] = {0};
-                if (x >= inside.first && x < inside.end && c < left)
-                    decode(input + (line + x) * channels + c, left - c, coding, steps);
-                EACH_VECTOR(v) tn_vf_store(room + x * TN_INT8_SLAB + c + v * TN_LANES, steps[v]);
-            }
+        clear_pixels(room, 0, inside.first);
+        clear_pixels(room, inside.end, columns);
+        for (size_t c = 0; c < TN_INT8_SLAB; c += 16) {
+            const uint8_t *input = layer->input + patch->channel + TN_MIN(c, left);
+            size_t count = left - TN_MIN(c, left);
+            if (count >= 16) /* a copy without the test in its loop */
+                decode_line(input, line, inside, channels, 16, coding, room + c);
+            else
+                decode_line(input, line, inside, channels, count, coding, room + c);
         }
     }
 }

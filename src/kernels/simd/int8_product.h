@@ -2,10 +2,8 @@
  * store_terms(), load_weights() and add_products(). */
 #pragma once
 
-#include "kernels/int8.h"
-
-#define PANEL (TN_LANES == 16 ? 32 : 16)
-#define VECTORS (PANEL / TN_LANES)
+typedef int8_t weight;
+#include "kernels/simd/int8_tile.h"
 
 /* Works in whole vectors, so it overwrites up to fifteen terms too many. It reads past the codes
  * too, but never past `end`. */
@@ -40,6 +38,11 @@ TN_INLINE term *put_window(const tn_int8_layer *layer, const window *w, term *ou
     size_t run = across->dilation == 1 && layer->groups == 1 ? inside.end - inside.first : 1;
     for (size_t ky = 0; ky < layer->down.kernel; ky++) {
         size_t y = (size_t)w->y + ky * layer->down.dilation;
+        if (y < layer->height && run == across->kernel && run == inside.end - inside.first) {
+            const uint8_t *first = w->image + (y * layer->width + (size_t)w->x) * w->channels;
+            out = put_codes(out, first, run * inputs, w->end, w->flip);
+            continue;
+        }
         if (y >= layer->height) {
             out = put_padding(out, across->kernel * inputs, w->padding);
             continue;
@@ -66,70 +69,53 @@ static int32_t sum_terms(const term *terms, size_t count)
     return sum;
 }
 
-static void gather(const tn_int8_layer *shared, size_t group, size_t pixel, size_t count,
-                   int32_t *rows, size_t stride, int32_t *row_sums)
+/* Whether each window is just the pixel of the same number. */
+static bool is_pointwise(const tn_int8_layer *layer)
+{
+    return tn_int8_depth(layer) == layer->group_inputs && layer->down.stride == 1 &&
+           layer->across.stride == 1 && layer->down.pad == 0 && layer->across.pad == 0 &&
+           layer->down.output == layer->height && layer->across.output == layer->width;
+}
+
+static void gather_windows(const tn_int8_layer *shared, window w, size_t pixel, size_t count,
+                           int32_t *rows, size_t stride)
 {
     const tn_int8_layer copy = *shared, *layer = &copy; /* which no store below can change */
-    size_t channels = layer->groups * layer->group_inputs;
-    size_t item_size = layer->height * layer->width * channels;
+    size_t item_size = layer->height * layer->width * w.channels;
     size_t x = pixel % layer->across.output, line = pixel / layer->across.output;
-    size_t y = line % layer->down.output, item = line / layer->down.output;
-    window w = {.end = layer->input + layer->batch * item_size,
-                .channels = channels,
-                .flip = layer->coding.flip ^ SHIFT,
-                .padding = (uint8_t)(layer->coding.zero ^ SHIFT)};
+    size_t y = line % layer->down.output;
+    w.image += line / layer->down.output * item_size;
     for (size_t i = 0; i < count; i++) {
-        term *row = (term *)(rows + i * stride);
-        w.image = layer->input + item * item_size + group * layer->group_inputs;
         w.y = (ptrdiff_t)(y * layer->down.stride) - layer->down.pad;
         w.x = (ptrdiff_t)(x * layer->across.stride) - layer->across.pad;
-        put_padding(put_window(layer, &w, row), TERMS, 0);
-        if (row_sums)
-            row_sums[i] = sum_terms(row, tn_int8_depth(layer));
-        if (++x == layer->across.output) {
+        put_padding(put_window(layer, &w, (term *)(rows + i * stride)), TERMS, 0);
+        if (++x == layer->across.output && i + 1 < count) {
             x = 0;
             y = y + 1 == layer->down.output ? 0 : y + 1;
-            item += y == 0;
+            w.image += y == 0 ? item_size : 0;
         }
     }
 }
 
-TARGET TN_INLINE void multiply_panel(int rows, size_t lanes, const int32_t *a, size_t stride,
-                                     const int8_t *w, int32_t *sums)
+static void gather(const tn_int8_layer *layer, size_t group, size_t pixel, size_t count,
+                   int32_t *rows, size_t stride, int32_t *row_sums)
 {
-    tn_vi acc[TN_INT8_ROWS][VECTORS] = {0};
-    for (size_t k = 0; k < lanes; k++, w += (ptrdiff_t)PANEL * TERMS) {
-        tn_vi weights[VECTORS];
-        TN_UNROLL
-        for (int j = 0; j < VECTORS; j++)
-            weights[j] = load_weights(w + (ptrdiff_t)j * TN_LANES * TERMS);
-        TN_UNROLL
-        for (int i = 0; i < rows; i++) {
-            int32_t lane;
-            memcpy(&lane, a + i * stride + k, sizeof lane);
-            TN_UNROLL
-            for (int j = 0; j < VECTORS; j++)
-                acc[i][j] = add_products(acc[i][j], (tn_vi){0} + lane, weights[j]);
+    size_t depth = tn_int8_depth(layer), channels = layer->groups * layer->group_inputs;
+    const window w = {.image = layer->input + group * layer->group_inputs,
+                      .end = layer->input + layer->batch * layer->height * layer->width * channels,
+                      .channels = channels,
+                      .flip = layer->coding.flip ^ SHIFT,
+                      .padding = (uint8_t)(layer->coding.zero ^ SHIFT)};
+    if (is_pointwise(layer))
+        for (size_t i = 0; i < count; i++) {
+            term *row = (term *)(rows + i * stride);
+            put_padding(put_codes(row, w.image + (pixel + i) * channels, depth, w.end, w.flip),
+                        depth % TERMS, 0);
         }
-    }
-    TN_UNROLL
-    for (int i = 0; i < rows; i++) {
-        TN_UNROLL
-        for (int j = 0; j < VECTORS; j++)
-            tn_vi_store(&sums[i * TN_INT8_COLUMNS + j * TN_LANES], acc[i][j]);
-    }
-}
-
-TARGET static void multiply(size_t rows, size_t columns, size_t lanes, const int32_t *a,
-                            size_t stride, const int8_t *w, int32_t *sums)
-{
-    for (size_t column = 0; column < columns; column += PANEL, w += lanes * PANEL * TERMS) {
-        /* Each count of rows gets its own unrolled copy. */
-        TN_UNROLL
-        for (int count = TN_INT8_ROWS; count > 0; count--)
-            if (rows == (size_t)count)
-                multiply_panel(count, lanes, a, stride, w, sums + column);
-    }
+    else
+        gather_windows(layer, w, pixel, count, rows, stride);
+    for (size_t i = 0; row_sums && i < count; i++)
+        row_sums[i] = sum_terms((const term *)(rows + i * stride), depth);
 }
 
 const tn_int8_product_kernels KERNELS = {TERMS, PANEL, SHIFT, gather, multiply};

@@ -16,6 +16,8 @@ TN_INLINE void tn_codes_store_as_halves(int16_t *p, tn_codes codes);
 /* Lanes of two 16-bit integers, from signed bytes; and `sum` plus each lane's two products. */
 TN_INLINE tn_vi tn_vi_load_pairs(const int8_t *p);
 TN_INLINE tn_vi tn_vi_add_pairs(tn_vi sum, tn_vi a, tn_vi w);
+/* The same where a product may need more than 16 bits. It wraps. */
+TN_INLINE tn_vi tn_vi_add_wide_pairs(tn_vi sum, tn_vi a, tn_vi w);
 
 /* tn_vi_add_quads() does the same for lanes of four bytes: signed in `w`, and in `a` unsigned codes
  * less TN_QUAD_SHIFT. It needs tn_has_quad_products(), and a caller marked TN_QUAD_TARGET. */
@@ -34,6 +36,11 @@ TN_INLINE tn_vi tn_vi_add_pairs(tn_vi sum, tn_vi a, tn_vi w);
 TN_INLINE void tn_codes_store_as_halves(int16_t *p, tn_codes codes)
 {
     _mm256_storeu_si256((void *)p, _mm256_cvtepu8_epi16((__m128i)codes));
+}
+
+TN_INLINE tn_vi tn_vi_add_wide_pairs(tn_vi sum, tn_vi a, tn_vi w)
+{
+    return tn_vi_add_pairs(sum, a, w);
 }
 
 #endif
@@ -140,6 +147,12 @@ TN_INLINE tn_vi tn_vi_add_pairs(tn_vi sum, tn_vi a, tn_vi w)
     return (tn_vi)vpadalq_s16((int32x4_t)sum, vmulq_s16((int16x8_t)a, (int16x8_t)w));
 }
 
+TN_INLINE tn_vi tn_vi_add_wide_pairs(tn_vi sum, tn_vi a, tn_vi w)
+{
+    int32x4_t low = vmull_s16(vget_low_s16((int16x8_t)a), vget_low_s16((int16x8_t)w));
+    return (tn_vi)((tn_vu)sum + (tn_vu)vpaddq_s32(low, vmull_high_s16((int16x8_t)a, (int16x8_t)w)));
+}
+
 /* As assembly, because compilers disagree on how one function may ask for the extension. */
 TN_INLINE tn_vi tn_vi_add_quads(tn_vi sum, tn_vi a, tn_vi w)
 {
@@ -171,7 +184,7 @@ TN_INLINE tn_codes tn_codes_narrow(const tn_vi *lanes)
 TN_INLINE void tn_codes_store_as_halves(int16_t *p, tn_codes codes)
 {
     for (int i = 0; i < 16; i++)
-        p[i] = codes[i];
+        memcpy(p + i, &(int16_t){codes[i]}, sizeof *p);
 }
 
 TN_INLINE tn_vi tn_vi_load_pairs(const int8_t *p)
@@ -184,6 +197,12 @@ TN_INLINE tn_vi tn_vi_add_pairs(tn_vi sum, tn_vi a, tn_vi w)
 {
     tn_vi products = (tn_vi)((tn_halves)a * (tn_halves)w);
     return sum + (products >> 16) + ((tn_vi)((tn_vu)products << 16) >> 16);
+}
+
+TN_INLINE tn_vi tn_vi_add_wide_pairs(tn_vi sum, tn_vi a, tn_vi w)
+{
+    tn_vi low = ((tn_vi)((tn_vu)a << 16) >> 16) * ((tn_vi)((tn_vu)w << 16) >> 16);
+    return (tn_vi)((tn_vu)sum + (tn_vu)(low + (a >> 16) * (w >> 16)));
 }
 
 TN_INLINE tn_vi tn_vi_add_quads(tn_vi sum, tn_vi a, tn_vi w)

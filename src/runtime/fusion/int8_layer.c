@@ -130,6 +130,13 @@ static const tn_op product_step = {
 
 /* ---- Making it ------------------------------------------------------------------------------- */
 
+static size_t setting(const tn_node *node, const char *name, size_t axis)
+{
+    size_t count;
+    const int64_t *values = tn_attr_ints(node, name, &count);
+    return axis < count ? (size_t)values[axis] : 1;
+}
+
 static tn_int8_layer describe(const tn_int8_match *match, tn_int8_source *source)
 {
     const tn_tensor *w = &match->w.codes->tensor;
@@ -141,6 +148,12 @@ static tn_int8_layer describe(const tn_int8_match *match, tn_int8_source *source
         layer.groups = (size_t)tn_attr_int(match->node, "group");
         layer.across.kernel = (size_t)w->dims[w->rank - 1];
         layer.down.kernel = w->rank == 4 ? (size_t)w->dims[2] : 1;
+    }
+    if (match->is_conv && w->rank == 4) {
+        layer.down.stride = setting(match->node, "strides", 0);
+        layer.across.stride = setting(match->node, "strides", 1);
+        layer.down.dilation = setting(match->node, "dilations", 0);
+        layer.across.dilation = setting(match->node, "dilations", 1);
     }
     layer.group_outputs = outputs / layer.groups;
     size_t taps = layer.down.kernel * layer.across.kernel;
@@ -159,14 +172,9 @@ static bool is_list_of(const tn_value *value, size_t count)
 /* Wide strides and dilations would make a depthwise patch needlessly large. */
 static bool has_modest_window(const tn_node *node)
 {
-    static const char *const names[] = {"strides", "dilations"};
-    for (size_t i = 0; i < TN_COUNT(names); i++) {
-        size_t count;
-        const int64_t *values = tn_attr_ints(node, names[i], &count);
-        for (size_t j = 0; j < count; j++)
-            if (values[j] > 64)
-                return false;
-    }
+    for (size_t axis = 0; axis < 2; axis++)
+        if (setting(node, "strides", axis) > 64 || setting(node, "dilations", axis) > 64)
+            return false;
     return true;
 }
 
