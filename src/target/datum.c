@@ -301,14 +301,15 @@ static void print_item(tn_text *text, const tn_dims *dims, const tn_datum *datum
     else if (datum->kind == TN_DATUM_STRING)
         tn_text_format(text, "\"%.60s\"", datum->text);
     else if (datum->kind == TN_DATUM_TENSOR)
-        tn_text_format(text, "'%.60s' %s", datum->tensor->name ? datum->tensor->name : "",
-                       tn_tensor_label(dims, &datum->tensor->tensor).text);
+        tn_text_add(text, tn_tensor_label(dims, &datum->tensor->tensor).text);
     else
         tn_text_add(text, datum->kind == TN_DATUM_ABSENT ? "absent" : "?");
 }
 
 void tn_datum_print(tn_text *text, const tn_dims *dims, const tn_datum *datum)
 {
+    if (datum->kind == TN_DATUM_TENSOR && datum->tensor->name)
+        tn_text_format(text, "'%.60s' ", datum->tensor->name);
     if (datum->kind != TN_DATUM_LIST) {
         print_item(text, dims, datum);
         return;
