@@ -169,3 +169,11 @@ def test_rows_of_any_size_keep_their_own_accuracy():
     sizes = np.float32(10) ** np.arange(-20, 20, dtype=np.float32)[:, None]
     y = g.MatMul(g.input(value=randn(40, 192) * sizes), g.weights(192, 192, scale=0.1))
     g.check(g.Div(y, g.input(value=sizes)))
+
+
+def test_a_large_batch_of_sequences():
+    g = Graph()
+    weights = g.weights(1, 600, 10), g.weights(1, 600, 200, scale=0.1)
+    y = g.GRU(g.input(4, 18, 10), *weights, hidden_size=200, linear_before_reset=1)
+    g.check(y)
+    g.check_threads(y)

@@ -76,7 +76,7 @@ static void cells_match_their_formulas(void **state)
     (void)state;
     uint64_t seed = 1;
     FOR_EACH_ISA (isa) {
-        for (size_t units = 1; units < 40; units++)
+        for (size_t units = 1; units < 80; units++)
             check_cells(tn_cell_kernels_for(isa), units, &seed);
     }
 }

@@ -110,15 +110,22 @@ TN_INLINE tn_vf tn_vf_log(tn_vf x)
     return tn_vf_select(x == 0, tn_vf_splat(-INFINITY), result);
 }
 
-TN_INLINE tn_vf tn_vf_sigmoid(tn_vf x)
+TN_INLINE void tn_vf_sigmoid_each(tn_vf *x, int count)
 {
-    tn_vf small = tn_vf_exp_negative(-tn_vf_abs(x));
-    return tn_vf_select(x < 0, small, tn_vf_splat(1)) / (1 + small);
+    tn_vf small[TN_BATCH];
+    TN_UNROLL
+    for (int i = 0; i < count; i++)
+        small[i] = -tn_vf_abs(x[i]);
+    tn_vf_exp_negative_each(small, count);
+    TN_UNROLL
+    for (int i = 0; i < count; i++)
+        x[i] = tn_vf_select(x[i] < 0, small[i], tn_vf_splat(1)) / (1 + small[i]);
 }
 
-TN_INLINE tn_vf tn_vf_silu(tn_vf x)
+TN_INLINE tn_vf tn_vf_sigmoid(tn_vf x)
 {
-    return x * tn_vf_sigmoid(x);
+    tn_vf_sigmoid_each(&x, 1);
+    return x;
 }
 
 TN_INLINE tn_vf tn_vf_tanh(tn_vf x)
@@ -173,18 +180,18 @@ TN_INLINE tn_vf tn_vf_gelu(tn_vf x)
     return x;
 }
 
-/* (1 + tanh(u)) / 2 is sigmoid(2u), and u has the sign of x. */
+/* (1 + tanh(u)) / 2 is sigmoid(2u). */
 TN_INLINE void tn_vf_gelu_tanh_each(tn_vf *x, int count)
 {
     static const float twice_u[] = {1.59576912f, 0.0713548163f}; /* over x, in x^2 */
-    tn_vf small[TN_BATCH];
+    tn_vf gates[TN_BATCH];
     TN_UNROLL
     for (int i = 0; i < count; i++)
-        small[i] = -tn_vf_abs(x[i]) * tn_vf_horner(x[i] * x[i], TN_TERMS(twice_u));
-    tn_vf_exp_negative_each(small, count);
+        gates[i] = x[i] * tn_vf_horner(x[i] * x[i], TN_TERMS(twice_u));
+    tn_vf_sigmoid_each(gates, count);
     TN_UNROLL
     for (int i = 0; i < count; i++)
-        x[i] *= tn_vf_select(x[i] < 0, small[i], tn_vf_splat(1)) / (1 + small[i]);
+        x[i] *= gates[i];
 }
 
 TN_INLINE tn_vf tn_vf_gelu_tanh(tn_vf x)

@@ -24,13 +24,20 @@ tn_packed_matrix tn_prepare_matrix(tn_builder *b, const float *w, size_t depth, 
     return matrix;
 }
 
+/* Points `gemm` at the weights, and says whether to pair its terms. */
+static bool aim(const tn_packed_matrix *matrix, size_t first_column, tn_gemm *gemm)
+{
+    gemm->w = matrix->w + first_column * matrix->depth;
+    gemm->depth = matrix->depth;
+    gemm->panel_stride = matrix->depth * TN_PANEL;
+    return matrix->paired && tn_pairing_suits_rows(gemm->rows) && !gemm->accumulate &&
+           !gemm->segments;
+}
+
 tn_status tn_multiply_packed(tn_call *c, const tn_packed_matrix *matrix, tn_gemm gemm)
 {
-    gemm.w = matrix->w;
-    gemm.depth = matrix->depth;
     gemm.columns = matrix->columns;
-    gemm.panel_stride = matrix->depth * TN_PANEL;
-    if (!matrix->paired || !tn_pairing_suits_rows(gemm.rows) || gemm.accumulate || gemm.segments) {
+    if (!aim(matrix, 0, &gemm)) {
         tn_gemm_parallel(matrix->kernels, &gemm, c->pool);
         return TN_OK;
     }
@@ -39,4 +46,21 @@ tn_status tn_multiply_packed(tn_call *c, const tn_packed_matrix *matrix, tn_gemm
         return c->err->status;
     tn_paired_parallel(matrix->paired, &gemm, &matrix->pairing, workspace, c->pool);
     return TN_OK;
+}
+
+size_t tn_columns_workspace(const tn_packed_matrix *matrix, size_t rows)
+{
+    tn_gemm gemm = {.rows = rows, .columns = matrix->columns};
+    return aim(matrix, 0, &gemm) ? tn_paired_workspace(&gemm, NULL) : 0;
+}
+
+void tn_multiply_columns(const tn_packed_matrix *matrix, tn_gemm *gemm, size_t first_column,
+                         void *workspace)
+{
+    if (!aim(matrix, first_column, gemm)) {
+        matrix->kernels->multiply(gemm);
+        return;
+    }
+    tn_pairing pairing = {matrix->pairing.mean_square, matrix->pairing.column_terms + first_column};
+    tn_paired_parallel(matrix->paired, gemm, &pairing, workspace, NULL);
 }

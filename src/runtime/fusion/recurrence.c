@@ -12,6 +12,7 @@
 enum { IN_X, IN_W, IN_R, IN_BIAS, IN_LENGTHS, IN_HIDDEN, IN_CELL, IN_PEEPHOLES };
 enum { OUT_Y, OUT_HIDDEN, OUT_CELL };
 
+#define MOST_GATES 4
 #define CHUNK 64              /* units that go through their products and their gates together */
 #define LEAST_PART_WORK 32768 /* multiply-adds in one thread's part of a step */
 #define STEPS_BETWEEN_CHECKS 256
@@ -21,8 +22,7 @@ typedef struct recurrence {
     tn_tensor w_shape, r_shape;
     size_t directions, gates, units;
     bool is_reversed, batch_first;
-    tn_packed_matrix w[2];
-    const float *r;            /* a packed matrix for each direction and gate */
+    tn_packed_matrix w[2], r[2][MOST_GATES];
     tn_cell_fn reset, advance; /* the first only for a GRU that resets before its product */
 } recurrence;
 
@@ -74,6 +74,8 @@ typedef struct job {
     size_t steps, batch;
     direction directions[2];
     size_t parts, first_step, end_step;
+    char *workspace;
+    size_t workspace_each;
 } job;
 
 typedef struct span {
@@ -86,37 +88,39 @@ static size_t length_of(const job *j, size_t sample)
     return lengths ? (size_t)((const int32_t *)lengths->data)[sample] : j->steps;
 }
 
-static void multiply_hidden(const job *j, const direction *d, const float *hidden, span gates,
-                            span units)
+/* One thread's share of one step. */
+typedef struct turn {
+    const direction *direction;
+    size_t step;
+    void *workspace;
+} turn;
+
+static void multiply_hidden(const job *j, turn t, const float *hidden, span gates, span units)
 {
     const recurrence *r = j->r;
+    const direction *d = t.direction;
     const tn_tensor *bias = tn_in(j->c, IN_BIAS);
+    size_t width = r->gates * r->units;
+    tn_gemm gemm = {.rows = j->batch,
+                    .columns = units.count,
+                    .a = hidden,
+                    .a_stride = r->units,
+                    .c_stride = width};
     for (size_t gate = gates.first; gate < gates.first + gates.count; gate++) {
-        size_t width = r->gates * r->units, column = gate * r->units + units.first;
-        const float *matrix =
-            r->r + (d->index * r->gates + gate) * tn_packed_count(r->units, r->units);
-        tn_gemm gemm = {
-            .rows = j->batch,
-            .columns = units.count,
-            .depth = r->units,
-            .a = hidden,
-            .a_stride = r->units,
-            .w = matrix + units.first * r->units,
-            .panel_stride = r->units * TN_PANEL,
-            .c = d->from_hidden + column,
-            .c_stride = width,
-            .epilogue.bias =
-                bias ? (float *)bias->data + (2 * d->index + 1) * width + column : NULL,
-        };
-        r->w[0].kernels->multiply(&gemm);
+        size_t column = gate * r->units + units.first;
+        gemm.c = d->from_hidden + column;
+        if (bias)
+            gemm.epilogue.bias = (float *)bias->data + (2 * d->index + 1) * width + column;
+        tn_multiply_columns(&r->r[d->index][gate], &gemm, units.first, t.workspace);
     }
 }
 
 /* Resets or advances those units of each sample. One that has ended keeps its state. */
-static void apply_gates(const job *j, const direction *d, size_t step, span units, bool resets)
+static void apply_gates(const job *j, turn t, span units, bool resets)
 {
     const recurrence *r = j->r;
-    size_t width = r->gates * r->units, bytes = units.count * sizeof(float);
+    const direction *d = t.direction;
+    size_t step = t.step, width = r->gates * r->units, bytes = units.count * sizeof(float);
     for (size_t sample = 0; sample < j->batch; sample++) {
         size_t at = sample * r->units + units.first, length = length_of(j, sample);
         float *before = d->hidden[step % 2] + at, *after = d->hidden[1 - step % 2] + at;
@@ -141,34 +145,38 @@ static void apply_gates(const job *j, const direction *d, size_t step, span unit
     }
 }
 
-/* Every other step goes backward, and so starts on the weights that are still in the cache. */
-static void advance_chunks(const job *j, const direction *d, size_t step, span chunks)
+/* A single sample only waits for its weights. So it takes them in chunks, backward on every other
+ * step, and starts on those that are still in the cache. */
+static void advance_units(const job *j, turn t, span share)
 {
     const recurrence *r = j->r;
-    const float *hidden = d->hidden[step % 2];
+    const float *hidden = t.direction->hidden[t.step % 2];
     span gates = {0, r->gates};
     if (r->reset) {
-        multiply_hidden(j, d, hidden, (span){0, 2}, (span){0, r->units});
-        apply_gates(j, d, step, (span){0, r->units}, true);
-        hidden = d->memory;
+        multiply_hidden(j, t, hidden, (span){0, 2}, share);
+        apply_gates(j, t, share, true);
+        hidden = t.direction->memory;
         gates = (span){2, 1};
     }
-    for (size_t i = 0; i < chunks.count; i++) {
-        size_t first = (chunks.first + (step % 2 ? chunks.count - 1 - i : i)) * CHUNK;
-        span units = {first, TN_MIN(r->units - first, CHUNK)};
-        multiply_hidden(j, d, hidden, gates, units);
-        apply_gates(j, d, step, units, false);
+    size_t size = j->batch == 1 ? CHUNK : share.count, chunks = tn_ceil_div(share.count, size);
+    for (size_t i = 0; i < chunks; i++) {
+        size_t offset = (t.step % 2 ? chunks - 1 - i : i) * size;
+        span units = {share.first + offset, TN_MIN(share.count - offset, size)};
+        multiply_hidden(j, t, hidden, gates, units);
+        apply_gates(j, t, units, false);
     }
 }
 
 static void advance_part(void *context, size_t task, int thread)
 {
-    (void)thread;
     const job *j = context;
     size_t chunks = tn_ceil_div(j->r->units, CHUNK), part = task % j->parts;
-    size_t first = chunks * part / j->parts, end = chunks * (part + 1) / j->parts;
-    for (size_t step = j->first_step; step < j->end_step; step++)
-        advance_chunks(j, &j->directions[task / j->parts], step, (span){first, end - first});
+    size_t first = chunks * part / j->parts * CHUNK;
+    size_t end = TN_MIN(chunks * (part + 1) / j->parts * CHUNK, j->r->units);
+    turn t = {&j->directions[task / j->parts], j->first_step,
+              j->workspace + (size_t)thread * j->workspace_each};
+    for (; t.step < j->end_step; t.step++)
+        advance_units(j, t, (span){first, end - first});
 }
 
 /* Where a sample's state lies in the initial and the final states. */
@@ -240,12 +248,24 @@ static size_t choose_parts(const job *j, const tn_pool *pool)
     return r->reset || parts < 2 || repaid < 2 ? 1 : (size_t)TN_MIN((double)parts, repaid);
 }
 
+static tn_status reserve_workspace(tn_call *c, job *j)
+{
+    for (size_t i = 0; i < j->r->directions; i++)
+        for (size_t gate = 0; gate < j->r->gates; gate++) {
+            size_t needed = tn_columns_workspace(&j->r->r[i][gate], j->batch);
+            j->workspace_each = TN_MAX(j->workspace_each, needed);
+        }
+    j->workspace = tn_scratch(c, (size_t)tn_pool_threads(c->pool), j->workspace_each);
+    return j->workspace ? TN_OK : c->err->status;
+}
+
 static tn_status run_recurrence(tn_call *c)
 {
     const recurrence *r = c->node->state;
     job j = {c, r, .steps = (size_t)c->in[IN_X]->dims[r->batch_first],
              .batch = (size_t)c->in[IN_X]->dims[!r->batch_first], .directions[1].index = 1};
     TN_TRY(check_lengths(c, &j));
+    TN_TRY(reserve_workspace(c, &j));
     for (size_t i = 0; i < r->directions; i++)
         TN_TRY(start_direction(c, &j, &j.directions[i]));
 
@@ -324,7 +344,12 @@ static void pack_weights(tn_builder *b, const tn_node *node, recurrence *r)
         tn_packed_weight(b, node->inputs[IN_W], tn_recurrence_weight_layout(node, IN_W));
     for (size_t i = 0; w && i < r->directions; i++)
         r->w[i] = tn_prepare_matrix(b, w + i * tn_packed_count(depth, width), depth, width, rows);
-    r->r = tn_packed_weight(b, node->inputs[IN_R], tn_recurrence_weight_layout(node, IN_R));
+
+    tn_dim batch = x->rank == 3 ? x->dims[!r->batch_first] : TN_DIM_UNKNOWN;
+    w = tn_packed_weight(b, node->inputs[IN_R], tn_recurrence_weight_layout(node, IN_R));
+    for (size_t i = 0; w && i < r->directions * r->gates;
+         i++, w += tn_packed_count(r->units, r->units))
+        r->r[i / r->gates][i % r->gates] = tn_prepare_matrix(b, w, r->units, r->units, batch);
 }
 
 static void fuse_recurrence(tn_builder *b, tn_node *node)
