@@ -86,6 +86,7 @@ static void find_mean(tn_builder *b, const tn_node *node)
                                                     tn_count(&sum->outputs[0]->tensor)))
         return;
     tn_mlx_list axes = tn_mlx_axes_of(b, sum, "axes", sum->inputs[0]);
+    b->origin = sum->origin;
     tn_value *mean = tn_mlx_pooling(b, sum, false);
     if (!mean)
         mean = tn_reduce(b, "ReduceMean", sum->inputs[0], axes.at, axes.count, TN_KEEP_DIMS);

@@ -6,7 +6,6 @@
 #include "base/file.h"
 #include "base/options.h"
 #include "mlx/trace.h"
-#include "ops/infer.h"
 #include "ops/table.h"
 
 #define FIELDS "ir_version shapeless inputs keyword_inputs outputs constants nodes"
@@ -87,17 +86,6 @@ static tn_status look_up(const reader *r, const tn_json_value *name, tn_value **
     return TN_OK;
 }
 
-static tn_status check_declared(const tn_tensor *declared, const tn_tensor *found, tn_error *err)
-{
-    bool has_shapes = tn_shape_is_known(declared) && tn_shape_is_known(found);
-    if ((found->dtype && found->dtype != declared->dtype) ||
-        (has_shapes && !tn_shape_same(declared, found)))
-        return tn_mlx_malformed(err, "it is declared as %s, but is %s",
-                                tn_tensor_label(NULL, declared).text,
-                                tn_tensor_label(NULL, found).text);
-    return TN_OK;
-}
-
 static tn_status declare(reader *r, const tn_json_value *item, tn_value *value, tn_error *err)
 {
     tn_tensor type;
@@ -105,7 +93,7 @@ static tn_status declare(reader *r, const tn_json_value *item, tn_value *value, 
     TN_TRY(tn_limit_check((uint64_t)type.rank, r->module->limits.max_rank, "axes in one tensor",
                           "max-rank", err));
     if (value->declared)
-        return check_declared(&type, value->declared, err);
+        return tn_mlx_check_declared(&type, value->declared, err);
     value->declared = tn_arena_copy(&r->module->arena, &type, sizeof type);
     return value->declared ? TN_OK : tn_out_of_memory(err);
 }
@@ -286,19 +274,6 @@ static tn_status build(reader *r, tn_error *err)
     return tn_graph_sort(r->graph, err);
 }
 
-static tn_status infer_node(tn_node *node, tn_error *err)
-{
-    TN_TRY(tn_infer_node(node, err));
-    for (int i = 0; i < node->output_count; i++) {
-        const tn_value *value = node->outputs[i];
-        tn_status status =
-            value->declared ? check_declared(value->declared, &value->tensor, err) : TN_OK;
-        if (status != TN_OK)
-            return tn_wrap(err, status, "the output '%s'", value->name);
-    }
-    return TN_OK;
-}
-
 static tn_status read_trace(reader *r, const tn_json_input *input, tn_error *err)
 {
     TN_TRY(tn_mlx_parse(r->module, r->scratch, input, &r->document, err));
@@ -308,12 +283,7 @@ static tn_status read_trace(reader *r, const tn_json_input *input, tn_error *err
     TN_TRY(tn_mlx_fill_nulls(&r->document, r->constants, r->module, err));
     for (int i = 0; i < tn_output_count(r->graph); i++)
         r->graph->declared_outputs[i] = tn_output(r->graph, i)->declared;
-    for (tn_node *node = r->graph->first; node; node = node->next) {
-        tn_status status = infer_node(node, err);
-        if (status != TN_OK)
-            return tn_wrap(err, status, "%s", tn_node_label(node).text);
-    }
-    return TN_OK;
+    return tn_mlx_infer_trace(r->graph, r->scratch, err);
 }
 
 static tn_status merge_with(const reader *first, const char *path, tn_error *err)

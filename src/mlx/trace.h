@@ -19,6 +19,11 @@ tn_status tn_mlx_settle_types(tn_graph *graph, tn_arena *scratch, tn_error *err)
 tn_status tn_mlx_fill_nulls(const tn_mlx_document *document, tn_value *const *values,
                             tn_module *module, tn_error *err);
 
+/* Infers every node, and refuses a result that contradicts what the file declares. */
+tn_status tn_mlx_infer_trace(tn_graph *graph, tn_arena *scratch, tn_error *err);
+/* That check for one tensor. What is unknown contradicts nothing. */
+tn_status tn_mlx_check_declared(const tn_tensor *declared, const tn_tensor *found, tn_error *err);
+
 /* Merges two inferred traces of one function into a graph whose differing sizes are symbols.
  * `axis_names` has, for each input, a list of names for its axes, or NULL. */
 tn_status tn_mlx_merge_traces(tn_graph *first, tn_graph *second,

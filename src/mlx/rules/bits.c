@@ -158,7 +158,9 @@ static tn_value *bits_of(tn_builder *b, tn_value *x, tn_dtype dtype)
     if (tn_dtype_is_float(dtype))
         return float_to_bits(b, x, format_of(dtype));
     /* Widening a signed integer would fill its upper bits. */
-    return tn_cast(b, x, dtype == TN_INT8 ? TN_UINT8 : dtype == TN_INT16 ? TN_UINT16 : dtype);
+    static const tn_dtype by_size[] = {
+        [1] = TN_UINT8, [2] = TN_UINT16, [4] = TN_UINT32, [8] = TN_UINT64};
+    return tn_cast(b, x, by_size[tn_dtype_size(dtype)]);
 }
 
 void tn_mlx_view(tn_builder *b, const tn_node *node)

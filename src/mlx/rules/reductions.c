@@ -38,6 +38,15 @@ static tn_value *reduce_extreme(tn_builder *b, tn_value *x, const tn_mlx_list *a
     return tn_binary(b, "Min", extreme, reduce_over(b, "ReduceL1", x, axes));
 }
 
+/* Both look for an exception, because ONNX Runtime's minimum of nothing is 0. */
+static tn_value *reduce_truth(tn_builder *b, tn_value *x, const tn_mlx_list *axes, bool is_all)
+{
+    tn_value *flags = tn_cast(b, x, TN_BOOL);
+    flags = tn_cast(b, is_all ? tn_unary(b, "Not", flags) : flags, TN_INT32);
+    tn_value *found = reduce_over(b, "ReduceMax", flags, axes);
+    return tn_with_number(b, is_all ? "LessOrEqual" : "Greater", found, 0);
+}
+
 static tn_value *widen_for_sum(tn_builder *b, tn_value *x)
 {
     tn_dtype dtype = x->tensor.dtype;
@@ -53,9 +62,7 @@ void tn_mlx_reduce(tn_builder *b, const tn_node *node)
     tn_mlx_list axes = x->tensor.rank < 0 ? tn_mlx_list_of(b, node, "axes", TN_MLX_ANY_COUNT)
                                           : tn_mlx_axes_of(b, node, "axes", x);
     if (code <= TN_MLX_ANY) {
-        x = tn_cast(b, tn_cast(b, x, TN_BOOL), TN_INT32);
-        x = reduce_over(b, code == TN_MLX_ALL ? "ReduceMin" : "ReduceMax", x, &axes);
-        x = tn_with_number(b, "Greater", x, 0);
+        x = reduce_truth(b, x, &axes, code == TN_MLX_ALL);
     } else if (code <= TN_MLX_PRODUCT) {
         x = reduce_over(b, code == TN_MLX_SUM ? "ReduceSum" : "ReduceProd", widen_for_sum(b, x),
                         &axes);

@@ -1,0 +1,125 @@
+"""Dynamic axes: two traces make the model, and a third checks it."""
+
+import tempfile
+import warnings
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import mlx.core as mx
+import numpy as np
+
+from .. import tools
+from ..errors import InvalidInputError, TenonWarning, UnsupportedError
+from ..session import InferenceSession
+from ._trace import Key, Trace, to_numpy, trace
+
+Axes = Mapping[Key, Mapping[int, str] | Sequence[int]]
+Named = dict[Key, dict[int, str]]
+Sizes = dict[str, int]
+
+# The same arithmetic, in kernels that may add in another order; as shares of the largest value.
+TOLERANCES = {"float16": 2e-2, "float32": 1e-3, "float64": 1e-6}
+
+
+def _name_axes(axes: Axes, arguments: Mapping[Key, Any], example: Trace) -> Named:
+    by_tensor: dict[Key, Key] = dict(zip(example.input_names, example.keys, strict=True))
+    named: Named = {}
+    for given, listed in axes.items():
+        key = given if given in example.keys else by_tensor.get(given)
+        if key is None:
+            raise ValueError(f"dynamic_axes names {given!r}, but the inputs are {example.keys}")
+        rank = arguments[key].ndim
+        for axis in listed:
+            if not -rank <= axis < rank:
+                raise ValueError(f"dynamic_axes has axis {axis} of {given!r}, of rank {rank}")
+            usual = "batch" if axis % rank == 0 else f"axis_{axis % rank}"
+            name = listed[axis] if isinstance(listed, Mapping) else usual
+            named.setdefault(key, {})[axis % rank] = name
+    return named
+
+
+def _example_sizes(named: Named, arguments: Mapping[Key, Any]) -> Sizes:
+    sizes: Sizes = {}
+    for key, axes in named.items():
+        for axis, name in axes.items():
+            size = arguments[key].shape[axis]
+            if size == 0 or sizes.setdefault(name, size) != size:
+                raise ValueError(f"the axes called {name!r} need one size above 0 in the examples")
+    return sizes
+
+
+def _plans(example: Sizes) -> Iterator[list[Sizes]]:
+    """Three sizes for each name: larger ones, then multiples, then smaller ones.
+
+    MLX leaves out nodes where a size is 1, and sizes that move alike could be confused.
+    """
+    start = [(i, name, max(size, 2 + i)) for i, (name, size) in enumerate(example.items())]
+    yield [{name: n + step * (3 + 4 * i) for i, name, n in start} for step in (0, 1, 2)]
+    yield [{name: n * (1 + step * (1 + i)) for i, name, n in start} for step in (0, 1, 2)]
+    yield [{name: n - step * (1 + i) for i, name, n in start} for step in (0, 1, 2)]
+
+
+def _resized(arguments: Mapping[Key, Any], named: Named, sizes: Sizes) -> dict[Key, Any]:
+    """Values are drawn from the examples, so that indices stay in range."""
+    generator = np.random.default_rng(0)
+    result = dict(arguments)
+    for key, axes in named.items():
+        for axis, name in axes.items():
+            picks = generator.integers(0, result[key].shape[axis], sizes[name])
+            result[key] = mx.take(result[key], mx.array(picks), axis)
+    return result
+
+
+def _agree(got: Any, want: Any) -> bool:
+    if got.shape != want.shape or want.dtype.name not in TOLERANCES:
+        return np.array_equal(got, want)
+    largest = float(np.abs(want[np.isfinite(want)]).max(initial=0))
+    bound = TOLERANCES[want.dtype.name] * largest
+    return np.allclose(got, want, rtol=0, atol=bound, equal_nan=True)
+
+
+def _check(merged: bytes, third: Trace, arguments: Mapping[Key, Any], sizes: Sizes) -> None:
+    inputs = zip(third.input_names, third.keys, strict=True)
+    feeds = {name: to_numpy(arguments[key]) for name, key in inputs}
+    want = InferenceSession(third.binary()).run(None, feeds)
+    refusal = (
+        f"the model made from two traces does not match a third at {sizes}: the function uses "
+        "a size in a way that two examples do not show, so keep that axis fixed"
+    )
+    try:
+        got = InferenceSession(merged).run(None, feeds)
+    except InvalidInputError as error:
+        raise UnsupportedError(f"{refusal} ({error})") from None
+    if not all(map(_agree, got, want)):
+        raise UnsupportedError(refusal)
+
+
+@contextmanager
+def two_traces(
+    fun: Callable[..., Any], arguments: Mapping[Key, Any], shapeless: bool, axes: Axes
+) -> Iterator[tuple[bytes, Path]]:
+    """Gives a trace and the file of a second, once a third has confirmed what they merge into."""
+    named = _name_axes(axes, arguments, trace(fun, arguments, shapeless))
+    failures: list[str] = []
+    with tempfile.TemporaryDirectory() as folder:
+        second = Path(folder, "second")
+        for plan in _plans(_example_sizes(named, arguments)):
+            if any(size < 2 for sizes in plan for size in sizes.values()):
+                continue
+            samples = [_resized(arguments, named, sizes) for sizes in plan]
+            with warnings.catch_warnings():
+                warnings.simplefilter("ignore", TenonWarning)  # the export itself gives them
+                try:
+                    traces = [trace(fun, sample, shapeless) for sample in samples]
+                    first = traces[0].binary(named)
+                    second.write_bytes(traces[1].binary())
+                    merged = tools.convert(first, second_trace=second)
+                except (ValueError, AssertionError, UnsupportedError) as error:
+                    failures.append(str(error).replace(f"model: second trace {second}: ", ""))
+                    continue
+                _check(merged, traces[2], samples[2], plan[2])
+            yield first, second
+            return
+    raise UnsupportedError(f"these axes cannot be dynamic: {failures[0]}")
