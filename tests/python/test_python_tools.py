@@ -19,6 +19,7 @@ SAMPLES = [{"image": image[None]} for image in np.load(DIGITS / "calibration.npz
 def test_the_version_is_the_same_everywhere():
     assert support.tenon("--version").stdout == f"tenon {tenon.__version__}\n"
     assert f"project(tenon VERSION {tenon.__version__} " in (ROOT / "CMakeLists.txt").read_text()
+    assert f'version = "{tenon.__version__}"' in (ROOT / "pyproject.toml").read_text()
 
 
 def test_a_model_is_a_path_bytes_or_a_proto():
