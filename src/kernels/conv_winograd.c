@@ -11,7 +11,7 @@
 /* A block's transformed inputs should fit in the second-level cache, unless that leaves too few
  * tiles to repay transforming the weights. */
 #define BLOCK_FLOATS 65536
-#define LEAST_BLOCK_TILES 36
+#define LEAST_BLOCK_TILES 54
 #define MOST_BLOCK_TILES 60
 
 typedef struct job {
@@ -61,7 +61,7 @@ bool tn_conv_suits_winograd(const tn_conv *conv)
     double tiles = (double)(conv->input.batch * tiles_along(y) * tiles_along(x));
     double transforms = 300 / outputs + 300 / inputs;
     double padding = (double)tn_round_up(conv->group_outputs, TN_PANEL) / outputs;
-    double cost = tiles * (TN_WINOGRAD_POINTS * padding + transforms) + 120;
+    double cost = tiles * (TN_WINOGRAD_POINTS * padding + transforms) + 140;
     return cost < (double)conv->input.batch * direct_terms(y, conv->input.height) *
                       direct_terms(x, conv->input.width);
 }

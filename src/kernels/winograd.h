@@ -14,7 +14,7 @@
 
 /* The channels whose weights are transformed at a time, and the floats that this needs. */
 #define TN_WINOGRAD_DEPTH 64
-#define TN_WINOGRAD_WEIGHT_FLOATS (TN_WINOGRAD_INPUTS * (TN_WINOGRAD_DEPTH + 1) * TN_PANEL)
+#define TN_WINOGRAD_WEIGHT_FLOATS (8 * (TN_WINOGRAD_DEPTH + 8) * TN_PANEL)
 
 /* Tiles that are multiplied together. */
 typedef struct tn_winograd_block {

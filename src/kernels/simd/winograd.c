@@ -11,9 +11,9 @@
 
 #define SIDE TN_WINOGRAD_INPUTS
 #define VECTORS (TN_PANEL / TN_LANES)
-#define MOST_ROWS (VECTORS == 1 ? 12 : TN_MR)
+#define MOST_ROWS (VECTORS == 1 ? 8 : TN_MR)
 #define UNROLLED_DEPTH 4
-#define WEIGHT_STRIDE (TN_WINOGRAD_WEIGHT_FLOATS / SIDE)
+#define WEIGHT_STRIDE (TN_WINOGRAD_WEIGHT_FLOATS / 8)
 
 /* a + factor * b */
 TN_INLINE tn_vf mix(tn_vf a, float factor, tn_vf b)
@@ -78,132 +78,139 @@ static void transform_input(const tn_winograd_block *block, size_t tile, const f
     }
 }
 
-/* A weight's transform is its three taps as a polynomial, evaluated at each point. This makes the
- * six points of one row, for `count` floats of each tap. */
-TN_INLINE void transform_weights_at(bool is_tap, float point, const float *taps, size_t tap_stride,
-                                    size_t count, float *out)
+/* Lists of weights, `stride` floats apart. */
+typedef struct lists {
+    const float *first;
+    size_t stride;
+} lists;
+
+/* The transform of three taps is the polynomial that has them as coefficients, evaluated at each
+ * point. This gives `count` such values at point number `index`, which must count up from 0. At 0
+ * and at infinity they are just the first and the last taps. The other points come in pairs, and
+ * both of a pair are made at once, in `room` and `room_stride` floats after it. */
+TN_INLINE const float *evaluate(size_t index, lists taps, size_t count, float *room,
+                                size_t room_stride)
 {
-    for (size_t i = 0; i < count; i += TN_LANES) {
-        tn_vf g[3];
+    const float *low = taps.first, *middle = low + taps.stride, *high = middle + taps.stride;
+    if (index == 0 || index == SIDE - 1)
+        return index == 0 ? low : high;
+    if (index % 2 == 0)
+        return room + room_stride;
+    tn_vf point = tn_vf_splat(index == 1 ? A : B);
+    for (size_t line = 0; line < count; line += TN_PANEL) {
+        tn_vf even[VECTORS], odd[VECTORS];
         TN_UNROLL
-        for (size_t x = 0; x < 3; x++) {
-            const float *column = taps + x * tap_stride + i;
-            g[x] = tn_vf_load(column);
-            if (!is_tap)
-                g[x] = mix(g[x], point,
-                           mix(tn_vf_load(column + 3 * tap_stride), point,
-                               tn_vf_load(column + 6 * tap_stride)));
+        for (size_t j = 0, i = line; j < VECTORS; j++, i += TN_LANES) {
+            even[j] = mix(tn_vf_load(low + i), index == 1 ? 0.5F : 2, tn_vf_load(high + i));
+            odd[j] = tn_vf_load(middle + i);
         }
-        tn_vf even_a = mix(g[0], 0.5F, g[2]), even_b = mix(g[0], 2, g[2]);
-        tn_vf points[] = {g[0],
-                          mix(even_a, A, g[1]),
-                          mix(even_a, -A, g[1]),
-                          mix(even_b, B, g[1]),
-                          mix(even_b, -B, g[1]),
-                          g[2]};
         TN_UNROLL
-        for (size_t x = 0; x < SIDE; x++)
-            tn_vf_store(out + x * WEIGHT_STRIDE + i, points[x]);
+        for (size_t j = 0; j < VECTORS; j++)
+            tn_vf_store(room + line + j * TN_LANES, tn_vf_fma(odd[j], point, even[j]));
+        TN_UNROLL
+        for (size_t j = 0; j < VECTORS; j++)
+            tn_vf_store(room + room_stride + line + j * TN_LANES,
+                        tn_vf_fnma(odd[j], point, even[j]));
     }
+    return room;
 }
 
-static void transform_weights(size_t row, const float *taps, size_t tap_stride, size_t depth,
-                              float *out)
+/* Transforms 3x3 taps down their columns, and gives row `y` of the result. */
+static lists transform_columns(size_t y, lists square, size_t count, float *room)
 {
-    static const float points[] = {0, A, -A, B, -B};
-    size_t count = depth * TN_PANEL;
-    if (row == 0 || row == SIDE - 1)
-        transform_weights_at(true, 0, taps + (row ? 6 * tap_stride : 0), tap_stride, count, out);
-    else
-        transform_weights_at(false, points[row], taps, tap_stride, count, out);
-    /* The products run on to a multiple of UNROLLED_DEPTH, where the inputs are zero too. */
-    for (size_t i = count; i % (UNROLLED_DEPTH * TN_PANEL) != 0; i += TN_LANES)
-        for (size_t x = 0; x < SIDE; x++)
-            tn_vf_store(out + x * WEIGHT_STRIDE + i, tn_vf_zero());
+    const float *columns[3];
+    for (size_t x = 0; x < 3; x++)
+        columns[x] = evaluate(y, (lists){square.first + x * square.stride, 3 * square.stride},
+                              count, room + x * WEIGHT_STRIDE, 3 * WEIGHT_STRIDE);
+    return (lists){columns[0], (size_t)(columns[1] - columns[0])};
 }
 
 /* One point's product, over some of the channels. */
 typedef struct product {
     size_t tiles, depth;
+    size_t height, tall_runs; /* tall runs have one tile more */
     const float *inputs, *weights;
     float *sums;
     bool accumulates;
-    const float *upcoming; /* weights to fetch meanwhile */
+    const float *next_inputs, *next_taps; /* to fetch meanwhile */
 } product;
 
-TN_INLINE void multiply_tiles(int rows, product *p, size_t tile)
-{
-    float *stored = p->sums + tile * TN_PANEL;
-    tn_vf sums[MOST_ROWS][VECTORS];
-    TN_UNROLL
-    for (int i = 0; i < rows * VECTORS; i++)
-        sums[i / VECTORS][i % VECTORS] =
-            p->accumulates ? tn_vf_load(stored + i * TN_LANES) : tn_vf_zero();
+typedef tn_vf run_sums[MOST_ROWS * VECTORS];
 
-    const float *w = p->weights, *upcoming = p->upcoming;
-    for (size_t k = 0; k < p->depth; k += UNROLLED_DEPTH) {
-        const float *a =
-            p->inputs + k / TN_PANEL * p->tiles * TN_PANEL + tile * TN_PANEL + k % TN_PANEL;
-        tn_prefetch_far(upcoming);
-        upcoming += TN_PANEL;
-        TN_UNROLL
-        for (int u = 0; u < UNROLLED_DEPTH; u++, w += TN_PANEL)
-            TN_UNROLL
-        for (int i = 0; i < rows; i++)
-            TN_UNROLL
-        for (int j = 0; j < VECTORS; j++)
-            tn_vf_add_product(&sums[i][j], tn_vf_splat(a[i * TN_PANEL + u]),
-                              tn_vf_load(w + j * TN_LANES));
-    }
-    p->upcoming = upcoming;
+TN_INLINE void add_term(int rows, run_sums sums, const float *a, const float *w)
+{
     TN_UNROLL
     for (int i = 0; i < rows * VECTORS; i++)
-        tn_vf_store(stored + i * TN_LANES, sums[i / VECTORS][i % VECTORS]);
+        tn_vf_add_product(&sums[i], tn_vf_splat(a[i / VECTORS * TN_PANEL]),
+                          tn_vf_load(w + i % VECTORS * TN_LANES));
 }
 
-/* Takes the tallest run of tiles that leaves the next one tall enough to be efficient. */
-TN_INLINE void multiply_point(product *p)
+TN_INLINE void multiply_run(int rows, product *p, size_t tile)
 {
-    enum { TALL = MOST_ROWS, SHORT = MOST_ROWS > 4 ? 4 : 2 };
-    for (size_t tile = 0, left; (left = p->tiles - tile) > 0;) {
-        if (left >= TALL && (left - TALL >= SHORT || left == TALL)) {
-            multiply_tiles(TALL, p, tile);
-            tile += TALL;
-        } else if (left >= TALL - 1 && left != 2 * SHORT && left != 2 * SHORT - 1) {
-            multiply_tiles(TALL - 1, p, tile);
-            tile += TALL - 1;
-        } else if (left >= SHORT) {
-            multiply_tiles(SHORT, p, tile);
-            tile += SHORT;
-        } else if (left == 3) {
-            multiply_tiles(3, p, tile);
-            tile += 3;
-        } else {
-            multiply_tiles(1, p, tile);
-            tile++;
-        }
+    float *stored = p->sums + tile * TN_PANEL;
+    run_sums sums;
+    TN_UNROLL
+    for (int i = 0; i < rows * VECTORS; i++)
+        sums[i] = p->accumulates ? tn_vf_load(stored + i * TN_LANES) : tn_vf_zero();
+
+    const float *a = p->inputs + tile * TN_PANEL, *next_inputs = p->next_inputs;
+    size_t k = 0;
+    while (k + UNROLLED_DEPTH <= p->depth) {
+        tn_prefetch(next_inputs);
+        tn_prefetch(next_inputs + TN_PANEL);
+        next_inputs += rows * UNROLLED_DEPTH;
+        tn_prefetch_far(p->next_taps + k * TN_PANEL / UNROLLED_DEPTH);
+        TN_UNROLL
+        for (int u = 0; u < UNROLLED_DEPTH; u++)
+            add_term(rows, sums, a++, p->weights + k++ * TN_PANEL);
+        a += k % TN_PANEL == 0 ? (p->tiles - 1) * TN_PANEL : 0;
+    }
+    while (k < p->depth)
+        add_term(rows, sums, a++, p->weights + k++ * TN_PANEL);
+
+    p->next_inputs = next_inputs;
+    TN_UNROLL
+    for (int i = 0; i < rows * VECTORS; i++)
+        tn_vf_store(stored + i * TN_LANES, sums[i]);
+}
+
+/* Takes tiles in runs of nearly equal height, since a short one waits on its own sums. */
+TN_NOINLINE void multiply_point(product *p)
+{
+    for (size_t tile = 0, run = 0, height; tile < p->tiles; tile += height, run++) {
+        height = p->height + (run < p->tall_runs);
+        TN_UNROLL
+        for (int rows = 1; rows <= MOST_ROWS; rows++)
+            if (height == (size_t)rows)
+                multiply_run(rows, p, tile);
     }
 }
 
 static void multiply(const tn_winograd_block *block, const float *panel)
 {
-    size_t tap_stride = block->channels * TN_PANEL;
-    const float *next_panel = panel + 9 * tap_stride;
-    product p = {.tiles = block->tiles, .upcoming = next_panel};
-    for (size_t c = 0; c < block->channels; c += TN_WINOGRAD_DEPTH)
-        for (size_t y = 0; y < SIDE; y++) {
-            p.depth = TN_MIN(block->channels - c, TN_WINOGRAD_DEPTH);
-            p.accumulates = c > 0;
-            transform_weights(y, panel + c * TN_PANEL, tap_stride, p.depth, block->weights);
-            for (size_t x = 0; x < SIDE; x++) {
-                p.inputs = block->inputs + (y * SIDE + x) * block->input_stride + c * block->tiles;
-                p.weights = block->weights + x * WEIGHT_STRIDE;
-                p.sums = block->products + (y * SIDE + x) * block->product_stride;
-                if (p.upcoming >= next_panel + 9 * tap_stride)
-                    p.upcoming = block->weights;
-                multiply_point(&p);
-            }
+    size_t tap_stride = block->channels * TN_PANEL, runs = tn_ceil_div(block->tiles, MOST_ROWS);
+    product p = {
+        .tiles = block->tiles, .height = block->tiles / runs, .tall_runs = block->tiles % runs};
+    for (size_t c = 0; c < block->channels; c += p.depth) {
+        p.depth = TN_MIN(block->channels - c, TN_WINOGRAD_DEPTH);
+        p.accumulates = c > 0;
+        size_t count = p.depth * TN_PANEL;
+        lists square = {panel + c * TN_PANEL, tap_stride}, row = square;
+        const float *next =
+            c + p.depth < block->channels ? square.first + count : panel + 9 * tap_stride;
+        for (size_t point = 0; point < TN_WINOGRAD_POINTS; point++) {
+            if (point % SIDE == 0)
+                row = transform_columns(point / SIDE, square, count, block->weights);
+            p.weights = evaluate(point % SIDE, row, count, block->weights + 6 * WEIGHT_STRIDE,
+                                 WEIGHT_STRIDE);
+            p.inputs = block->inputs + point * block->input_stride + c * block->tiles;
+            p.sums = block->products + point * block->product_stride;
+            p.next_inputs = p.inputs + block->input_stride;
+            /* Each of the 36 points fetches a quarter of one of the 9 taps. */
+            p.next_taps = next + point / 4 * tap_stride + point % 4 * count / 4;
+            multiply_point(&p);
         }
+    }
 }
 
 /* What the stores of a panel share. */
