@@ -90,11 +90,12 @@ TN_INLINE void sum_value_columns(const tn_attention *h, const float *weights, si
                                  size_t vectors, float *out)
 {
     tn_vf sums[8] = {0};
-    for (size_t key = 0; key < h->key_count; key++)
+    for (size_t key = 0; key < h->key_count; key++) {
         TN_UNROLL
-    for (size_t v = 0; v < vectors; v++) {
-        tn_vf value = load_row_part(h->values, key, column + v * TN_LANES, h->value_depth);
-        sums[v] = tn_vf_fma(tn_vf_splat(weights[key]), value, sums[v]);
+        for (size_t v = 0; v < vectors; v++) {
+            tn_vf value = load_row_part(h->values, key, column + v * TN_LANES, h->value_depth);
+            sums[v] = tn_vf_fma(tn_vf_splat(weights[key]), value, sums[v]);
+        }
     }
     TN_UNROLL
     for (size_t v = 0; v < vectors; v++) {
@@ -239,10 +240,11 @@ TN_INLINE void multiply_tile(const float *a, size_t row_stride, size_t step, lan
 TN_INLINE void store_tile(tn_vf tile[TILE_ROWS][VECTORS], lanes *to)
 {
     TN_UNROLL
-    for (size_t i = 0; i < TILE_ROWS; i++)
+    for (size_t i = 0; i < TILE_ROWS; i++) {
         TN_UNROLL
-    for (size_t v = 0; v < VECTORS; v++)
-        tn_vf_store(&to[i][v * TN_LANES], tile[i][v]);
+        for (size_t v = 0; v < VECTORS; v++)
+            tn_vf_store(&to[i][v * TN_LANES], tile[i][v]);
+    }
 }
 
 TN_NOINLINE void score_block(const query_group *g, const key_block *b, size_t depth, lanes *scores)
@@ -299,10 +301,11 @@ TN_NOINLINE void add_block(query_group *g, const key_block *b, size_t value_dept
     for (size_t column = 0; column < value_depth; column += TILE_ROWS) {
         tn_vf tile[TILE_ROWS][VECTORS];
         TN_UNROLL
-        for (size_t i = 0; i < TILE_ROWS; i++)
+        for (size_t i = 0; i < TILE_ROWS; i++) {
             TN_UNROLL
-        for (size_t v = 0; v < VECTORS; v++)
-            tile[i][v] = tn_vf_load(&g->sums[column + i][v * TN_LANES]) * decay[v];
+            for (size_t v = 0; v < VECTORS; v++)
+                tile[i][v] = tn_vf_load(&g->sums[column + i][v * TN_LANES]) * decay[v];
+        }
         multiply_tile(b->values + column, 1, b->value_stride, weights, b->count, tile);
         store_tile(tile, g->sums + column);
     }

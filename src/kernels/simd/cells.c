@@ -33,7 +33,8 @@ static void lstm(const tn_cell *c)
     }
     for (size_t i = 0; i < c->units; i += TN_LANES) {
         tn_vf output = tn_vf_sigmoid(gate_sum(c, LSTM_OUTPUT, i));
-        tn_vf_store_upto(c->result + i, output * tn_vf_tanh(load(c, c->memory, 0, i)), c->units - i);
+        tn_vf_store_upto(c->result + i, output * tn_vf_tanh(load(c, c->memory, 0, i)),
+                         c->units - i);
     }
 }
 

@@ -72,7 +72,8 @@ TN_INLINE void dot_band(const float *x, const tn_block_weights *w, int bits, siz
         }
         TN_UNROLL
         for (size_t i = 0; i < BAND; i++)
-            totals[i] = tn_vf_fma(sums[i], tn_vf_splat(w->scales[rows[i] * blocks + block]), totals[i]);
+            totals[i] =
+                tn_vf_fma(sums[i], tn_vf_splat(w->scales[rows[i] * blocks + block]), totals[i]);
     }
     TN_UNROLL
     for (size_t i = 0; i < BAND; i++)
@@ -96,7 +97,8 @@ TN_INLINE void dequantize_row(const tn_block_weights *w, int bits, size_t row, f
     size_t blocks = tn_ceil_div(w->depth, w->block_size);
     const uint8_t *codes = w->codes + row * blocks * w->block_size * (size_t)bits / 8;
     for (size_t block = 0, k = 0; block < blocks; block++) {
-        float zero = zero_point(w, bits, blocks, row, block), scale = w->scales[row * blocks + block];
+        float zero = zero_point(w, bits, blocks, row, block),
+              scale = w->scales[row * blocks + block];
         for (size_t end = TN_MIN(k + w->block_size, w->depth); k < end; k += TN_LANES)
             tn_vf_store_upto(out + k, load_levels(codes, bits, k, zero) * scale, end - k);
     }

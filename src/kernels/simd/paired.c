@@ -39,12 +39,12 @@ static void study_panel(size_t depth, size_t columns, const float *w, float *ter
 {
     tn_vf squares[VECTORS] = {0}, magnitudes[VECTORS] = {0}, surplus[VECTORS] = {0};
     for (float *rows = s->rows; depth > 0;
-         depth -= STEP, w += STEP * TN_PANEL, rows += STEP * TN_LANES)
-        TN_UNROLL for (size_t v = 0; v < VECTORS; v++)
-        {
+         depth -= STEP, w += STEP * TN_PANEL, rows += STEP * TN_LANES) {
+        TN_UNROLL
+        for (size_t v = 0; v < VECTORS; v++) {
             tn_vf x[STEP], of_step = tn_vf_zero(), sizes = tn_vf_zero();
-            TN_UNROLL for (size_t k = 0; k < STEP; k++)
-            {
+            TN_UNROLL
+            for (size_t k = 0; k < STEP; k++) {
                 x[k] = tn_vf_load(w + k * TN_PANEL + v * TN_LANES);
                 of_step += x[k] * x[k];
                 sizes += tn_vf_abs(x[k]);
@@ -54,6 +54,7 @@ static void study_panel(size_t depth, size_t columns, const float *w, float *ter
             magnitudes[v] += sizes;
             surplus[v] += x[0] * x[1] - x[4] * x[5];
         }
+    }
     for (size_t j = 0; j < TN_PANEL; j++) {
         terms[j] = surplus[j / TN_LANES][j % TN_LANES];
         s->squares += squares[j / TN_LANES][j % TN_LANES];
@@ -107,15 +108,16 @@ static void measure_rows(const float *const a[ROWS], size_t depth, row_sums sums
     for (size_t k = 0; k < depth; k += TN_LANES) {
         tn_vi place = (tn_vi_iota() + (int32_t)(k % STEP)) & (STEP - 1);
         tn_vf signs = tn_vi_to_float((place == 4) - (place == 0));
-        TN_UNROLL for (size_t i = 0; i < ROWS; i++)
-        {
+        TN_UNROLL
+        for (size_t i = 0; i < ROWS; i++) {
             tn_vf x = tn_vf_load_upto(a[i] + k, depth - k);
             squares[i] = tn_vf_fma(x, x, squares[i]);
             products[i] = tn_vf_fma(x * signs, tn_vf_permute(x, tn_vi_iota() ^ 1), products[i]);
         }
     }
-    TN_UNROLL for (size_t i = 0; i < ROWS; i++) sums[i] =
-        (row_sums){tn_vf_sum(squares[i]), tn_vf_sum(products[i])};
+    TN_UNROLL
+    for (size_t i = 0; i < ROWS; i++)
+        sums[i] = (row_sums){tn_vf_sum(squares[i]), tn_vf_sum(products[i])};
 }
 
 static void arrange_tile(const tn_gemm *g, size_t row, float mean_square, tn_paired_rows *out)
@@ -139,10 +141,14 @@ static void arrange_tile(const tn_gemm *g, size_t row, float mean_square, tn_pai
     for (size_t first = 0; first < g->depth; first += block) {
         size_t end = TN_MIN(first + block, g->depth);
         float *to = out->elements + first * all_rows + row * (end - first);
-        for (size_t k = first; k < end; k += STEP)
-            TN_UNROLL for (size_t i = 0; i < ROWS; i++, to += STEP)
-                TN_UNROLL for (size_t j = 0; j < STEP; j += TN_LANES)
+        for (size_t k = first; k < end; k += STEP) {
+            TN_UNROLL
+            for (size_t i = 0; i < ROWS; i++, to += STEP) {
+                TN_UNROLL
+                for (size_t j = 0; j < STEP; j += TN_LANES)
                     tn_vf_store_upto(to + j, tn_vf_load_upto(a[i] + k + j, STEP) * scales[i], STEP);
+            }
+        }
     }
 }
 
@@ -159,25 +165,34 @@ typedef tn_vf tile[ROWS][VECTORS];
 TN_INLINE void add_term(tile sums, const float *a, const float *w)
 {
     tn_vf weights[VECTORS];
-    TN_UNROLL for (size_t v = 0; v < VECTORS; v++) weights[v] = tn_vf_load(w + v * TN_LANES);
-    TN_UNROLL for (size_t i = 0; i < ROWS; i++) TN_UNROLL for (size_t v = 0; v < VECTORS; v++)
-        tn_vf_add_product(&sums[i][v], tn_vf_splat(a[i * STEP]), weights[v]);
+    TN_UNROLL
+    for (size_t v = 0; v < VECTORS; v++)
+        weights[v] = tn_vf_load(w + v * TN_LANES);
+    TN_UNROLL
+    for (size_t i = 0; i < ROWS; i++) {
+        TN_UNROLL
+        for (size_t v = 0; v < VECTORS; v++)
+            tn_vf_add_product(&sums[i][v], tn_vf_splat(a[i * STEP]), weights[v]);
+    }
 }
 
 TN_INLINE void add_pair(tile sums, const float *a, const float *w, bool subtracts)
 {
     tn_vf w0[VECTORS], w1[VECTORS];
-    TN_UNROLL for (size_t v = 0; v < VECTORS; v++)
-    {
+    TN_UNROLL
+    for (size_t v = 0; v < VECTORS; v++) {
         w0[v] = tn_vf_load(w + v * TN_LANES);
         w1[v] = tn_vf_load(w + TN_PANEL + v * TN_LANES);
     }
-    TN_UNROLL for (size_t i = 0; i < ROWS; i++)
-    {
+    TN_UNROLL
+    for (size_t i = 0; i < ROWS; i++) {
         tn_vf a0 = tn_vf_splat(a[i * STEP]), a1 = tn_vf_splat(a[i * STEP + 1]);
-        TN_UNROLL for (size_t v = 0; v < VECTORS; v++) if (subtracts) sums[i][v] =
-            tn_vf_fma(a0 - w1[v], w0[v] - a1, sums[i][v]);
-        else tn_vf_add_product(&sums[i][v], a0 + w1[v], w0[v] + a1);
+        TN_UNROLL
+        for (size_t v = 0; v < VECTORS; v++) {
+            tn_vf left = subtracts ? a0 - w1[v] : a0 + w1[v];
+            tn_vf right = subtracts ? w0[v] - a1 : w0[v] + a1;
+            tn_vf_add_product(&sums[i][v], left, right);
+        }
     }
 }
 
@@ -191,15 +206,20 @@ typedef struct strip {
 
 TN_INLINE void start_tile(const strip *s, size_t row, bool is_first, tile sums)
 {
-    TN_UNROLL for (size_t i = 0; i < ROWS; i++) TN_UNROLL for (size_t v = 0; v < VECTORS; v++)
-        sums[i][v] = is_first ? s->rows->terms[row + i] - tn_vf_load(s->column_terms + v * TN_LANES)
-                              : s->partial[row / ROWS][i][v];
+    TN_UNROLL
+    for (size_t i = 0; i < ROWS; i++) {
+        TN_UNROLL
+        for (size_t v = 0; v < VECTORS; v++)
+            sums[i][v] = is_first
+                             ? s->rows->terms[row + i] - tn_vf_load(s->column_terms + v * TN_LANES)
+                             : s->partial[row / ROWS][i][v];
+    }
 }
 
 TN_INLINE void prefetch_results(const tn_gemm *g, size_t row)
 {
-    TN_UNROLL for (size_t i = row; i < row + ROWS; i++)
-    {
+    TN_UNROLL
+    for (size_t i = row; i < row + ROWS; i++) {
         tn_prefetch(g->c + i * g->c_stride);
         if (g->epilogue.residual)
             tn_prefetch(g->epilogue.residual + i * g->epilogue.residual_stride);
@@ -212,12 +232,12 @@ TN_INLINE void store_tile(const strip *s, size_t row, size_t rows, size_t column
     const tn_epilogue e = tn_epilogue_at(s->gemm.epilogue, row, 0);
     size_t stride = s->gemm.c_stride;
     float *c = s->gemm.c + row * stride;
-    TN_UNROLL for (size_t j = 0; j < TN_PANEL; j += TN_LANES)
-    {
+    TN_UNROLL
+    for (size_t j = 0; j < TN_PANEL; j += TN_LANES) {
         tn_vf bias =
             e.bias && j < columns ? tn_vf_load_upto(e.bias + j, columns - j) : tn_vf_zero();
-        TN_UNROLL for (size_t i = 0; i < ROWS; i++)
-        {
+        TN_UNROLL
+        for (size_t i = 0; i < ROWS; i++) {
             if (i >= rows || j >= columns)
                 continue;
             tn_vf scale = tn_vf_splat(s->rows->inverse_scales[row + i]);
@@ -255,8 +275,8 @@ TN_NOINLINE void add_block(strip *s, size_t first, size_t depth)
             tn_prefetch_far(upcoming + LINE_FLOATS);
             upcoming += pace;
             tn_prefetch(a + ROWS_AHEAD);
-            TN_UNROLL for (size_t k = 0; k < STEP; k += 4)
-            {
+            TN_UNROLL
+            for (size_t k = 0; k < STEP; k += 4) {
                 add_pair(sums, a + k, w + k * TN_PANEL, k != 0);
                 add_term(sums, a + k + 2, w + (k + 2) * TN_PANEL);
                 add_term(sums, a + k + 3, w + (k + 3) * TN_PANEL);
@@ -266,8 +286,12 @@ TN_NOINLINE void add_block(strip *s, size_t first, size_t depth)
             store_tile(s, row, ROWS, TN_PANEL, sums);
             continue;
         }
-        TN_UNROLL for (size_t i = 0; i < ROWS; i++) TN_UNROLL for (size_t v = 0; v < VECTORS; v++)
-            s->partial[row / ROWS][i][v] = sums[i][v];
+        TN_UNROLL
+        for (size_t i = 0; i < ROWS; i++) {
+            TN_UNROLL
+            for (size_t v = 0; v < VECTORS; v++)
+                s->partial[row / ROWS][i][v] = sums[i][v];
+        }
         if (is_last)
             store_edge_tile(s, row);
     }

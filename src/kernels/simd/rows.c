@@ -36,14 +36,17 @@ TN_INLINE tn_vf term_of(term kind, tn_vf x, float shift)
 TN_INLINE tn_vf fold(tn_reduction reduction, term kind, const float *x, size_t length, float shift)
 {
     tn_vf identity = tn_vf_splat(identity_of(reduction)), strands[STRANDS];
-    TN_UNROLL for (size_t s = 0; s < STRANDS; s++) strands[s] = identity;
+    TN_UNROLL
+    for (size_t s = 0; s < STRANDS; s++)
+        strands[s] = identity;
     size_t i = 0;
-    for (; i + STRANDS * TN_LANES <= length; i += STRANDS * TN_LANES)
-        TN_UNROLL for (size_t s = 0; s < STRANDS; s++)
-        {
+    for (; i + STRANDS * TN_LANES <= length; i += STRANDS * TN_LANES) {
+        TN_UNROLL
+        for (size_t s = 0; s < STRANDS; s++) {
             tn_vf terms = term_of(kind, tn_vf_load(x + i + s * TN_LANES), shift);
             strands[s] = combine(reduction, strands[s], terms);
         }
+    }
     for (; i < length; i += TN_LANES) {
         tn_vf terms = term_of(kind, tn_vf_load_upto(x + i, length - i), shift);
         terms = tn_vf_select(tn_vi_first(length - i), terms, identity);

@@ -11,7 +11,8 @@ TN_INLINE tn_vi tn_vi_spread_fields(const uint32_t *words, int bits)
     tn_vu spread = (tn_vu){0} + words[0];
     TN_UNROLL
     for (int i = 1; i < TN_LANES * bits / 32; i++)
-        spread = (tn_vu)tn_vf_select(position >= 32 * i, (tn_vf)((tn_vu){0} + words[i]), (tn_vf)spread);
+        spread =
+            (tn_vu)tn_vf_select(position >= 32 * i, (tn_vf)((tn_vu){0} + words[i]), (tn_vf)spread);
     return (tn_vi)(spread >> (tn_vu)(position & 31)) & ((1 << bits) - 1);
 }
 
