@@ -137,9 +137,12 @@ static tn_value *pool(tn_builder *b, const view *v, const windows *w, bool is_ma
 
 static bool is_feature_map(const tn_value *x)
 {
-    for (int i = 0; i < MOST_LAYERS_BACK && x && x->producer; i++, x = tn_input(x->producer, 0))
+    for (int i = 0; i < MOST_LAYERS_BACK && x && x->producer; i++) {
         if (tn_mlx_made_by(x, "Convolution"))
             return true;
+        const tn_value *first = tn_input(x->producer, 0);
+        x = first && !first->is_constant ? first : tn_input(x->producer, 1);
+    }
     return false;
 }
 

@@ -226,8 +226,12 @@ static tn_dim explain(merger *m, const pair *p, size_t position, const int64_t a
     tn_dim size = at[0] == at[1] ? at[0] : explain_locally(m, p, position, at);
     /* How a fraction rounds is not known, and only a reshape would fail on a wrong guess. */
     tn_mlx_relation last = reshapes(p->merged) ? TN_MLX_FRACTION : TN_MLX_OF_TWO;
-    for (tn_mlx_relation r = TN_MLX_SAME; r <= last && size == TN_DIM_UNKNOWN; r++)
-        size = tn_mlx_explain(&m->module->dims, m->sizes.items, m->sizes.count, r, at);
+    for (tn_mlx_relation r = TN_MLX_SAME; r <= last; r++) {
+        if (size == TN_DIM_UNKNOWN)
+            size = tn_mlx_explain(&m->module->dims, m->symbols.items, m->symbols.count, r, at);
+        if (size == TN_DIM_UNKNOWN)
+            size = tn_mlx_explain(&m->module->dims, m->sizes.items, m->sizes.count, r, at);
+    }
     return size;
 }
 
@@ -297,6 +301,15 @@ static tn_status merge_arguments(merger *m, const pair *p, tn_error *err)
     return TN_OK;
 }
 
+/* A slice that is cut short only at sizes that the function does not take explains nothing. */
+static bool is_clamped(const tn_dims *dims, tn_dim size)
+{
+    const tn_dim_info *info = tn_dim_lookup(dims, size);
+    return info && info->op != TN_DIM_SYMBOL &&
+           (info->op == TN_DIM_MIN || info->op == TN_DIM_MAX || is_clamped(dims, info->a) ||
+            is_clamped(dims, info->b));
+}
+
 /* The merged node must give back the shapes of both traces. */
 static tn_status check_output(merger *m, const pair *p, int index, tn_error *err)
 {
@@ -314,7 +327,7 @@ static tn_status check_output(merger *m, const pair *p, int index, tn_error *err
                                tn_tensor_label(&m->module->dims, merged).text,
                                tn_tensor_label(NULL, traced).text);
         }
-        if (is_explained)
+        if (is_explained && !is_clamped(&m->module->dims, sample.dim))
             tn_mlx_add_sample(&m->sizes, sample);
     }
     return TN_OK;

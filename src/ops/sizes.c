@@ -72,6 +72,14 @@ tn_value *tn_size_value(tn_builder *b, tn_dim size)
     return tn_squeeze(b, compute(b, size), TN_INTS(0));
 }
 
+/* Otherwise inference would not find the wanted size behind a -1. */
+static bool has_same_count(tn_builder *b, const tn_tensor *x, const tn_dim *sizes, int count)
+{
+    tn_dims *dims = &b->module->dims;
+    return x->rank >= 0 &&
+           tn_dim_same(tn_dim_product(dims, x->dims, x->rank), tn_dim_product(dims, sizes, count));
+}
+
 tn_value *tn_reshape_sizes(tn_builder *b, tn_value *x, const tn_dim *sizes, int count)
 {
     int64_t pattern[TN_MAX_RANK];
@@ -90,7 +98,7 @@ tn_value *tn_reshape_sizes(tn_builder *b, tn_value *x, const tn_dim *sizes, int 
     }
     if (is_same)
         return x;
-    if (open > 1 || may_be_empty)
+    if (open > 1 || may_be_empty || (open == 1 && !has_same_count(b, &x->tensor, sizes, count)))
         return tn_reshape_to(b, x, tn_sizes_value(b, sizes, count));
     return tn_binary(b, "Reshape", x, tn_int_list(b, pattern, count));
 }

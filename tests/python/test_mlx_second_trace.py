@@ -114,7 +114,7 @@ def test_the_dimensions_can_be_fixed_again(tmp_path, flags):
         (lambda x: x * normal(4), lambda x: x * normal(4, seed=1), "constant '.*' changes"),
         (lambda x: x / x.shape[0], None, "constant '.*' changes"),
         (lambda x: x.sum(0), lambda x: x.sum(1), "argument 'axes' changes"),
-        (lambda x: sum(x[i] for i in range(x.shape[0])), None, "Loops over a varying size"),
+        (lambda x: sum([x] * x.shape[0], x), None, "Loops over a varying size"),
         (lambda x: x[: x.shape[0] // 2], None, "holds 2 and then 5, which follows from no size"),
         (mx.exp, lambda x: [mx.exp(x), x], "number of inputs or outputs"),
     ],

@@ -80,6 +80,38 @@ static tn_value *without_groups(tn_builder *b, tn_value *x)
     return tn_reshape_sizes(b, x, joined.dims, axis + 1);
 }
 
+/* ---- Streams of codes in memory -------------------------------------------------------------- */
+
+static unsigned code_at(const uint8_t *stream, size_t index, size_t bits)
+{
+    size_t start = index * bits, end = start + bits - 1;
+    return (stream[start / 8] | (unsigned)stream[end / 8] << 8) >> start % 8 & ((1U << bits) - 1);
+}
+
+/* The stream must start as zeros. */
+static void repack(const uint8_t *from, size_t from_bits, uint8_t *to, size_t to_bits, size_t count)
+{
+    for (size_t i = 0, start = 0; i < count; i++, start += to_bits) {
+        unsigned placed = code_at(from, i, from_bits) << start % 8;
+        to[start / 8] |= placed & 0xFF;
+        to[(start + to_bits - 1) / 8] |= placed >> 8;
+    }
+}
+
+/* Folding would refuse the large steps in between that some widths need in operators. */
+static tn_value *pack(tn_builder *b, tn_value *codes, int bits)
+{
+    if (!codes->is_constant || b->module->trial)
+        return tn_mlx_regroup_bits(b, codes, bits, 32);
+    const uint8_t *bytes = tn_constant_data(b, tn_cast(b, codes, TN_UINT8));
+    tn_tensor shape = codes->tensor;
+    shape.dims[shape.rank - 1] = shape.dims[shape.rank - 1] * bits / 32;
+    tn_value *words = tn_constant(b, TN_UINT32, shape.rank, shape.dims, NULL);
+    if (b->status == TN_OK && bytes)
+        repack(bytes, 8, words->tensor.data, (size_t)bits, tn_count(&codes->tensor));
+    return words;
+}
+
 /* ---- Unpacking in operators ------------------------------------------------------------------ */
 
 static tn_value *decode(tn_builder *b, tn_value *codes, tn_dtype format)
@@ -146,11 +178,8 @@ static tn_value *packed_bytes(tn_builder *b, packed_weights w, scheme s, int bit
         bytes->tensor.data = (void *)old;
         return bytes;
     }
-    for (size_t i = 0; i < tn_count(&w.scales->tensor) * (size_t)s.group; i++) {
-        size_t start = i * (size_t)s.bits, end = start + (size_t)s.bits - 1;
-        unsigned code = (old[start / 8] | old[end / 8] << 8) >> start % 8 & ((1U << s.bits) - 1);
-        ((uint8_t *)bytes->tensor.data)[i * (size_t)bits / 8] |= code << i * (size_t)bits % 8;
-    }
+    repack(old, (size_t)s.bits, bytes->tensor.data, (size_t)bits,
+           tn_count(&w.scales->tensor) * (size_t)s.group);
     return bytes;
 }
 
@@ -218,7 +247,7 @@ static void quantize(tn_builder *b, tn_value *weights, scheme s)
     tn_value *codes = tn_unary(b, "Round", tn_div(b, tn_sub(b, w, bias), scale));
     codes = tn_with_number(b, "Min", tn_with_number(b, "Max", codes, 0), top);
 
-    tn_set_output(b, 0, tn_mlx_regroup_bits(b, without_groups(b, codes), s.bits, 32));
+    tn_set_output(b, 0, pack(b, without_groups(b, codes), s.bits));
     tn_set_output(b, 1, tn_cast(b, without_groups(b, scale), weights->tensor.dtype));
     tn_set_output(b, 2, tn_cast(b, without_groups(b, bias), weights->tensor.dtype));
 }
