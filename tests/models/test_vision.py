@@ -58,8 +58,7 @@ def test_resnet18_as_onnx_runtime_quantizes_it(form):
         run_ort(model, feeds, optimize=True)["logits"],
     )
     level = np.diff(np.unique(want)).min()
-    print(np.abs(got - want).max() / level, (got != want).mean())
-    assert np.abs(got - want).max() < 2.5 * level
+    assert np.abs(got - want).max() < 1.5 * level
     assert got.argmax() == want.argmax()
 
 
