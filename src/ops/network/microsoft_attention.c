@@ -200,7 +200,12 @@ static void convert_rotary_embedding(tn_builder *b, const tn_node *node)
 {
     tn_value *x = tn_input(node, 0), *positions = tn_input(node, 1), *cos = tn_input(node, 2);
     int64_t heads = tn_attr_int(node, "num_heads"), half = tn_fixed_size(b, cos, 1);
+    int64_t turned = tn_attr_int(node, "rotary_embedding_dim");
     refuse_setting(b, node, "is_packed_batching");
+    if ((turned != 0 && turned != 2 * half) || tn_attr_float(node, "scale") != 1)
+        tn_builder_fail(
+            b, TN_UNSUPPORTED,
+            "it needs a scale of 1, and caches that are half as wide as rotary_embedding_dim");
     if (heads == 0 && half > 0 && tn_rank(b, x) == 3)
         heads = tn_fixed_size(b, x, 2) / (2 * half);
 

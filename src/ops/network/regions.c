@@ -255,7 +255,9 @@ static pixel_range bin_pixels(const tn_call *c, const double *corners, int axis,
 static double greatest_pixel(const tn_tensor *x, size_t plane, pixel_range rows,
                              pixel_range columns)
 {
-    double best = rows.first < rows.end && columns.first < columns.end ? -INFINITY : 0;
+    if (rows.first >= rows.end || columns.first >= columns.end)
+        return 0;
+    double best = -INFINITY;
     size_t top = plane * (size_t)x->dims[2], width = (size_t)x->dims[3];
     for (size_t row = rows.first; row < rows.end; row++)
         for (size_t column = columns.first; column < columns.end; column++)
