@@ -5,6 +5,9 @@
 /* Sizes stop growing here, far above any limit, so that adding two cannot overflow. */
 #define HUGE_SIZE (UINT64_C(1) << 60)
 
+/* Each call parses the function again, so its length counts against the limit on nodes too. */
+#define BYTES_PER_NODE 1024
+
 static tn_text function_key(tn_string domain, tn_string name, tn_string overload)
 {
     const tn_string parts[] = {tn_plain_domain(domain), name, overload};
@@ -207,6 +210,7 @@ tn_status tn_inline_call(tn_reader *r, const tn_scope *caller, const tn_message 
     TN_TRY(count_function(r, function));
     TN_TRY(tn_limit_check(r->work_done + function->size, r->module->limits.max_nodes,
                           "nodes once functions are inlined", "max-nodes", r->err));
+    TN_TRY(tn_reader_spend(r, function->bytes.length / BYTES_PER_NODE));
     tn_invocation invocation = {function, {.arena = r->scratch}};
     tn_scope body = {
         .names = {.arena = r->scratch},

@@ -5,6 +5,7 @@ import json
 import os
 import subprocess
 import sys
+import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -58,6 +59,19 @@ def packages(folder: Path) -> Iterator[bytes]:
     yield from (path.read_bytes() for path in (ROOT / "tests/golden").glob("*/*.tenon"))
 
 
+def graphs_of_the_tests(pattern: str) -> Iterator[bytes]:
+    """Runs some of the tests through a script that keeps each file given to tenon."""
+    with tempfile.TemporaryDirectory() as name:
+        kept, script = Path(name, "kept"), Path(name, "tenon")
+        kept.mkdir()
+        script.write_text(f'#!/bin/sh\ncp "$2" "{kept}/$$"\nexec "{TENON.resolve()}" "$@"\n')
+        script.chmod(0o755)
+        command = [sys.executable, "-m", "pytest", *map(str, ROOT.glob(f"tests/python/{pattern}"))]
+        environment = os.environ | {"TENON": str(script)}
+        subprocess.run(command, env=environment, capture_output=True, check=False)
+        yield from (path.read_bytes() for path in kept.iterdir())
+
+
 def example_arrays() -> Iterator[np.ndarray]:
     for dtype in ("<f4", ">f8", "<f2", "<i8", ">i2", "u1", "?", "<c8", "<U3", "S2"):
         for shape in ((), (0, 2), (2, 3), (2, 1, 3)):
@@ -86,6 +100,9 @@ def encoded_arrays() -> Iterator[bytes]:
 def seeds(harness: str, folder: Path) -> Iterator[bytes]:
     if harness == "onnx":
         yield from models()
+        yield from graphs_of_the_tests("test_*fus*.py")
+    elif harness == "graph_ir":
+        yield from graphs_of_the_tests("test_mlx_*.py")
     elif harness == "package":
         yield from packages(folder)
     elif harness == "target":

@@ -27,7 +27,7 @@ def source() -> onnx.ModelProto:
         "wide": (4, 18),
         "head": (5, 18),
     }
-    weights = {k: randn(*v) / np.float32(np.prod(v[1:]) ** 0.5) for k, v in shapes.items()}
+    weights = {k: randn(*v) / np.float32(np.prod(v[1:]) ** 0.4) for k, v in shapes.items()}
     weights |= {"rows": np.int64([-1, 6, 4]), "axes": np.int64([0])}
     nodes = [
         node("Conv", "x stem bias", "a", pads=[1] * 4, strides=[2, 2]),
@@ -43,7 +43,7 @@ def source() -> onnx.ModelProto:
         node("MatMul", "h wide", "i"),
         node("Erf", "i", "j"),
         node("Gemm", "j head", "k", transB=1),
-        node("Softmax", "k", "y"),
+        node("Asinh", "k", "y"),
     ]
     outputs = {"y": ("float32", ["batch", 5])}
     return make_model(nodes, {"x": ("float32", ["batch", 3, 8, 8])}, outputs, weights)

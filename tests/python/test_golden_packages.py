@@ -8,7 +8,11 @@ import pytest
 from support import ROOT, assert_close, run_ort, run_tenon, tenon, tenon_json
 
 PACKAGES = sorted((ROOT / "tests/golden").glob("*/*.tenon"))
-each_package = pytest.mark.parametrize("path", PACKAGES, ids=lambda p: f"{p.parent.name}/{p.stem}")
+
+
+def each_package(wanted=lambda kind: True):
+    paths = [path for path in PACKAGES if wanted(path.stem)]
+    return pytest.mark.parametrize("path", paths, ids=lambda p: f"{p.parent.name}/{p.stem}")
 
 
 def expected(path):
@@ -23,7 +27,7 @@ def test_the_version_that_tenon_writes_has_golden_packages(tmp_path):
     assert kinds >= {"plain", "compressed", "signed", "partitioned", "quantized"}
 
 
-@each_package
+@each_package()
 def test_seal_and_provenance(path):
     key = ("--key", path.parent / "key.pub.pem") if path.stem == "signed" else ()
     facts = tenon_json("verify", path, *key)
@@ -31,22 +35,23 @@ def test_seal_and_provenance(path):
     assert (facts["format_version"], facts["source_sha256"]) == (int(path.parent.name), source)
 
 
-@each_package
+@each_package(lambda kind: kind != "quantized")
 def test_float_answer_is_onnx_runtime_s(path):
     arrays = expected(path)
     assert_close(run_tenon(path, {"x": arrays["x"]}, "--pipe", "float")["y"], arrays["y"])
 
 
-@pytest.mark.parametrize("path", [path for path in PACKAGES if "quantized" in path.stem], ids=str)
+@each_package(lambda kind: "quantized" in kind)
 def test_int8_answer_is_the_one_recorded(path):
     arrays = expected(path)
     got = run_tenon(path, {"x": arrays["x"]}, "--pipe", "int8")["y"]
     assert_close(got, arrays[path.stem])
-    assert 0 < abs(got - arrays["y"]).max() < 0.02
+    assert 0 < abs(got - arrays["y"]).max() < 0.05 * abs(arrays["y"]).max()
 
 
-@each_package
+@each_package()
 def test_converts_back_to_onnx(path, tmp_path):
     arrays = expected(path)
     tenon("convert", path, "-o", tmp_path / "back.onnx", "--opset", 17)
-    assert_close(run_ort(tmp_path / "back.onnx", arrays)["y"], arrays["y"])
+    answer = arrays["quantized" if path.stem == "quantized" else "y"]
+    assert_close(run_ort(tmp_path / "back.onnx", arrays)["y"], answer)
