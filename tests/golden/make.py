@@ -62,7 +62,14 @@ def main(folder: Path, scratch: Path) -> None:
         "signed": ["--sign", scratch / "key.pem"],
         "partitioned": ["--target", "metis", "--dim", "batch=1"],
         "quantized": ["--calibrate", scratch / "samples"],
-        "partitioned_quantized": ["--target", "metis", "--dim", "batch=1", "--calibrate", scratch / "samples"],
+        "partitioned_quantized": [
+            "--target",
+            "metis",
+            "--dim",
+            "batch=1",
+            "--calibrate",
+            scratch / "samples",
+        ],
     }
     for name, flags in variants.items():
         tenon("package", model, "-o", folder / f"{name}.tenon", *flags)

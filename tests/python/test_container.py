@@ -99,7 +99,9 @@ def test_any_change_is_noticed(package, keys):
         assert not tenon("run", path, ok=1).stdout
 
 
-@pytest.mark.parametrize(("at", "number", "cause"), [(8, 2, "format version 2"), (12, 4, "features")])
+@pytest.mark.parametrize(
+    ("at", "number", "cause"), [(8, 2, "format version 2"), (12, 4, "features")]
+)
 def test_a_newer_package_is_refused(package, at, number, cause):
     path = package()
     path.write_bytes(resealed(changed(path.read_bytes(), at, struct.pack("<I", number))))
@@ -141,7 +143,10 @@ def test_compression(package):
     plain, compressed = package(name="plain"), package("--compress")
     assert compressed.stat().st_size < 0.87 * plain.stat().st_size
     assert_close(run_tenon(compressed, FEEDS), run_tenon(plain, FEEDS), rtol=0, atol=0)
-    assert "--max-decompressed" in tenon("run", compressed, "--max-decompressed", "1M", ok=(1, 2)).stderr
+    assert (
+        "--max-decompressed"
+        in tenon("run", compressed, "--max-decompressed", "1M", ok=(1, 2)).stderr
+    )
 
 
 def test_a_package_converts_back_to_onnx(package, tmp_path):
@@ -172,7 +177,9 @@ def test_the_signature_is_openssl_s_over_the_documented_message(package, tmp_pat
     openssl("genpkey", "-algorithm", "ed25519", "-out", private)
     data = package("--sign", private).read_bytes()
     message.write_bytes(b"tenon package 1\0" + content_digest(data))
-    assert openssl("pkeyutl", "-sign", "-rawin", "-inkey", private, "-in", message) == data[SIGNATURE]
+    assert (
+        openssl("pkeyutl", "-sign", "-rawin", "-inkey", private, "-in", message) == data[SIGNATURE]
+    )
 
 
 @pytest.mark.parametrize("command", ["verify", "run", "inspect"])
@@ -194,7 +201,9 @@ def test_a_key_is_checked_before_anything_is_parsed(command, package, keys, tmp_
 
 
 def test_a_key_refuses_a_bare_model(keys, tmp_path):
-    assert "no signature" in tenon("run", save(MODEL, tmp_path / "m"), "--key", keys[1], ok=1).stderr
+    assert (
+        "no signature" in tenon("run", save(MODEL, tmp_path / "m"), "--key", keys[1], ok=1).stderr
+    )
 
 
 def test_wrong_keys_are_explained(package, keys, tmp_path):
@@ -204,6 +213,13 @@ def test_wrong_keys_are_explained(package, keys, tmp_path):
     openssl("genpkey", "-algorithm", "x25519", "-out", curve)
     path = package("--sign", private)
     assert "is a private key" in tenon("verify", path, "--key", private, ok=2).stderr
-    for key, cause in [(public, "is a public key"), (locked, "passphrase"), (curve, "not an Ed25519")]:
-        assert cause in tenon("package", tmp_path / "model.onnx", "-o", path, "--sign", key, ok=2).stderr
+    for key, cause in [
+        (public, "is a public key"),
+        (locked, "passphrase"),
+        (curve, "not an Ed25519"),
+    ]:
+        assert (
+            cause
+            in tenon("package", tmp_path / "model.onnx", "-o", path, "--sign", key, ok=2).stderr
+        )
     tenon("verify", path, "--key", public)

@@ -46,7 +46,9 @@ def test_every_type_in_raw_and_listed_form(tmp_path):
                 values = (2.0 ** (np.arange(count) % 4)).astype(values.dtype)
             tensors.append(numpy_helper.from_array(values, f"raw{dtype}x{count}"))
             tensors.append(helper.make_tensor(f"list{dtype}x{count}", dtype, [count], values))
-    tensors.append(helper.make_tensor("text", TensorProto.STRING, [3], [b"", b"a\tb", "é".encode()]))
+    tensors.append(
+        helper.make_tensor("text", TensorProto.STRING, [3], [b"", b"a\tb", "é".encode()])
+    )
     tenon("run", save(constants_as_outputs(tensors), tmp_path / "m.onnx"), "-o", f"{tmp_path}/")
     for index, tensor in enumerate(tensors):
         got = numpy_helper.to_array(onnx.load_tensor(tmp_path / f"output_{index}.pb"))
@@ -170,7 +172,9 @@ def choice(output, then, otherwise):
 @pytest.mark.parametrize("package", [False, True])
 @pytest.mark.parametrize("condition", [False, True])
 def test_captures_through_two_levels_of_values_defined_later(condition, package):
-    inner = choice("i", branch([node("Sub", "late w", "t")], "t"), branch([node("Abs", "x", "t")], "t"))
+    inner = choice(
+        "i", branch([node("Sub", "late w", "t")], "t"), branch([node("Abs", "x", "t")], "t")
+    )
     other = branch([node("Mul", "own late", "t")], "t", {"own": randn(2, 3, seed=2)})
     nodes = [choice("y", branch([inner], "i"), other), node("Neg", "x", "late")]
     feeds = {"x": X, "c": np.array(condition)}
@@ -236,7 +240,9 @@ def test_attributes_are_passed_on_or_take_their_defaults():
 
 
 def test_overloads():
-    functions = [function("F", "a", "b", [node(op, "a", "b")], overload=op) for op in ("Neg", "Abs")]
+    functions = [
+        function("F", "a", "b", [node(op, "a", "b")], overload=op) for op in ("Neg", "Abs")
+    ]
     nodes = [call("F", "x", "y", overload="Abs"), call("F", "x", "z", overload="Neg")]
     assert_close(run_tenon(calling(nodes, functions, "y z"), {"x": X}), {"y": abs(X), "z": -X})
 

@@ -69,7 +69,10 @@ def test_unused_outputs_keep_their_places(tmp_path):
 def test_a_weight_that_subgraphs_share_is_written_once(condition, tmp_path):
     then = make_graph([node("Mul", "s w", "t"), node("Identity", "s", "k")], {}, {"t": X, "k": X})
     otherwise = make_graph([node("Sub", "s w", "t"), node("Neg", "w", "k")], {}, {"t": X, "k": X})
-    nodes = [node("Add", "x w", "s"), node("If", "c", "y z", then_branch=then, else_branch=otherwise)]
+    nodes = [
+        node("Add", "x w", "s"),
+        node("If", "c", "y z", then_branch=then, else_branch=otherwise),
+    ]
     feeds = {"x": X, "c": np.array(condition)}
     written = assert_same(make_model(nodes, feeds, {"y": X, "z": X}, {"w": X}), feeds, tmp_path)
     assert written.SerializeToString().count(X.tobytes()) == 1
@@ -77,7 +80,9 @@ def test_a_weight_that_subgraphs_share_is_written_once(condition, tmp_path):
 
 def test_packed_types_and_their_ir_version(tmp_path):
     packed = (np.arange(3001) % 16 - 8).astype(helper.tensor_dtype_to_np_dtype(TensorProto.INT4))
-    model = make_model([node("DequantizeLinear", "q s", "y")], {"s": np.float32(2)}, ["y"], {"q": packed}, opset=21)
+    model = make_model(
+        [node("DequantizeLinear", "q s", "y")], {"s": np.float32(2)}, ["y"], {"q": packed}, opset=21
+    )
     assert assert_same(model, {"s": np.float32(2)}, tmp_path).ir_version == 10
 
 
@@ -99,11 +104,24 @@ def test_external_data(tmp_path):
 
 def test_an_unknown_operator_passes_through_whole(tmp_path):
     table = numpy_helper.from_array(np.arange(3))
-    attributes = {"f": 0.5, "i": -1, "s": b"a\0b", "fs": [1.5], "ss": ["", "b"], "t": table, "ts": [table]}
+    attributes = {
+        "f": 0.5,
+        "i": -1,
+        "s": b"a\0b",
+        "fs": [1.5],
+        "ss": ["", "b"],
+        "t": table,
+        "ts": [table],
+    }
     custom = node("Fancy", ["x", "", "x"], "t", domain="com.example", **attributes)
-    model = make_model([custom, node("Relu", "t", "y")], {"x": X}, {"y": X}, domains={"com.example": 3})
+    model = make_model(
+        [custom, node("Relu", "t", "y")], {"x": X}, {"y": X}, domains={"com.example": 3}
+    )
     model.graph.value_info.append(helper.make_tensor_value_info("t", TensorProto.FLOAT, X.shape))
     written = onnx.load(convert(model, tmp_path))
     assert written.opset_import == model.opset_import
-    assert (written.graph.node[0].input, written.graph.node[0].attribute) == (custom.input, custom.attribute)
+    assert (written.graph.node[0].input, written.graph.node[0].attribute) == (
+        custom.input,
+        custom.attribute,
+    )
     assert written.graph.value_info == model.graph.value_info
