@@ -119,6 +119,12 @@ static tn_value *peel_clip(tn_value *x, tn_activation *clip)
     return node->inputs[0];
 }
 
+static bool gains_from_pairing(const draft *d)
+{
+    return d->state.is_pointwise &&
+           tn_conv_gains_from_pairing(&d->state, &d->node->outputs[0]->tensor);
+}
+
 /* Batch norm and Relu before a convolution, the gate of a squeeze-excite block, and Concat. */
 static void absorb_prologue(tn_builder *b, tn_node *node)
 {
@@ -135,6 +141,8 @@ static void absorb_prologue(tn_builder *b, tn_node *node)
         x = peel_factors(x, "Add", &d.inputs[TN_CONV_SHIFT]);
         x = peel_factors(x, "Mul", &d.inputs[TN_CONV_SCALE]);
         d.parts = tn_find_image_parts(x, channels);
+        if (x == node->inputs[TN_CONV_PARTS] && d.parts.count > 1 && gains_from_pairing(&d))
+            return;
     }
     if (d.parts.values[0] != node->inputs[TN_CONV_PARTS])
         commit(b, &d, node->outputs[0], NULL);
@@ -173,12 +181,10 @@ static void absorb_means(tn_builder *b, tn_node *node)
         commit(b, &d, image, node->outputs[0]);
 }
 
-/* What is left of the 1x1 convolutions is prepared as any other matrix product is. */
-static void prepare_product(tn_builder *b, tn_node *node)
+static void prepare_pairing(tn_builder *b, tn_node *node)
 {
     draft d;
-    if (!open_draft(node, &d) || !d.state.is_pointwise || !d.state.weights ||
-        !reads_plain_image(&d))
+    if (!open_draft(node, &d) || !gains_from_pairing(&d) || !reads_plain_image(&d))
         return;
     const tn_tensor *result = &node->outputs[0]->tensor;
     tn_dim pixels = tn_dim_product(&b->module->dims, result->dims, result->rank - 1);
@@ -194,5 +200,5 @@ tn_status tn_fuse_convolutions(tn_graph *graph, tn_error *err)
     TN_TRY(tn_fuse_each(graph, absorb_prologue, err));
     TN_TRY(tn_fuse_each(graph, absorb_expansion, err));
     TN_TRY(tn_fuse_each(graph, absorb_means, err));
-    return tn_fuse_each(graph, prepare_product, err);
+    return tn_fuse_each(graph, prepare_pairing, err);
 }

@@ -8,6 +8,9 @@
 #include "runtime/fusion/step.h"
 #include "runtime/fusion/weights.h"
 
+/* With fewer, pairing gains less than studying the weights at load costs. */
+#define LEAST_PAIRED_PIXELS 96
+
 static tn_status read_window(const tn_node *node, const tn_conv_state *s, tn_dims *dims,
                              const tn_tensor *image, tn_window *window, tn_error *err)
 {
@@ -193,8 +196,6 @@ static bool describe(const tn_node *node, tn_conv_state *s)
     s->group_outputs = (size_t)(s->transposed ? w->dims[1] : w->dims[0] / groups);
     s->is_narrow = !s->transposed && w->rank < 5 &&
                    tn_conv_is_narrow(s->groups, s->group_inputs, s->group_outputs);
-    s->is_pointwise = !s->transposed && groups == 1 && tn_count_between(w, 2, w->rank) == 1 &&
-                      largest_in(node, "strides", 1) == 1 && largest_in(node, "pads", 0) == 0;
     s->layout = (tn_weight_layout){s->transposed ? TN_LAYOUT_CONV_TRANSPOSE : TN_LAYOUT_CONV,
                                    s->is_narrow ? 1 : (uint32_t)groups};
     return tn_layout_size(s->layout.id, s->layout.groups, sizeof(float), w->rank, w->dims,
@@ -205,6 +206,27 @@ tn_weight_layout tn_conv_weight_layout(const tn_node *node, int input)
 {
     tn_conv_state s;
     return input == 1 && describe(node, &s) ? s.layout : (tn_weight_layout){TN_LAYOUT_RAW, 0};
+}
+
+bool tn_conv_gains_from_pairing(const tn_conv_state *s, const tn_tensor *result)
+{
+    bool is_small =
+        tn_shape_is_known(result) && tn_count(result) / s->group_outputs < LEAST_PAIRED_PIXELS;
+    return s->weights && !is_small &&
+           tn_pairing_suits_weights(tn_choose_isa(), s->group_inputs, s->group_outputs);
+}
+
+/* The pixels that a 1x1 window with the node's strides reads. */
+static tn_value *subsample(tn_builder *b, const tn_node *node, tn_value *last)
+{
+    size_t count;
+    const int64_t *strides = tn_attr_ints(node, "strides", &count);
+    int rank = (int)TN_MIN(count, TN_IMAGE_AXES);
+    tn_value *starts = tn_int_list(b, (int64_t[]){0, 0, 0}, rank);
+    tn_value *ends = tn_int_list(b, (int64_t[]){INT64_MAX, INT64_MAX, INT64_MAX}, rank);
+    tn_value *axes = tn_int_list(b, (int64_t[]){1, 2, 3}, rank),
+             *steps = tn_int_list(b, strides, rank);
+    return tn_emit(b, "Slice", TN_IN(last, starts, ends, axes, steps), TN_NO_ATTRS);
 }
 
 bool tn_make_conv_step(tn_builder *b, tn_node *node)
@@ -220,10 +242,18 @@ bool tn_make_conv_step(tn_builder *b, tn_node *node)
     inputs[TN_CONV_BIAS] = tn_input(node, 2);
 
     tn_value *last = tn_channels_last(b, node->inputs[0], s.image.rank);
+    bool has_one_tap = !s.transposed && s.groups == 1 && largest_in(node, "pads", 0) == 0 &&
+                       tn_count_between(&s.weight_shape, 2, s.image.rank) == 1;
+    bool has_strides = largest_in(node, "strides", 1) > 1;
+    s.is_pointwise =
+        has_one_tap && (!has_strides || tn_conv_gains_from_pairing(&s, &node->outputs[0]->tensor));
+    if (s.is_pointwise && has_strides)
+        last = subsample(b, node, last);
+
     tn_image_parts parts = tn_whole_image(last, s.groups * s.group_inputs);
     tn_emit_image_step(b, &tn_conv_step, tn_keep_state(b, &s, sizeof s),
-                       (tn_inputs){inputs, TN_CONV_PARTS}, &parts, TN_WINDOW_ATTRS(node), &result,
-                       1);
+                       (tn_inputs){inputs, TN_CONV_PARTS}, &parts,
+                       s.is_pointwise ? TN_NO_ATTRS : TN_WINDOW_ATTRS(node), &result, 1);
     tn_substitute_last(b, node->outputs[0], result);
     return true;
 }
