@@ -160,6 +160,30 @@ def test_a_wrong_channel_count_is_refused_when_it_is_known(tmp_path):
     assert "channels" in done.stderr
 
 
+def test_an_input_of_unknown_rank():
+    g = Graph()
+    x = g.input(1, 6, 5, 4)
+    g.inputs[x] = (np.dtype("float32"), None)
+    moved = g.Relu(g.Transpose(x, perm=[0, 3, 1, 2]))
+    g.check(conv(g, moved, 4, 3), conv(g, x, 6, 2))
+
+
+@pytest.mark.parametrize("stride", [1, 2])
+def test_wide_pointwise_layers(stride):
+    g = Graph()
+    x = g.input(1, 100, 21, 20)
+    x = g.Concat(x, g.Relu(conv(g, x, 100, 100, 1)), axis=1)
+    y = g.Relu(conv(g, x, 200, 193, 1, strides=[stride] * 2))
+    g.check(y, package=True)
+    g.check_threads(y)
+
+
+def test_an_empty_batch():
+    g = Graph()
+    x = conv(g, conv(g, g.input(("batch", 0), 8, 5, 5), 8, 8, 1), 8, 8, group=8)
+    g.check(g.GlobalAveragePool(x), g.MaxPool(x, kernel_shape=[2, 2]), oracle=run_unfused)
+
+
 class RandomNetwork:
     """Layers on random earlier tensors. ONNX Runtime is asked for the shape of each."""
 

@@ -54,7 +54,7 @@ TN_INLINE window find_window(const tn_pooling *p, size_t item, const size_t *at)
     const size_t sizes[] = {p->input.depth, p->input.height, p->input.width};
     const size_t strides[] = {sizes[TN_HEIGHT] * sizes[TN_WIDTH], sizes[TN_WIDTH], 1};
     window w = {.pixel = item * sizes[TN_DEPTH] * strides[TN_DEPTH]};
-    size_t count = 1;
+    float count = 1;
     TN_UNROLL
     for (int i = 0; i < TN_IMAGE_AXES; i++) {
         const tn_slide *s = &p->axes[i];
@@ -66,12 +66,12 @@ TN_INLINE window find_window(const tn_pooling *p, size_t item, const size_t *at)
         if (p->kind == TN_POOL_MEAN_WITH_PADS)
             taps = tn_span_inside(start, s->dilation, s->kernel,
                                   sizes[i] + (size_t)(s->pad + s->pad_end));
-        count *= taps.end - taps.first;
+        count *= (float)(taps.end - taps.first);
     }
     if (p->kind == TN_POOL_MAX)
         w.factor = count > 0 ? -INFINITY : -FLT_MAX;
     else
-        w.factor = 1 / (float)TN_MAX(count, 1);
+        w.factor = 1 / TN_MAX(count, 1);
     return w;
 }
 

@@ -18,7 +18,7 @@ static tn_value *moved_from(const tn_value *value, bool from_last)
 {
     const tn_node *node = tn_made_by(value, "Transpose");
     int rank = node ? value->tensor.rank : 0, perm[TN_MAX_RANK];
-    if (!tn_is_image_rank(rank))
+    if (!tn_is_image_rank(rank) || node->inputs[0]->tensor.rank != rank)
         return NULL;
     tn_read_perm(node, perm);
     for (int axis = 0; axis < rank; axis++) {
@@ -65,6 +65,8 @@ tn_value *tn_channels_last(tn_builder *b, tn_value *x, int rank)
 
 void tn_substitute_last(tn_builder *b, tn_value *old, tn_value *last)
 {
+    if (last->tensor.rank == TN_UNKNOWN_RANK)
+        tn_set_rank(&last->tensor, old->tensor.rank);
     int rank = last->tensor.rank;
     int64_t perm[TN_MAX_RANK];
     for (int axis = 0; axis < rank; axis++) {
@@ -285,7 +287,12 @@ static void merge_transposes(tn_builder *b, tn_node *node, tn_value *last)
         merged[i] = tn_axis_when_last(perm[i], rank);
         cancels = cancels && merged[i] == i;
     }
-    tn_substitute(b, node->outputs[0], cancels ? last : tn_transpose(b, last, merged, rank));
+    if (!cancels) {
+        tn_substitute(b, node->outputs[0], tn_transpose(b, last, merged, rank));
+        return;
+    }
+    tn_replace_uses(node->outputs[0], last);
+    tn_remove_if_dead(node->outputs[0]);
 }
 
 /* Measuring the moved tensor would keep its move alive. */
@@ -330,6 +337,8 @@ static void carry_through_batch_norm(tn_builder *b, tn_node *node, tn_value *las
 static void carry_through(tn_builder *b, tn_node *node, tn_value *last)
 {
     int rank = last->tensor.rank;
+    if (node->outputs[0]->tensor.rank == TN_UNKNOWN_RANK)
+        return;
     if (tn_is(node, "Transpose"))
         merge_transposes(b, node, last);
     else if (tn_is(node, "Shape"))
@@ -366,7 +375,7 @@ static void move_node(tn_builder *b, tn_node *node)
         carry_through_all(b, node, (tn_attr){0});
     else if (tn_is(node, "Concat") && tn_is_image_rank(rank) && gains_from_last(node))
         carry_through_all(b, node, moved_axis(node, rank));
-    else if (last && last->tensor.rank == node->inputs[0]->tensor.rank)
+    else if (last)
         carry_through(b, node, last);
 }
 

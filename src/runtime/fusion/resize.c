@@ -17,14 +17,14 @@ static bool changes(const tn_resize_axis *a)
     return a->scale != 1 || a->input != a->output;
 }
 
-/* Finds the first of two axes that hold all those that change. */
+/* Finds the first of two neighbouring axes that hold all those that change. */
 static bool find_rows(const tn_resizing *r, int rank, int *rows)
 {
-    *rows = rank - 2;
-    for (int axis = rank - 1; axis >= 0; axis--)
-        if (changes(&r->axes[axis]) && axis < *rows)
-            *rows = axis;
-    for (int axis = *rows + 2; axis < rank; axis++)
+    int columns = rank - 1;
+    while (columns > 1 && !changes(&r->axes[columns]))
+        columns--;
+    *rows = columns - 1;
+    for (int axis = 0; axis < *rows; axis++)
         if (changes(&r->axes[axis]))
             return false;
     return r->axes[*rows].input <= UINT32_MAX && r->axes[*rows + 1].input <= UINT32_MAX;
