@@ -13,8 +13,8 @@ const cli_flag_group cli_model_flags = {"Reading the model", (const cli_flag[]){
     {"second-trace", "FILE", CLI_LOADING,
      .help = "Graph IR of the same function traced at another size; the sizes that differ become "
              "dynamic"},
-    {"null-as", "VALUE", CLI_LOADING,
-     .help = "What a null constant in Graph IR stands for, such as -inf"},
+    {"null-as", "[NAME=]VALUE", CLI_LOADING | CLI_REPEATS,
+     .help = "What the null constants of Graph IR, or the named one, stand for, such as -inf"},
     {0}}};
 
 const cli_flag_group cli_limit_flags = {"Limits", (const cli_flag[]){
