@@ -152,6 +152,12 @@ def describe_machine() -> str:
     return f"{name}{family}, {os.cpu_count()} cores, {platform.system()}"
 
 
+def describe_versions(program: Path) -> str:
+    packages = {ONNX_RUNTIME: "onnxruntime", OPENVINO: "openvino"}
+    peers = [f"{name} {metadata.version(package)}" for name, package in packages.items()]
+    return ", ".join([call(program, "--version").splitlines()[0], *peers])
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("cases", nargs="*", help=f"of {', '.join(case.name for case in CASES)}")
@@ -167,9 +173,7 @@ def main() -> None:
     if missing := [case.name for case in cases if not case.inputs(args.folder).exists()]:
         subprocess.run([sys.executable, HERE / "export.py", args.folder, *missing], check=True)
 
-    peers = f"{ONNX_RUNTIME} {metadata.version('onnxruntime')}, {OPENVINO} {metadata.version('openvino')}"
-    versions = f"{call(args.tenon, '--version').splitlines()[0]}, {peers}"
-    results = Results(describe_machine(), versions, peak_gflops(args.folder))
+    results = Results(describe_machine(), describe_versions(args.tenon), peak_gflops(args.folder))
     for case in cases:
         group = results.main if case in MAIN else results.variants
         group += measure_case(args, case, quantized=False)

@@ -24,8 +24,8 @@ typedef struct tn_dot_kernels {
     /* The same with the rows from `first` on. */
     void (*dot_blocks)(const float *x, const tn_block_weights *w, size_t first, size_t count,
                        float *y);
-    /* Writes those rows as floats, `depth` apart. */
-    void (*dequantize)(const tn_block_weights *w, size_t first, size_t count, float *out);
+    /* Writes those rows as the float columns of a packed matrix, as in layout.h. */
+    void (*pack_blocks)(const tn_block_weights *w, size_t first, size_t count, float *packed);
 } tn_dot_kernels;
 
 TN_DECLARE_KERNELS(tn_dot_kernels, tn_dot_kernels_for)

@@ -12,8 +12,9 @@
 #define TN_EACH_OPERATION(X)                                                                       \
     X(ADD)                                                                                         \
     X(SUB)                                                                                         \
-    X(MUL) X(DIV) X(MIN) X(MAX) X(LESS) X(EQUAL) X(WHERE) X(NOT) X(COPY) X(NEG) X(ABS) X(FLOOR)    \
-        X(ROUND) X(SQRT) X(EXP) X(LOG) X(ERF) X(SQUARE) X(CUBE)                                    \
+    X(MUL)                                                                                         \
+    X(DIV) X(MIN) X(MAX) X(LESS) X(EQUAL) X(WHERE) X(NOT) X(COPY) X(NEG) X(ABS) X(FLOOR) X(ROUND)  \
+        X(SQRT) X(EXP) X(LOG) X(ERF) X(SQUARE) X(CUBE)                                             \
             X(POW_HALF) /* Pow with the exponents 2, 3 and 0.5 */                                  \
         X(ACTIVATE)
 

@@ -1,4 +1,4 @@
-"""Attention and rotary embeddings in the forms that exporters write, and forms that only look so."""
+"""Attention and rotary embeddings as exporters write them, and forms that only look so."""
 
 import numpy as np
 import pytest

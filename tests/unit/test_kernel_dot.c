@@ -49,9 +49,15 @@ static void check_rows(const tn_dot_kernels *k, const tn_block_weights *w, size_
     size_t depth = w->depth;
     float *x = random_floats(seed, depth), *floats = random_floats(seed, count * depth);
     float *y = random_floats(seed, count);
-    k->dequantize(w, first, count, floats);
-    for (size_t i = 0; i < count * depth; i++)
-        assert_close(floats[i], plain_weight(w, first + i / depth, i % depth), 0);
+    float *packed = random_floats(seed, tn_packed_count(depth, count));
+    k->pack_blocks(w, first, count, packed);
+    for (size_t i = 0; i < count * depth; i++) {
+        size_t row = i / depth,
+               at = (row / TN_PANEL * depth + i % depth) * TN_PANEL + row % TN_PANEL;
+        floats[i] = plain_weight(w, first + row, i % depth);
+        assert_close(packed[at], floats[i], 0);
+    }
+    free_floats(packed, tn_packed_count(depth, count));
     k->dot_blocks(x, w, first, count, y);
     assert_products(x, floats, depth, count, y);
     memset(y, 0, count * sizeof(float));
@@ -67,7 +73,7 @@ static void products_match_plain_ones(void **state)
     (void)state;
     uint64_t seed = 1;
     for (size_t round = 0; round < 270; round++) {
-        size_t rows = random_size(&seed, 1, 11), first = random_size(&seed, 0, rows - 1);
+        size_t rows = random_size(&seed, 1, 40), first = random_size(&seed, 0, rows - 1);
         tn_block_weights w = {.depth = random_size(&seed, 1, 150),
                               .block_size = (size_t)16 << round % 3,
                               .bits = 2 << round / 3 % 3};

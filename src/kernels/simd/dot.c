@@ -92,31 +92,70 @@ static void dot_blocks(const float *x, const tn_block_weights *w, size_t first, 
             dot_band(x, w, 8, first + j, count - j, y + j);
 }
 
-TN_INLINE void dequantize_row(const tn_block_weights *w, int bits, size_t row, float *out)
+/* TN_LANES rows, one in each lane. Those past the last repeat it, with a scale of 0. */
+typedef struct lane_rows {
+    size_t rows[TN_LANES], count;
+    tn_vf scales, zeros; /* of the current block */
+} lane_rows;
+
+TN_INLINE void enter_block(const tn_block_weights *w, int bits, size_t blocks, size_t block,
+                           lane_rows *r)
 {
-    size_t blocks = tn_ceil_div(w->depth, w->block_size);
-    const uint8_t *codes = w->codes + row * blocks * w->block_size * (size_t)bits / 8;
-    for (size_t block = 0, k = 0; block < blocks; block++) {
-        float zero = zero_point(w, bits, blocks, row, block),
-              scale = w->scales[row * blocks + block];
-        for (size_t end = TN_MIN(k + w->block_size, w->depth); k < end; k += TN_LANES)
-            tn_vf_store_upto(out + k, load_levels(codes, bits, k, zero) * scale, end - k);
+    TN_UNROLL
+    for (size_t i = 0; i < TN_LANES; i++) {
+        r->scales[i] = i < r->count ? w->scales[r->rows[i] * blocks + block] : 0;
+        r->zeros[i] = zero_point(w, bits, blocks, r->rows[i], block);
     }
 }
 
-static void dequantize(const tn_block_weights *w, size_t first, size_t count, float *out)
+/* Transposing whole words of codes takes a fraction of the work of transposing their floats. */
+TN_INLINE void pack_lanes(const tn_block_weights *w, int bits, lane_rows *r, float *packed)
 {
-    for (size_t row = first; row < first + count; row++, out += w->depth)
-        if (w->bits == 2)
-            dequantize_row(w, 2, row, out);
-        else if (w->bits == 4)
-            dequantize_row(w, 4, row, out);
+    size_t blocks = tn_ceil_div(w->depth, w->block_size), block = 0, per_word = (size_t)(32 / bits);
+    size_t row_bytes = blocks * w->block_size * (size_t)bits / 8;
+    for (size_t k = 0, at = 0; k < w->depth; at += sizeof(tn_vf)) {
+        tn_vf words[TN_LANES] = {0};
+        for (size_t i = 0; i < TN_LANES; i++) {
+            const uint8_t *codes = w->codes + r->rows[i] * row_bytes + at;
+            if (at + sizeof(tn_vf) <= row_bytes)
+                memcpy(&words[i], codes, sizeof(tn_vf));
+            else
+                memcpy(&words[i], codes, row_bytes - at);
+        }
+        tn_vf_transpose(words);
+        for (size_t i = 0; i < TN_LANES && k < w->depth; i++, k += per_word) {
+            if (k == block * w->block_size)
+                enter_block(w, bits, blocks, block++, r);
+            TN_UNROLL
+            for (size_t n = 0; n < per_word; n++) {
+                tn_vi codes = (tn_vi)((tn_vu)words[i] >> n * (size_t)bits) & ((1 << bits) - 1);
+                if (k + n < w->depth)
+                    tn_vf_store(packed + (k + n) * TN_PANEL,
+                                (tn_vi_to_float(codes) - r->zeros) * r->scales);
+            }
+        }
+    }
+}
+
+static void pack_blocks(const tn_block_weights *weights, size_t first, size_t count, float *packed)
+{
+    const tn_block_weights w = *weights;
+    for (size_t j = 0; j < tn_round_up(count, TN_PANEL); j += TN_LANES) {
+        lane_rows r = {.count = count - TN_MIN(j, count)};
+        for (size_t i = 0; i < TN_LANES; i++)
+            r.rows[i] = first + TN_MIN(j + i, count - 1);
+        float *to = packed + j / TN_PANEL * TN_PANEL * w.depth + j % TN_PANEL;
+        if (w.bits == 2)
+            pack_lanes(&w, 2, &r, to);
+        else if (w.bits == 4)
+            pack_lanes(&w, 4, &r, to);
         else
-            dequantize_row(w, 8, row, out);
+            pack_lanes(&w, 8, &r, to);
+    }
 }
 
 const tn_dot_kernels TN_ISA(tn_dot_kernels_for) = {
     .dot = dot,
     .dot_blocks = dot_blocks,
-    .dequantize = dequantize,
+    .pack_blocks = pack_blocks,
 };

@@ -45,18 +45,12 @@ static void pack_band(const job *j, const tn_gemm *g, const float *right, size_t
                       float *packed)
 {
     const tn_loose_product *p = j->product;
-    if (!has_dense_columns(p)) {
-        j->gemm->pack(g->depth, g->columns, right, p->right.row_stride, packed);
-    } else if (!p->blocks) {
+    if (p->blocks)
+        j->dot->pack_blocks(p->blocks, column, g->columns, packed);
+    else if (has_dense_columns(p))
         j->gemm->pack_transposed(g->depth, g->columns, right, p->right.column_stride, packed);
-    } else {
-        float *plain = packed + j->band * g->depth;
-        for (size_t n = 0; n < g->columns; n += TN_PANEL) {
-            size_t count = TN_MIN(g->columns - n, TN_PANEL);
-            j->dot->dequantize(p->blocks, column + n, count, plain);
-            j->gemm->pack_transposed(g->depth, count, plain, g->depth, packed + n * g->depth);
-        }
-    }
+    else
+        j->gemm->pack(g->depth, g->columns, right, p->right.row_stride, packed);
 }
 
 static void multiply_item(const job *j, size_t item, float *workspace)
@@ -118,7 +112,7 @@ tn_status tn_multiply_loose(tn_call *c, const tn_loose_product *p)
     double work = (double)(tn_count(&p->out.tensor) / rows) * (double)(rows + 4) * (double)depth;
     j.tasks = (size_t)TN_MIN(work / LEAST_TASK_WORK + 1,
                              (double)TN_MIN(j.items, threads * TASKS_PER_THREAD));
-    j.workspace_each = j.takes_dots ? 0 : (j.band + (p->blocks ? TN_PANEL : 0)) * depth;
+    j.workspace_each = j.takes_dots ? 0 : j.band * depth;
     j.workspace = tn_scratch(c, threads, j.workspace_each * sizeof(float));
     if (!j.workspace)
         return c->err->status;
