@@ -63,8 +63,8 @@ static tn_status judge(tn_node *node, verdict *out, tn_error *err)
     if (b.status == TN_OK && tn_builder_first(&b) != node)
         out->onnx_op = tn_builder_first(&b)->type;
     /* A node is not blamed for what an earlier one leaves unknown. */
-    out->is_supported =
-        b.status == TN_OK || (tn_mlx_follows_unknown(node) && primitive->rule != tn_mlx_refuse);
+    bool is_refused = primitive->rule == tn_mlx_refuse || tn_attr_given(node, TN_MLX_REFUSAL);
+    out->is_supported = b.status == TN_OK || (!is_refused && tn_mlx_follows_unknown(node));
     tn_builder_discard(&b);
     if (b.status == TN_NO_MEMORY || b.status == TN_LIMIT)
         return tn_fail(err, b.status, "%s: %s", tn_node_label(node).text, why.message);

@@ -1,14 +1,17 @@
 /* Makes a checked, inferred graph of a Graph IR document. */
 #include "mlx/reader.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 #include "base/file.h"
 #include "base/options.h"
 #include "mlx/trace.h"
 #include "ops/table.h"
+#include "ops/tensor/view.h"
 
 #define FIELDS "ir_version shapeless inputs keyword_inputs outputs constants nodes"
+#define LARGE_WEIGHTS 65536 /* bytes */
 
 typedef struct reader {
     tn_module *module;
@@ -274,6 +277,32 @@ static tn_status build(reader *r, tn_error *err)
     return tn_graph_sort(r->graph, err);
 }
 
+/* MLX keeps a dense layer's weights transposed. Turning them in their own memory, which only this
+ * reader knows to be unshared, saves folding from making a second copy of most of a model. */
+static tn_status transpose_in_place(tn_module *module, tn_value *weights, tn_error *err)
+{
+    tn_node *node = tn_only_consumer(weights);
+    tn_tensor *tensor = &weights->tensor;
+    tn_attr swap = tn_ints("perm", (const int64_t[]){1, 0}, 2);
+    if (!tn_mlx_is(node, "Transpose") || !tn_attr_equal(tn_attr_given(node, "perm"), &swap) ||
+        tensor->rank != 2 || tn_byte_size(tensor) < LARGE_WEIGHTS)
+        return TN_OK;
+    void *old = malloc(tn_byte_size(tensor));
+    if (!old || !tn_node_set_attr(module, node, tn_ints("perm", (const int64_t[]){0, 1}, 2))) {
+        free(old);
+        return tn_out_of_memory(err);
+    }
+    tn_view view;
+    tn_view_begin(&view, memcpy(old, tensor->data, tn_byte_size(tensor)), tn_element_size(tensor));
+    tn_view_add_axis(&view, tensor->dims[1], 1);
+    tn_view_add_axis(&view, tensor->dims[0], tensor->dims[1]);
+    tn_view_copy(NULL, &view, tensor->data);
+    free(old);
+    tn_set_shape(tensor, 2, (const tn_dim[]){tensor->dims[1], tensor->dims[0]});
+    weights->declared = NULL;
+    return TN_OK;
+}
+
 static tn_status read_trace(reader *r, const tn_json_input *input, tn_error *err)
 {
     TN_TRY(tn_mlx_parse(r->module, r->scratch, input, &r->document, err));
@@ -281,6 +310,8 @@ static tn_status read_trace(reader *r, const tn_json_input *input, tn_error *err
     TN_TRY(build(r, err));
     TN_TRY(tn_mlx_settle_types(r->graph, r->scratch, err));
     TN_TRY(tn_mlx_fill_nulls(&r->document, r->constants, r->module, err));
+    for (size_t i = 0; i < r->document.constant_count && !r->document.is_binary; i++)
+        TN_TRY(transpose_in_place(r->module, r->constants[i], err));
     for (int i = 0; i < tn_output_count(r->graph); i++)
         r->graph->declared_outputs[i] = tn_output(r->graph, i)->declared;
     return tn_mlx_infer_trace(r->graph, r->scratch, err);

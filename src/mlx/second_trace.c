@@ -24,7 +24,7 @@ typedef struct merger {
     tn_module *module;
     tn_arena *scratch;
     tn_graph *graph, *of[2];
-    tn_map leaves, pairs, by_merged, names;
+    tn_map leaves, pairs, by_merged, names, restored;
     pair *pending;
     tn_mlx_samples symbols, sizes;
 } merger;
@@ -136,8 +136,51 @@ static tn_status add_pair(merger *m, const tn_node *const of[2], pair **out, tn_
     return TN_OK;
 }
 
+static bool may_be_left_out(const tn_node *node)
+{
+    return tn_mlx_is(node, "Slice") || tn_mlx_is(node, "Reshape") ||
+           (tn_mlx_is(node, "Broadcast") && node->input_count == 1);
+}
+
+/* MLX leaves out a node that would change nothing. This puts one like `model` after `*value`, off
+ * the graph. */
+static tn_status restore(merger *m, tn_value **value, const tn_node *model, tn_error *err)
+{
+    const void *key[] = {*value, model};
+    const tn_tensor *tensor = &(*value)->tensor;
+    tn_node *node = tn_map_find(&m->restored, (const void *)key, sizeof key);
+    if (node || tensor->rank < 0) {
+        *value = node ? node->outputs[0] : *value;
+        return TN_OK;
+    }
+    node = tn_node_create(m->module, model->domain, model->type, 1, 1);
+    bool is_whole = node && tn_map_store(&m->restored, (const void *)key, sizeof key, node);
+    for (int i = 0; i < model->attr_count && is_whole; i++) {
+        const char *name = model->attrs[i].name;
+        int64_t items[TN_MAX_RANK];
+        for (int axis = 0; axis < tensor->rank; axis++)
+            items[axis] = !strcmp(name, "starts")  ? 0
+                          : !strcmp(name, "steps") ? 1
+                                                   : tensor->dims[axis];
+        is_whole = tn_node_set_attr(m->module, node, tn_ints(name, items, (size_t)tensor->rank));
+    }
+    if (!is_whole)
+        return tn_out_of_memory(err);
+    node->op = model->op;
+    node->opset = model->opset;
+    node->origin = model->origin;
+    node->inputs[0] = *value;
+    tn_set_like(&node->outputs[0]->tensor, tensor);
+    *value = node->outputs[0];
+    return TN_OK;
+}
+
 static tn_status pair_values(merger *m, tn_value *a, tn_value *b, tn_value **out, tn_error *err)
 {
+    if (may_be_left_out(a->producer) && !tn_mlx_is(b->producer, a->producer->type))
+        TN_TRY(restore(m, &b, a->producer, err));
+    else if (may_be_left_out(b->producer) && !tn_mlx_is(a->producer, b->producer->type))
+        TN_TRY(restore(m, &a, b->producer, err));
     tn_value *of[] = {a, b};
     const tn_node *nodes[] = {a->producer, b->producer};
     *out = tn_map_find(&m->leaves, (const void *)of, sizeof of);
@@ -377,7 +420,8 @@ tn_status tn_mlx_merge_traces(tn_graph *first, tn_graph *second,
     m->graph = graph;
     m->of[0] = first;
     m->of[1] = second;
-    m->leaves.arena = m->pairs.arena = m->by_merged.arena = m->names.arena = scratch;
+    m->leaves.arena = m->pairs.arena = m->by_merged.arena = m->names.arena = m->restored.arena =
+        scratch;
     TN_TRY(merge(m, axis_names, err));
     *out = graph;
     return TN_OK;

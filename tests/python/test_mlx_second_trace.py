@@ -36,8 +36,9 @@ def tokens(*shape):
     return integers(0, 20, *shape)
 
 
-def test_a_cnn_at_other_batches(tmp_path):
-    model = merge_and_run(tmp_path, cnn(), lambda n: normal(n, 16, 16, 3), [[2], [3]], [[1], [7]])
+@pytest.mark.parametrize("traced", [[[2], [3]], [[1], [2]]], ids=str)
+def test_a_cnn_at_other_batches(tmp_path, traced):
+    model = merge_and_run(tmp_path, cnn(), lambda n: normal(n, 16, 16, 3), traced, [[1], [7]])
     assert (dims(model.graph.input[0]), dims(model.graph.output[0])) == (["batch", 16, 16, 3], ["batch", 5])
     assert "Shape" not in operators(model)
 
@@ -47,7 +48,7 @@ def test_a_transformer_at_other_batches(tmp_path):
     assert "Shape" not in operators(model)
 
 
-@pytest.mark.parametrize("traced", [[(2, 5), (3, 9)], [(2, 4), (3, 6)], [(3, 5), (2, 4)]], ids=str)
+@pytest.mark.parametrize("traced", [[(2, 5), (3, 9)], [(2, 4), (3, 6)], [(3, 5), (2, 4)], [(1, 3), (2, 8)]], ids=str)
 def test_a_transformer_at_other_lengths(tmp_path, traced):
     model = merge_and_run(tmp_path, transformer(), tokens, traced, [(1, 1), (7, 12)])
     assert dims(model.graph.output[0]) == ["batch", "sequence", 20]
@@ -84,6 +85,12 @@ def test_sizes_in_arguments(tmp_path):
         lambda x: mx.random.uniform(shape=x.shape[:2], key=mx.random.key(1)),
     )
     merge_and_run(tmp_path, function, normal, [(2, 5, 4), (4, 12, 4)], [(1, 2, 4), (7, 19, 4)])
+
+
+@pytest.mark.parametrize("traced", [[(8, 2), (5, 2)], [(5, 2), (8, 2)]], ids=str)
+def test_a_slice_that_one_trace_leaves_out(tmp_path, traced):
+    table = normal(8, 2)
+    merge_and_run(tmp_path, lambda x: x + table[: len(x)], normal, traced, [(1, 2), (7, 2)])
 
 
 def test_shapeless_traces(tmp_path):

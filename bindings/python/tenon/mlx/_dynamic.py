@@ -58,7 +58,8 @@ def _plans(example: Sizes) -> Iterator[list[Sizes]]:
     start = [(i, name, max(size, 2 + i)) for i, (name, size) in enumerate(example.items())]
     yield [{name: n + step * (3 + 4 * i) for i, name, n in start} for step in (0, 1, 2)]
     yield [{name: n * (1 + step * (1 + i)) for i, name, n in start} for step in (0, 1, 2)]
-    yield [{name: n - step * (1 + i) for i, name, n in start} for step in (0, 1, 2)]
+    for gap in (3, 1):
+        yield [{name: n - step * (gap + i) for i, name, n in start} for step in (0, 1, 2)]
 
 
 def _resized(arguments: Mapping[Key, Any], named: Named, sizes: Sizes) -> dict[Key, Any]:
