@@ -13,8 +13,9 @@
     X(ADD)                                                                                         \
     X(SUB)                                                                                         \
     X(MUL)                                                                                         \
-    X(DIV) X(MIN) X(MAX) X(LESS) X(EQUAL) X(WHERE) X(NOT) X(COPY) X(NEG) X(ABS) X(FLOOR) X(ROUND)  \
-        X(SQRT) X(EXP) X(LOG) X(ERF) X(SQUARE) X(CUBE)                                             \
+    X(DIV)                                                                                         \
+    X(MIN) X(MAX) X(LESS) X(EQUAL) X(WHERE) X(NOT) X(COPY) X(NEG) X(ABS) X(FLOOR) X(ROUND) X(SQRT) \
+        X(EXP) X(LOG) X(ERF) X(SQUARE) X(CUBE)                                                     \
             X(POW_HALF) /* Pow with the exponents 2, 3 and 0.5 */                                  \
         X(ACTIVATE)
 

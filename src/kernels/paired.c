@@ -11,6 +11,7 @@
 /* The floats of `a` in a block, which stays in the second-level cache while the weights pass. */
 #define BLOCK_FLOATS 81920
 #define LEAST_BLOCK_ROWS 64
+#define PART_UNIT 32 /* columns, which activations take in one batch */
 #define TASKS_PER_THREAD 12
 #define LEAST_TASK_WORK 500000
 
@@ -39,40 +40,49 @@ bool tn_pairing_suits_rows(size_t rows)
 /* One thread's workspace starts with this, and goes on with a tn_paired_rows. */
 typedef struct held_block {
     alignas(64) size_t index;
+    float mean_square; /* that its rows are scaled to; 0 while it holds none */
 } held_block;
 
+/* A task is one part of the columns of one product, for one block of rows. */
 typedef struct division {
     const tn_paired_kernels *kernels;
-    const tn_gemm *gemm;
-    const tn_pairing *pairing;
-    size_t row_blocks, column_parts;
+    const tn_paired_gemm *products;
+    size_t row_blocks, part_columns, parts; /* the last counts those of all products */
     char *workspace;
     size_t workspace_each;
 } division;
 
-static division divide(const tn_gemm *g, size_t threads)
+static division divide_rows(const tn_gemm *g, size_t threads)
 {
     size_t most = TN_MIN(TN_MAX(BLOCK_FLOATS / g->depth, LEAST_BLOCK_ROWS), TN_PAIRED_MAX_ROWS);
     size_t tiles = tn_ceil_div(g->rows, TN_PAIRED_ROW_UNIT);
-    division d = {.gemm = g, .row_blocks = tn_ceil_div(tiles, most / TN_PAIRED_ROW_UNIT)};
+    division d = {.row_blocks = tn_ceil_div(tiles, most / TN_PAIRED_ROW_UNIT)};
     /* Threads that share a block each arrange it, so give each its own if there are rows enough. */
     if (g->rows >= threads * LEAST_BLOCK_ROWS)
         d.row_blocks = tn_round_up(d.row_blocks, threads);
-
-    double work = (double)g->rows * (double)g->columns * (double)g->depth;
-    size_t tasks = (size_t)TN_MIN(work / LEAST_TASK_WORK + 1, (double)threads * TASKS_PER_THREAD);
-    d.column_parts = threads == 1 ? 1 : tn_ceil_div(tasks, d.row_blocks);
-    d.column_parts = TN_MIN(d.column_parts, tn_ceil_div(g->columns, 2 * TN_PANEL));
-
     size_t elements = tn_ceil_div(tiles, d.row_blocks) * TN_PAIRED_ROW_UNIT * g->depth;
     d.workspace_each = sizeof(held_block) + sizeof(tn_paired_rows) + elements * sizeof(float);
     return d;
 }
 
+static void divide_columns(division *d, size_t count, size_t threads)
+{
+    const tn_gemm *first = &d->products[0].gemm;
+    size_t columns = 0;
+    for (size_t i = 0; i < count; i++)
+        columns += d->products[i].gemm.columns;
+    double work = (double)first->rows * (double)columns * (double)first->depth;
+    size_t tasks = (size_t)TN_MIN(work / LEAST_TASK_WORK + 1, (double)threads * TASKS_PER_THREAD);
+    size_t parts = threads == 1 ? 1 : tn_ceil_div(tasks, d->row_blocks);
+    d->part_columns = tn_round_up(tn_ceil_div(columns, parts), PART_UNIT);
+    for (size_t i = 0; i < count; i++)
+        d->parts += tn_ceil_div(d->products[i].gemm.columns, d->part_columns);
+}
+
 size_t tn_paired_workspace(const tn_gemm *gemm, const tn_pool *pool)
 {
     size_t threads = (size_t)tn_pool_threads(pool);
-    return threads * divide(gemm, threads).workspace_each;
+    return threads * divide_rows(gemm, threads).workspace_each;
 }
 
 static held_block *held_by(const division *d, int thread)
@@ -80,39 +90,41 @@ static held_block *held_by(const division *d, int thread)
     return (held_block *)(d->workspace + (size_t)thread * d->workspace_each);
 }
 
-/* Where part `index` of `parts` nearly equal ones starts. */
-static size_t cut(size_t size, size_t unit, size_t parts, size_t index)
+static size_t first_row_of(const division *d, size_t block)
 {
-    return TN_MIN(tn_ceil_div(size, unit) * index / parts * unit, size);
+    size_t rows = d->products[0].gemm.rows, tiles = tn_ceil_div(rows, TN_PAIRED_ROW_UNIT);
+    return TN_MIN(tiles * block / d->row_blocks * TN_PAIRED_ROW_UNIT, rows);
 }
 
 static void multiply_part(void *context, size_t task, int thread)
 {
     const division *d = context;
-    const tn_gemm *g = d->gemm;
-    size_t i = task / d->column_parts, j = task % d->column_parts;
-    size_t row = cut(g->rows, TN_PAIRED_ROW_UNIT, d->row_blocks, i);
-    size_t rows = cut(g->rows, TN_PAIRED_ROW_UNIT, d->row_blocks, i + 1) - row;
-    size_t column = cut(g->columns, TN_PANEL, d->column_parts, j);
-    size_t columns = cut(g->columns, TN_PANEL, d->column_parts, j + 1) - column;
-    tn_gemm part = tn_gemm_part(g, row, rows, column, columns);
+    const tn_paired_gemm *p = d->products;
+    size_t block = task / d->parts, column = task % d->parts * d->part_columns;
+    for (; column >= p->gemm.columns; p++)
+        column -= tn_round_up(p->gemm.columns, d->part_columns);
+    size_t row = first_row_of(d, block), rows = first_row_of(d, block + 1) - row;
+    tn_gemm part = tn_gemm_part(&p->gemm, row, rows, column,
+                                TN_MIN(p->gemm.columns - column, d->part_columns));
 
     held_block *held = held_by(d, thread);
     tn_paired_rows *arranged = (tn_paired_rows *)(held + 1);
-    if (held->index != i)
-        d->kernels->arrange(&part, d->pairing->mean_square, arranged);
-    held->index = i;
-    d->kernels->multiply(&part, d->pairing->column_terms + column, arranged);
+    if (held->index != block || held->mean_square != p->pairing.mean_square)
+        d->kernels->arrange(&part, p->pairing.mean_square, arranged);
+    *held = (held_block){block, p->pairing.mean_square};
+    d->kernels->multiply(&part, p->pairing.column_terms + column, arranged);
 }
 
-void tn_paired_parallel(const tn_paired_kernels *kernels, const tn_gemm *gemm,
-                        const tn_pairing *pairing, void *workspace, tn_pool *pool)
+void tn_paired_parallel(const tn_paired_kernels *kernels, const tn_paired_gemm *products,
+                        size_t count, void *workspace, tn_pool *pool)
 {
-    division d = divide(gemm, (size_t)tn_pool_threads(pool));
+    size_t threads = (size_t)tn_pool_threads(pool);
+    division d = divide_rows(&products[0].gemm, threads);
     d.kernels = kernels;
-    d.pairing = pairing;
+    d.products = products;
     d.workspace = workspace;
-    for (int thread = 0; thread < tn_pool_threads(pool); thread++)
-        held_by(&d, thread)->index = SIZE_MAX;
-    tn_parallel(pool, d.row_blocks * d.column_parts, multiply_part, &d);
+    divide_columns(&d, count, threads);
+    for (int thread = 0; thread < (int)threads; thread++)
+        *held_by(&d, thread) = (held_block){0};
+    tn_parallel(pool, d.row_blocks * d.parts, multiply_part, &d);
 }

@@ -47,10 +47,16 @@ TN_DECLARE_KERNELS(tn_paired_kernels, tn_paired_kernels_for)
 bool tn_pairing_suits_weights(tn_isa isa, size_t depth, size_t columns);
 bool tn_pairing_suits_rows(size_t rows);
 
+/* A product without `accumulate` or `segments`. */
+typedef struct tn_paired_gemm {
+    tn_gemm gemm;
+    tn_pairing pairing;
+} tn_paired_gemm;
+
 /* The bytes of aligned workspace that tn_paired_parallel() needs. */
 size_t tn_paired_workspace(const tn_gemm *gemm, const tn_pool *pool);
 
-/* Like tn_gemm_parallel(), for a product without `accumulate` or `segments`. The bits of a result
- * do not depend on the other rows, nor on the threads. */
-void tn_paired_parallel(const tn_paired_kernels *kernels, const tn_gemm *gemm,
-                        const tn_pairing *pairing, void *workspace, tn_pool *pool);
+/* Like tn_gemm_parallel(), for `count` products of one `a`. Those that state the same mean square
+ * share its arranged rows. A result's bits do not depend on the other rows, nor on the threads. */
+void tn_paired_parallel(const tn_paired_kernels *kernels, const tn_paired_gemm *products,
+                        size_t count, void *workspace, tn_pool *pool);

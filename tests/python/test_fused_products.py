@@ -17,6 +17,17 @@ def test_a_feed_forward_block_is_two_steps(rows, package):
     assert g.check(y, package=package) == {"Linear": 2}
 
 
+@pytest.mark.parametrize("rows", [1, 150])
+def test_projections_of_one_input_are_merged(rows):
+    g = Graph()
+    x = g.input(("length", rows), 192)
+    layers = [(200, 0.1), (5, 0.1), (250, 0.09), (192, 0.001), (20, 0.1)]
+    outputs = [g.MatMul(x, g.weights(192, columns, scale=scale)) for columns, scale in layers]
+    outputs[2] = g.Relu(g.Add(outputs[2], g.weights(250)))
+    assert g.check(*outputs) == {"Linear": 2}
+    g.check_threads(*outputs)
+
+
 def test_an_epilogue_passes_a_reshape():
     g = Graph()
     x = g.input(2, 7, 20)

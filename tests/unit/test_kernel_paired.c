@@ -53,7 +53,8 @@ static float *multiply(tn_isa isa, problem *p, tn_pool *pool)
     p->gemm.c = random_floats(&seed, p->gemm.rows * p->gemm.columns);
     void *workspace = aligned_alloc(64, tn_paired_workspace(&p->gemm, pool));
     assert_non_null(workspace);
-    tn_paired_parallel(tn_paired_kernels_for(isa), &p->gemm, &p->pairing, workspace, pool);
+    tn_paired_parallel(tn_paired_kernels_for(isa), &(tn_paired_gemm){p->gemm, p->pairing}, 1,
+                       workspace, pool);
     free(workspace);
     return p->gemm.c;
 }

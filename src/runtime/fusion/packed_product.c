@@ -34,18 +34,44 @@ static bool aim(const tn_packed_matrix *matrix, size_t first_column, tn_gemm *ge
            !gemm->segments;
 }
 
-tn_status tn_multiply_packed(tn_call *c, const tn_packed_matrix *matrix, tn_gemm gemm)
+/* Rows are scaled by powers of two, so weights this much alike are served as well by one scale. */
+void tn_merge_matrices(tn_packed_matrix *matrices, size_t count)
 {
-    gemm.columns = matrix->columns;
-    if (!aim(matrix, 0, &gemm)) {
-        tn_gemm_parallel(matrix->kernels, &gemm, c->pool);
-        return TN_OK;
+    for (size_t i = 1; i < count; i++) {
+        float before = matrices[i - 1].pairing.mean_square, *own = &matrices[i].pairing.mean_square;
+        if (*own <= 2 * before && before <= 2 * *own)
+            *own = before;
     }
-    void *workspace = tn_scratch(c, 1, tn_paired_workspace(&gemm, c->pool));
+}
+
+tn_status tn_multiply_merged(tn_call *c, const tn_packed_matrix *matrices, const tn_gemm *gemms,
+                             size_t count)
+{
+    const tn_paired_kernels *kernels = NULL;
+    tn_paired_gemm paired[TN_MAX_MERGED];
+    size_t paired_count = 0;
+    for (size_t i = 0; i < count; i++) {
+        tn_gemm gemm = gemms[i];
+        gemm.columns = matrices[i].columns;
+        if (aim(&matrices[i], 0, &gemm)) {
+            kernels = matrices[i].paired;
+            paired[paired_count++] = (tn_paired_gemm){gemm, matrices[i].pairing};
+        } else {
+            tn_gemm_parallel(matrices[i].kernels, &gemm, c->pool);
+        }
+    }
+    if (!kernels)
+        return TN_OK;
+    void *workspace = tn_scratch(c, 1, tn_paired_workspace(&paired[0].gemm, c->pool));
     if (!workspace)
         return c->err->status;
-    tn_paired_parallel(matrix->paired, &gemm, &matrix->pairing, workspace, c->pool);
+    tn_paired_parallel(kernels, paired, paired_count, workspace, c->pool);
     return TN_OK;
+}
+
+tn_status tn_multiply_packed(tn_call *c, const tn_packed_matrix *matrix, tn_gemm gemm)
+{
+    return tn_multiply_merged(c, matrix, &gemm, 1);
 }
 
 size_t tn_columns_workspace(const tn_packed_matrix *matrix, size_t rows)
@@ -61,6 +87,7 @@ void tn_multiply_columns(const tn_packed_matrix *matrix, tn_gemm *gemm, size_t f
         matrix->kernels->multiply(gemm);
         return;
     }
-    tn_pairing pairing = {matrix->pairing.mean_square, matrix->pairing.column_terms + first_column};
-    tn_paired_parallel(matrix->paired, gemm, &pairing, workspace, NULL);
+    tn_paired_gemm product = {*gemm, matrix->pairing};
+    product.pairing.column_terms += first_column;
+    tn_paired_parallel(matrix->paired, &product, 1, workspace, NULL);
 }

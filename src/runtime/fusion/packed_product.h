@@ -20,8 +20,16 @@ tn_packed_matrix tn_prepare_matrix(tn_builder *b, const float *w, size_t depth, 
 /* Runs `gemm` on the call's threads, after filling in its weights, depth and columns. */
 tn_status tn_multiply_packed(tn_call *c, const tn_packed_matrix *matrix, tn_gemm gemm);
 
-/* The same on this thread, for `gemm->columns` columns from the start of a panel on. It needs that
- * many bytes of aligned workspace, which may be none. */
+#define TN_MAX_MERGED 4
+
+/* The same for up to TN_MAX_MERGED products of one `a`, which share the work of preparing it if
+ * tn_merge_matrices() has seen their matrices. */
+void tn_merge_matrices(tn_packed_matrix *matrices, size_t count);
+tn_status tn_multiply_merged(tn_call *c, const tn_packed_matrix *matrices, const tn_gemm *gemms,
+                             size_t count);
+
+/* One product on this thread, for `gemm->columns` columns from the start of a panel on. It needs
+ * that many bytes of aligned workspace, which may be none. */
 size_t tn_columns_workspace(const tn_packed_matrix *matrix, size_t rows);
 void tn_multiply_columns(const tn_packed_matrix *matrix, tn_gemm *gemm, size_t first_column,
                          void *workspace);

@@ -12,46 +12,66 @@
 
 /* ---- Linear layers --------------------------------------------------------------------------- */
 
+/* Layers further apart than this many nodes are not merged, which would hold results for long. */
+#define MERGING_REACH 24
+
 enum { LINEAR_X, LINEAR_RESIDUAL };
 
+/* A layer for each output. Only a step of one layer has a residual. */
 typedef struct linear_step {
-    tn_packed_matrix matrix;
-    tn_epilogue epilogue;
+    tn_packed_matrix matrices[TN_MAX_MERGED];
+    tn_epilogue epilogues[TN_MAX_MERGED];
 } linear_step;
 
 static tn_status infer_linear(tn_call *c)
 {
-    const tn_packed_matrix *matrix = &((const linear_step *)c->node->state)->matrix;
-    tn_tensor weights = {TN_FLOAT32, 2, .dims = {(tn_dim)matrix->depth, (tn_dim)matrix->columns}};
+    const linear_step *step = c->node->state;
+    const tn_packed_matrix *first = step->matrices;
+    tn_tensor weights = {TN_FLOAT32, 2, .dims = {(tn_dim)first->depth, (tn_dim)first->columns}};
     c->out[0]->dtype = TN_FLOAT32;
-    return tn_infer_product(c, c->in[LINEAR_X], &weights);
+    TN_TRY(tn_infer_product(c, c->in[LINEAR_X], &weights));
+    for (int i = 1; i < c->out_count; i++) {
+        tn_set_like(c->out[i], c->out[0]);
+        c->out[i]->dims[c->out[i]->rank - 1] = (tn_dim)step->matrices[i].columns;
+    }
+    return TN_OK;
+}
+
+static double linear_cost(const tn_call *c)
+{
+    const linear_step *step = c->node->state;
+    double results = 0;
+    for (int i = 0; i < c->out_count; i++)
+        results += (double)tn_count(c->out[i]);
+    return 2 * results * (double)step->matrices[0].depth;
 }
 
 static tn_status run_linear(tn_call *c)
 {
     const linear_step *step = c->node->state;
-    const tn_tensor *residual = tn_in(c, LINEAR_RESIDUAL);
-    tn_gemm gemm = {
-        .rows = tn_count(c->out[0]) / step->matrix.columns,
-        .a = c->in[LINEAR_X]->data,
-        .a_stride = step->matrix.depth,
-        .c = c->out[0]->data,
-        .c_stride = step->matrix.columns,
-        .epilogue = step->epilogue,
-    };
+    const tn_tensor *x = c->in[LINEAR_X], *residual = tn_in(c, LINEAR_RESIDUAL);
+    size_t depth = step->matrices[0].depth;
+    tn_gemm gemms[TN_MAX_MERGED];
+    for (int i = 0; i < c->out_count; i++)
+        gemms[i] = (tn_gemm){.rows = tn_count(x) / depth,
+                             .a = x->data,
+                             .a_stride = depth,
+                             .c = c->out[i]->data,
+                             .c_stride = step->matrices[i].columns,
+                             .epilogue = step->epilogues[i]};
     if (residual) {
         if (tn_count(residual) != tn_count(c->out[0]))
             return tn_bad_data(c, "its result is %s, but is added to %s",
                                tn_tensor_label(NULL, c->out[0]).text,
                                tn_tensor_label(NULL, residual).text);
-        gemm.epilogue.residual = residual->data;
-        gemm.epilogue.residual_stride = step->matrix.columns;
+        gemms[0].epilogue.residual = residual->data;
+        gemms[0].epilogue.residual_stride = step->matrices[0].columns;
     }
-    return tn_multiply_packed(c, &step->matrix, gemm);
+    return tn_multiply_merged(c, step->matrices, gemms, (size_t)c->out_count);
 }
 
 static const tn_op linear_op = {
-    .name = "Linear", .infer = infer_linear, .run = run_linear, .cost = tn_product_cost};
+    .name = "Linear", .infer = infer_linear, .run = run_linear, .cost = linear_cost};
 
 static bool is_product(const tn_node *node)
 {
@@ -110,17 +130,51 @@ static tn_value *emit_linear(tn_builder *b, const tn_node *node, tn_value *x, co
     tn_dim rows = tn_dim_product(NULL, x->tensor.dims, x->tensor.rank - 1);
     const float *packed = tn_packed_weight(b, weights, layout);
     linear_step step = {
-        .matrix = tn_prepare_matrix(b, packed, (size_t)weights->tensor.dims[transposed],
-                                    (size_t)weights->tensor.dims[!transposed], rows),
-        .epilogue = {.residual_last = t->epilogue.residual_last,
-                     .activation = t->epilogue.activation},
+        .matrices[0] = tn_prepare_matrix(b, packed, (size_t)weights->tensor.dims[transposed],
+                                         (size_t)weights->tensor.dims[!transposed], rows),
+        .epilogues[0] = {.residual_last = t->epilogue.residual_last,
+                         .activation = t->epilogue.activation},
     };
-    step.epilogue.bias = tn_constant_data(b, t->bias);
+    step.epilogues[0].bias = tn_constant_data(b, t->bias);
     tn_value *y = tn_emit_step(b, &linear_op, tn_keep_state(b, &step, sizeof step),
                                TN_IN(x, t->epilogue.residual));
     if (t->reshape)
         tn_emit_like(b, t->reshape, TN_IN(y, tn_input(t->reshape, 1)), &y);
     return y;
+}
+
+static bool projects(const tn_node *node, const tn_value *x)
+{
+    return node->op == &linear_op && node->output_count == 1 && node->input_count == 1 &&
+           node->inputs[LINEAR_X] == x;
+}
+
+/* Layers that read one input, as those for queries, keys and values do, become one step. */
+static void merge_projections(tn_builder *b, tn_node *first)
+{
+    tn_value *x = tn_input(first, LINEAR_X), *old[TN_MAX_MERGED], *made[TN_MAX_MERGED];
+    if (!projects(first, x))
+        return;
+    linear_step merged = {0};
+    int count = 0;
+    const tn_node *node = first;
+    for (int seen = 0; node && seen < MERGING_REACH && count < TN_MAX_MERGED;
+         seen++, node = node->next) {
+        const linear_step *step = node->state;
+        if (!projects(node, x) ||
+            (count > 0 && step->matrices[0].depth != merged.matrices[0].depth))
+            continue;
+        merged.matrices[count] = step->matrices[0];
+        merged.epilogues[count] = step->epilogues[0];
+        old[count++] = node->outputs[0];
+    }
+    if (count < 2)
+        return;
+    tn_merge_matrices(merged.matrices, (size_t)count);
+    tn_emit_internal(b, &linear_op, tn_keep_state(b, &merged, sizeof merged), TN_IN(x), TN_NO_ATTRS,
+                     made, count);
+    for (int i = 0; i < count; i++)
+        tn_substitute(b, old[i], made[i]);
 }
 
 /* ---- Stacks of matrices ---------------------------------------------------------------------- */
@@ -230,5 +284,6 @@ static void fuse_product(tn_builder *b, tn_node *node)
 
 tn_status tn_fuse_products(tn_graph *graph, tn_error *err)
 {
-    return tn_fuse_each(graph, fuse_product, err);
+    TN_TRY(tn_fuse_each(graph, fuse_product, err));
+    return tn_fuse_each(graph, merge_projections, err);
 }
