@@ -13,7 +13,8 @@
 #include "runtime/fusion/fusion.h"
 
 #define PACKAGE_OPTIONS                                                                            \
-    TN_LOAD_OPTIONS TN_PLAN_OPTIONS TN_QUANTIZE_OPTIONS "sign compress allow-custom optimize format color"
+    TN_LOAD_OPTIONS TN_PLAN_OPTIONS TN_QUANTIZE_OPTIONS                                            \
+        "sign compress allow-custom optimize format color"
 
 /* The options that shape the result go into the manifest. Paths do not, so that the bytes do not
  * depend on where the files were. */
@@ -139,7 +140,8 @@ static tn_status write_package(packing *p, const char *path, tn_package_info *in
     p->spec.graphs = p->graphs;
     p->spec.key_path = tn_option_text(p->options, "sign", NULL);
     if (earlier && tn_package_has_graph(p->loaded.package, "core") && p->request.target->is_runtime)
-        tn_note(p->options, "the new package is for cpu, without the partition for %s", earlier->target);
+        tn_note(p->options, "the new package is for cpu, without the partition for %s",
+                earlier->target);
     status = tn_package_write(&p->spec, path, info, err);
     p->spec.manifest.source_sha256 = NULL;
     return status;
@@ -191,6 +193,7 @@ tn_status tn_package(const tn_source *model, const char *path, const tn_options 
     TN_TRY(tn_wants_calibration(options, &p.calibrates, err));
     TN_TRY(tn_load(model, options, &p.loaded, err));
 
+    p.loaded.module->output_path = path;
     tn_package_info info;
     tn_text text = {0};
     tn_status status = write_package(&p, path, &info, err);

@@ -1,12 +1,15 @@
 /* Large blocks straight from the system. */
 #include "base/pages.h"
 
+#include <fcntl.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/mman.h>
+#include <unistd.h>
 
-#include "base/arena.h"
 #include "base/sanitizer.h"
 
+#define ANY_PAGE ((size_t)64 << 10) /* a multiple of every page size in use */
 #define HUGE_PAGE ((size_t)2 << 20)
 
 static bool is_mapped(size_t size)
@@ -19,10 +22,9 @@ static size_t round_up(size_t size, size_t unit)
     return (size + unit - 1) / unit * unit;
 }
 
-/* A multiple of every page size in use. */
 static size_t mapped_size(size_t size)
 {
-    return round_up(size, (size_t)64 << 10);
+    return round_up(size, ANY_PAGE);
 }
 
 void *tn_pages_allocate(size_t size)
@@ -54,4 +56,44 @@ void tn_pages_free(void *memory, size_t size)
         munmap(memory, mapped_size(size));
     else
         free(memory);
+}
+
+void tn_pages_discard(void *memory, size_t size)
+{
+    size_t lead = -(uintptr_t)memory % ANY_PAGE;
+    if (size >= lead + ANY_PAGE)
+        madvise((char *)memory + lead, (size - lead) / ANY_PAGE * ANY_PAGE, MADV_DONTNEED);
+}
+
+typedef struct mapping {
+    void *start;
+    size_t size;
+} mapping;
+
+static void unmap(void *object)
+{
+    munmap(((mapping *)object)->start, ((mapping *)object)->size);
+}
+
+void *tn_pages_on_disk(tn_arena *arena, const char *path, size_t size)
+{
+    mapping made = {MAP_FAILED, size};
+#ifdef O_TMPFILE
+    const char *slash = strrchr(path, '/');
+    const char *folder = slash ? tn_arena_string(arena, path, (size_t)(slash - path) + 1) : ".";
+    int file = folder ? open(folder, O_TMPFILE | O_RDWR | O_CLOEXEC, 0600) : -1;
+    /* Without its blocks reserved, a full disk would end the process with SIGBUS. */
+    if (file >= 0 && fallocate(file, 0, 0, (off_t)size) == 0)
+        made.start = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, file, 0);
+    if (file >= 0)
+        close(file);
+#else
+    (void)path;
+#endif
+    if (made.start == MAP_FAILED)
+        return NULL;
+    mapping *kept = tn_arena_copy(arena, &made, sizeof made);
+    if (!kept)
+        unmap(&made);
+    return kept && tn_arena_defer(arena, unmap, kept) ? made.start : NULL;
 }

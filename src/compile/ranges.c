@@ -6,6 +6,8 @@
 
 /* Each end is tried at these fractions of its extreme. */
 #define CLIP_STEPS 64
+/* Rounding errors cancel in the next layer's sums. Those of clipping all point one way. */
+#define CLIP_PENALTY 16
 
 bool tn_range_widen(tn_range *range, const float *values, size_t count)
 {
@@ -27,7 +29,9 @@ void tn_range_count(tn_range *range, const float *values, size_t count)
     range->has_counts = span > 0;
     for (size_t i = 0; i < count && span > 0; i++) {
         double bin = ((double)values[i] - range->lowest) * per_unit;
-        range->counts[bin >= TN_RANGE_BINS ? TN_RANGE_BINS - 1 : bin > 0 ? (int)bin : 0] += values[i] != 0;
+        range->counts[bin >= TN_RANGE_BINS ? TN_RANGE_BINS - 1
+                      : bin > 0            ? (int)bin
+                                           : 0] += values[i] != 0;
     }
 }
 
@@ -40,7 +44,7 @@ static double squared_error(const tn_range *range, double low, double high)
     for (int i = 0; i < TN_RANGE_BINS; i++) {
         double middle = range->lowest + (i + 0.5) * width;
         double beyond = middle < low ? low - middle : middle > high ? middle - high : 0;
-        total += range->counts[i] * (step * step / 12 + beyond * beyond);
+        total += range->counts[i] * (step * step / 12 + CLIP_PENALTY * beyond * beyond);
     }
     return total;
 }

@@ -17,5 +17,5 @@ bool tn_range_widen(tn_range *range, const float *values, size_t count);
 /* The optional second pass, over the same values. */
 void tn_range_count(tn_range *range, const float *values, size_t count);
 
-/* Covers the whole range or, after a second pass, the part that gives the least squared error. */
+/* Covers the whole range or, after a second pass, the part that loses least. */
 tn_scale tn_range_scale(const tn_range *range);

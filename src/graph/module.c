@@ -4,6 +4,11 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/pages.h"
+
+#define MOST_BYTES_IN_MEMORY ((uint64_t)512 << 20)
+#define LEAST_BYTES_ON_DISK ((size_t)1 << 20)
+
 tn_status tn_module_create(const tn_options *options, tn_module **out, tn_error *err)
 {
     *out = NULL;
@@ -77,9 +82,18 @@ tn_status tn_module_allocate(tn_module *module, size_t size, void **out, tn_erro
     uint64_t total = module->derived_bytes + TN_MIN(size, UINT64_MAX / 2);
     TN_TRY(tn_limit_check(total, module->limits.max_memory, "bytes of memory for weights",
                           "max-memory", err));
-    *out = tn_arena_buffer(&module->arena, size);
+    if (module->output_path && total > MOST_BYTES_IN_MEMORY && size >= LEAST_BYTES_ON_DISK)
+        *out = tn_pages_on_disk(&module->arena, module->output_path, size);
+    if (!*out)
+        *out = tn_arena_buffer(&module->arena, size);
     if (!*out)
         return tn_out_of_memory(err);
     module->derived_bytes = total;
     return TN_OK;
+}
+
+void tn_module_discard(tn_module *module, void *memory, size_t size)
+{
+    tn_pages_discard(memory, size);
+    module->derived_bytes -= size;
 }

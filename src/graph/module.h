@@ -30,6 +30,10 @@ typedef struct tn_module {
     const char *producer, *producer_version, *domain, *doc; /* each may be NULL */
     int64_t ir_version, model_version;
 
+    /* The file being written, if any. Beyond the first few, large derived weights wait beside it.
+     */
+    const char *output_path;
+
     uint64_t nodes_made;          /* against limits.max_nodes */
     uint64_t derived_bytes;       /* of weights computed or unpacked, against limits.max_memory */
     uint64_t fold_growth;         /* against limits.max_fold_growth */
@@ -48,3 +52,5 @@ bool tn_module_set_metadata(tn_module *module, const char *key, const char *valu
 
 /* Aligned, uninitialized memory for a weight, counted against the memory limit. */
 tn_status tn_module_allocate(tn_module *module, size_t size, void **out, tn_error *err);
+/* Says that such memory will not be read again. */
+void tn_module_discard(tn_module *module, void *memory, size_t size);

@@ -110,25 +110,57 @@ static bool is_computable(const tn_node *node)
 typedef struct pending {
     tn_value *value;
     struct pending *below;
+    struct pending *made, *next_made; /* the inputs that were computed for this value */
+    bool has_own_bytes;
 } pending;
+
+static bool shares_bytes(const tn_value *value, tn_value *const *others, int count)
+{
+    for (int i = 0; i < count; i++)
+        if (others[i] && others[i]->tensor.data == value->tensor.data)
+            return true;
+    return false;
+}
+
+/* A step on the way to a weight is as large as the weight, and can be computed again. */
+static void drop_intermediates(tn_module *module, const pending *done)
+{
+    const tn_node *node = done->value->producer;
+    for (const pending *input = done->made; input; input = input->next_made) {
+        tn_tensor *tensor = &input->value->tensor;
+        if (input->has_own_bytes && tn_count(tensor) > TN_SMALL_CONSTANT &&
+            tn_only_consumer(input->value) &&
+            !shares_bytes(input->value, node->outputs, node->output_count)) {
+            tn_module_discard(module, tensor->data, tn_byte_size(tensor));
+            tensor->data = NULL;
+        }
+    }
+}
 
 static tn_status work_down(tn_module *module, pending *top, tn_arena *stack, tn_error *err)
 {
     while (top) {
         tn_value *value = top->value, *missing;
+        tn_node *node = value->producer;
         if (value->tensor.data) {
             top = top->below;
         } else if (value->stored.bytes) {
             TN_TRY(unpack(module, value, err));
-        } else if (!is_computable(value->producer)) {
+            top->has_own_bytes = true;
+        } else if (!is_computable(node)) {
             return tn_fail(err, TN_UNSUPPORTED, "'%s' is no constant",
                            value->name ? value->name : "");
-        } else if ((missing = first_missing_input(value->producer))) {
-            top = tn_arena_copy(stack, &(pending){missing, top}, sizeof *top);
+        } else if ((missing = first_missing_input(node))) {
+            pending input = {.value = missing, .below = top, .next_made = top->made};
+            top->made = tn_arena_copy(stack, &input, sizeof input);
+            top = top->made;
             if (!top)
                 return tn_out_of_memory(err);
         } else {
-            TN_TRY(compute(value->producer, value, err));
+            TN_TRY(compute(node, value, err));
+            top->has_own_bytes =
+                node->output_count == 1 && !shares_bytes(value, node->inputs, node->input_count);
+            drop_intermediates(module, top);
         }
     }
     return TN_OK;
@@ -138,7 +170,7 @@ tn_status tn_materialize(tn_module *module, tn_value *value, tn_error *err)
 {
     tn_error unread;
     tn_arena stack = {0};
-    tn_status status = work_down(module, &(pending){value, NULL}, &stack, err ? err : &unread);
+    tn_status status = work_down(module, &(pending){.value = value}, &stack, err ? err : &unread);
     tn_arena_free(&stack);
     return status;
 }
