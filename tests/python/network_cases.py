@@ -423,9 +423,9 @@ def max_roi_pool(d):
 
 @generator
 def suppression(d):
-    batch, classes, count = d.int(1, 2), d.int(1, 3), d.int(1, 60)
+    batch, classes, count = d.int(1, 2), d.int(1, 3), d.int(1, 120)
     scores = d.uniform(0, 1, batch, classes, count).round(d.pick(1, 6))
-    limits = [np.array([d.int(0, 30)]), d.uniform(0, 0.7, 1), d.maybe(d.uniform(0, 0.7, 1))]
+    limits = [np.array([d.int(0, 70)]), d.uniform(0, 0.7, 1), d.maybe(d.uniform(0, 0.7, 1))]
     inputs = [np.abs(boxes(d, batch, count)), scores, *limits]
     return Node("NonMaxSuppression", 11, inputs, {"center_point_box": d.coin()})
 

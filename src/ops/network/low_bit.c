@@ -3,6 +3,7 @@
 #include "kernels/gemm.h"
 #include "ops/network/contrib.h"
 #include "ops/network/expect.h"
+#include "ops/network/idioms.h"
 #include "ops/network/lanes.h"
 #include "ops/network/product.h"
 
@@ -72,7 +73,7 @@ static tn_status infer_nbits(tn_call *c)
                            p.columns * (packs_zeros ? bytes_for(&p, p.blocks) : p.blocks)));
     if (tn_dim_differs(tn_total_size(c, tn_in(c, IN_GROUPS)), p.blocks * p.block))
         TN_TRY(expect_elements(c, IN_GROUPS, p.depth));
-    return expect_elements(c, IN_BIAS, p.columns);
+    return tn_expect_shape(c, IN_BIAS, &p.columns, 1);
 }
 
 static tn_status infer_bnb4(tn_call *c)
@@ -199,6 +200,58 @@ static tn_status run_bnb4(tn_call *c)
     return multiply(c, (job){.unpack = unpack_bnb4, .levels = levels});
 }
 
+/* ---- Rule ------------------------------------------------------------------------------------ */
+
+/* The fields of packed bytes as float32, with a row for each column of the weights. They start from
+ * DequantizeLinear, which is never folded, so a written model stays small. */
+static tn_value *field_rows(tn_builder *b, tn_value *bytes, int64_t columns, int64_t bits)
+{
+    tn_value *fields = tn_binary(b, "DequantizeLinear", bytes, tn_scalar(b, TN_FLOAT32, 1));
+    if (bits < 8) {
+        int64_t count = 8 / bits;
+        float units[4];
+        for (int64_t i = 0; i < count; i++)
+            units[i] = (float)(1 << (i * bits));
+        tn_value *column = tn_unsqueeze(b, fields, TN_INTS(-1));
+        tn_value *shifted =
+            tn_unary(b, "Floor", tn_div(b, column, tn_constant(b, TN_FLOAT32, 1, &count, units)));
+        tn_value *higher = tn_unary(b, "Floor", tn_with_number(b, "Div", shifted, 1 << bits));
+        fields = tn_sub(b, shifted, tn_scaled_by(b, higher, 1 << bits));
+    }
+    return tn_reshape(b, fields, TN_INTS(columns, -1));
+}
+
+static tn_value *block_zeros(tn_builder *b, const tn_node *node, const packing *p)
+{
+    tn_value *zeros = tn_input(node, IN_ZEROS);
+    if (!zeros)
+        return tn_scalar(b, TN_FLOAT32, 1 << (p->bits - 1));
+    if (zeros->tensor.dtype == TN_UINT8)
+        zeros = tn_slice(b, field_rows(b, zeros, p->columns, p->bits), 1, 0, p->blocks);
+    return tn_reshape(b, tn_cast(b, zeros, TN_FLOAT32), TN_INTS(p->columns, p->blocks, 1));
+}
+
+/* For targets that have only ONNX's own operators. */
+static void dequantize_then_multiply(tn_builder *b, const tn_node *node)
+{
+    packing p;
+    if (tn_input(node, IN_GROUPS) ||
+        read_packing(&(tn_call){.node = node, .err = b->err}, &p) != TN_OK)
+        return;
+    tn_value *a = tn_input(node, IN_A);
+    tn_value *levels = field_rows(b, tn_input(node, IN_PACKED), p.columns, p.bits);
+    levels = tn_reshape(b, levels, TN_INTS(p.columns, p.blocks, p.block));
+    levels = tn_sub(b, levels, block_zeros(b, node, &p));
+    tn_value *scales = tn_cast(b, tn_input(node, IN_SCALES), TN_FLOAT32);
+    scales = tn_reshape(b, scales, TN_INTS(p.columns, p.blocks, 1));
+
+    tn_value *rows = tn_reshape(b, tn_mul(b, levels, scales), TN_INTS(p.columns, -1));
+    if (p.depth % p.block != 0)
+        rows = tn_slice(b, rows, 1, 0, p.depth);
+    tn_value *weights = tn_cast(b, tn_transpose(b, rows, TN_INTS(1, 0)), a->tensor.dtype);
+    tn_set_output(b, 0, tn_add_optional(b, tn_matmul(b, a, weights), tn_input(node, IN_BIAS)));
+}
+
 #define SINGLES (TN_TYPES_HALF | FLOAT32)
 #define PACKING_ATTRS NEEDED("K", INT), NEEDED("N", INT), NEEDED("block_size", INT)
 
@@ -227,6 +280,7 @@ static const tn_op ops[] = {
      .signature = &nbits,
      .infer = infer_nbits,
      .run = run_nbits,
+     .rules = {TN_RULE(dequantize_then_multiply)},
      .cost = tn_product_cost},
     {.domain = TN_MICROSOFT,
      .name = "MatMulBnb4",

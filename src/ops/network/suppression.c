@@ -9,6 +9,14 @@ typedef struct box {
     float low[2], high[2], area;
 } box;
 
+/* Kept boxes are compared a batch at a time, in a loop that becomes vector code. Unused places
+ * hold boxes of no size, which overlap nothing. */
+#define BATCH 16
+
+typedef struct box_batch {
+    float low[2][BATCH], high[2][BATCH], area[BATCH];
+} box_batch;
+
 typedef struct candidate {
     float score;
     size_t index;
@@ -20,7 +28,7 @@ typedef struct selection {
     float overlap;
     bool centred;
     candidate *heap;
-    box *kept;
+    box_batch *kept;
     size_t *chosen, chosen_count; /* as positions among all the scores */
 } selection;
 
@@ -48,16 +56,38 @@ static box read_box(const float *numbers, bool centred)
     return b;
 }
 
-static bool overlaps_any(const box *b, const box *others, size_t count, float limit)
+static bool overlaps_batch(box b, const box_batch *others, float limit)
 {
-    for (const box *other = others; other < others + count; other++) {
-        float height = TN_MIN(b->high[0], other->high[0]) - TN_MAX(b->low[0], other->low[0]);
-        float width = TN_MIN(b->high[1], other->high[1]) - TN_MAX(b->low[1], other->low[1]);
+    int found = 0;
+    for (int i = 0; i < BATCH; i++) {
+        float height = TN_MIN(b.high[0], others->high[0][i]) - TN_MAX(b.low[0], others->low[0][i]);
+        float width = TN_MIN(b.high[1], others->high[1][i]) - TN_MAX(b.low[1], others->low[1][i]);
         float shared = height * width;
-        if (TN_MIN(height, width) > 0 && shared / (b->area + other->area - shared) > limit)
-            return true;
+        found |=
+            (height > 0) & (width > 0) & (shared / (b.area + others->area[i] - shared) > limit);
     }
+    return found;
+}
+
+static bool overlaps_any(box b, const box_batch *kept, size_t count, float limit)
+{
+    for (size_t i = 0; i * BATCH < count; i++)
+        if (overlaps_batch(b, &kept[i], limit))
+            return true;
     return false;
+}
+
+static void keep_box(box b, box_batch *kept, size_t index)
+{
+    box_batch *batch = &kept[index / BATCH];
+    size_t place = index % BATCH;
+    if (place == 0)
+        *batch = (box_batch){0};
+    for (int i = 0; i < 2; i++) {
+        batch->low[i][place] = b.low[i];
+        batch->high[i][place] = b.high[i];
+    }
+    batch->area[place] = b.area;
 }
 
 static bool ranks_before(candidate a, candidate b)
@@ -107,8 +137,8 @@ static tn_status select_boxes(selection *s, size_t list)
         s->heap[0] = s->heap[--left];
         sift_down(s->heap, left, 0);
         box b = read_box(boxes + 4 * best, s->centred);
-        if (!overlaps_any(&b, s->kept, kept, s->overlap)) {
-            s->kept[kept++] = b;
+        if (!overlaps_any(b, s->kept, kept, s->overlap)) {
+            keep_box(b, s->kept, kept++);
             s->chosen[s->chosen_count++] = list * s->boxes + best;
         }
     }
@@ -147,7 +177,7 @@ static tn_status run_suppression(tn_call *c)
 
     size_t lists = tn_count_between(scores, 0, 2);
     s.heap = tn_scratch(c, s.boxes, sizeof *s.heap);
-    s.kept = tn_scratch(c, s.limit, sizeof *s.kept);
+    s.kept = tn_scratch(c, s.limit / BATCH + 1, sizeof *s.kept);
     s.chosen = tn_scratch(c, lists * s.limit, sizeof *s.chosen);
     if (!s.heap || !s.kept || !s.chosen)
         return c->err->status;

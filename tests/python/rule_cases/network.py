@@ -395,6 +395,21 @@ def quantized_lstm(*parameters):
 
 QUANTIZATION += [quantized_lstm(2), quantized_lstm(2, 20)]
 
+
+def packed_product(bits, zero_type):
+    def suits(node):
+        zeros = node.inputs[3]
+        return (node.attributes["bits"], None if zeros is None else zeros.dtype) == (
+            bits,
+            zero_type,
+        )
+
+    return drawn("dequantize_then_multiply", "matmul_nbits", "MatMulNBits", where=suits)
+
+
+QUANTIZATION += [packed_product(bits, zeros) for bits in (2, 4, 8) for zeros in (None, np.uint8)]
+QUANTIZATION += [packed_product(4, np.float32)]
+
 MICROSOFT = [
     drawn(rule, family, op)
     for rule, family, op in [
