@@ -21,6 +21,7 @@ const cli_command cli_package = {
     .groups = {CLI_FLAGS(
         {CLI_OUTPUT, .value = "FILE", .help = "Where to write the package"},
         {CLI_TARGET},
+        {CLI_OPSET},
         {"sign", "KEY.pem", CLI_TOOL, .help = "Sign with this Ed25519 private key"},
         {"compress", NULL, CLI_TOOL, .help = "Compress the weights; loading is then slower"},
         {"allow-custom", "DOMAIN:OP", CLI_TOOL | CLI_REPEATS,
