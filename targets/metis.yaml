@@ -15,7 +15,7 @@ fallback: split
 types: [float32] # which the vendor's tools quantize
 fixed_shapes: true
 quantization:
-  activations: histogram
+  activations: minmax # the vendor's pages disagree on whether this or histogram is the default
   weights: per_channel
 
 # The ids are R for a published rule, A for an allowed configuration and N for a note in prose.

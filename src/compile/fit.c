@@ -111,8 +111,20 @@ static bool may_try(search *s, const tn_node *node, const tn_rewrite *step, cons
     return !step->rule.approximate || s->approximates;
 }
 
-static tn_status try_rule(search *s, tn_node *node, const tn_rewrite *step, const path *outer,
-                          bool *fitted)
+/* Whether a rule made the node's own operator again, in a form that needs more than another opset. */
+static bool needs_another_step(const search *s, const tn_builder *b)
+{
+    for (const tn_node *made = tn_builder_first(b); made != b->before; made = made->next)
+        if (made->op == b->before->op && !tn_is_constant_node(made) &&
+            (!s->goal->opset || tn_fits_opset(b->module, made, s->goal->opset)) &&
+            !s->goal->accepts(s->goal->context, made))
+            return true;
+    return false;
+}
+
+/* With `put_off`, a rule that needs another step is dropped, and `*put_off` says so. */
+static tn_status attempt(search *s, tn_node *node, const tn_rewrite *step, const path *outer,
+                         bool *put_off, bool *fitted)
 {
     if (*fitted || !may_try(s, node, step, outer))
         return TN_OK;
@@ -122,7 +134,7 @@ static tn_status try_rule(search *s, tn_node *node, const tn_rewrite *step, cons
     int step_count = s->step_count;
     step->rule.apply(&b, node);
     tn_status status = b.status;
-    if (tn_builder_is_complete(&b)) {
+    if (tn_builder_is_complete(&b) && !(put_off && (*put_off = needs_another_step(s, &b)))) {
         path here = {node->op, step, outer, outer ? outer->depth + 1 : 1};
         add_step(s, step);
         status = fit_built(s, &b, &here, fitted);
@@ -144,20 +156,35 @@ static tn_status try_rule(search *s, tn_node *node, const tn_rewrite *step, cons
     return TN_OK;
 }
 
+static tn_status try_rule(search *s, tn_node *node, const tn_rewrite *step, const path *outer,
+                          bool *fitted)
+{
+    return attempt(s, node, step, outer, NULL, fitted);
+}
+
 static bool has_newest_meaning(const tn_node *node)
 {
     return node->op && tn_op_until(node->graph->module->ops, node->op) >= TN_NEWEST_OPSET;
 }
 
+/* Rules that fit the node in one step go first, so that a chain has no step that does not help. */
 static tn_status try_lists(search *s, tn_node *node, tn_rewrite_lists lists, bool restating,
                            const path *outer, bool *fitted)
 {
     if (*fitted || !lists || !has_newest_meaning(node))
         return TN_OK;
+    const tn_rewrite *later[MOST_STEPS];
+    int later_count = 0;
     for (; *lists; lists++)
-        for (const tn_rewrite *step = *lists; step->rule.apply && !*fitted; step++)
+        for (const tn_rewrite *step = *lists; step->rule.apply && !*fitted; step++) {
+            bool put_off = false, may_wait = !restating && later_count < MOST_STEPS;
             if (step->restates == restating)
-                TN_TRY(try_rule(s, node, step, outer, fitted));
+                TN_TRY(attempt(s, node, step, outer, may_wait ? &put_off : NULL, fitted));
+            if (put_off)
+                later[later_count++] = step;
+        }
+    for (int i = 0; i < later_count; i++)
+        TN_TRY(try_rule(s, node, later[i], outer, fitted));
     return TN_OK;
 }
 

@@ -33,18 +33,43 @@ static void remember_pattern(void *context, const tn_pattern *pattern, tn_node *
     }
 }
 
+static bool is_tolerated(const legalizer *l, const tn_node *node)
+{
+    return (l->tolerates_views && node->only_reshapes) || (l->tolerates_casts && node->only_retypes);
+}
+
+static tn_finding judge_at(legalizer *l, const tn_node *node, const tn_position *position)
+{
+    const tn_history *history = history_of(l, node);
+    bool is_in_pattern = history && history->pattern && !strcmp(history->op_in_pattern, node->type);
+    return tn_judge_node(&l->judge, node, position, is_in_pattern ? history->pattern : NULL, false);
+}
+
+static bool may_join_core(void *context, const tn_node *node)
+{
+    tn_position position = tn_position_of(node, NULL, NULL);
+    tn_finding finding = judge_at(context, node, &position);
+    return tn_is_taken(&finding) || is_tolerated(context, node);
+}
+
+/* The node's producers have had their turn, while its consumers may yet be rewritten. */
+static tn_position likely_position(legalizer *l, const tn_node *node)
+{
+    tn_position position = tn_position_of(node, NULL, NULL);
+    if (l->judge.target->fallback == TN_FALLBACK_SPLIT)
+        tn_find_producers(node, may_join_core, l, &position);
+    return position;
+}
+
 static bool accepts(void *context, const tn_node *node)
 {
     legalizer *l = context;
-    if ((l->tolerates_views && node->only_reshapes) || (l->tolerates_casts && node->only_retypes))
+    if (is_tolerated(l, node))
         return true;
-    const tn_history *history = history_of(l, node);
-    bool is_in_pattern = history && history->pattern && !strcmp(history->op_in_pattern, node->type);
     tn_position position = {0};
     if (tn_judge_reads_position(&l->judge, node))
-        position = tn_position_of(node, NULL, NULL);
-    tn_finding finding =
-        tn_judge_node(&l->judge, node, &position, is_in_pattern ? history->pattern : NULL, false);
+        position = likely_position(l, node);
+    tn_finding finding = judge_at(l, node, &position);
     l->met_avoided |= finding.is_avoided;
     return tn_is_taken(&finding) && !(finding.is_avoided && l->avoids);
 }
@@ -155,6 +180,7 @@ tn_status tn_legalize(const tn_plan *plan, bool avoids, bool *met_avoided, tn_er
                     .on_misfit = record_misfit,
                     .on_offer = record_offer,
                     .context = &l,
+.opset = plan->opset,
                     .allow_approximate = plan->request.allow_approximate,
                     .widens_halves = target->is_runtime && cpu.widens_halves};
     tn_status status =

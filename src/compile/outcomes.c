@@ -134,14 +134,14 @@ void tn_record_work(const tn_plan *plan)
 
 /* ---- After them ---- */
 
-/* A piece that is not taken speaks for its node, unless it only reshapes at the edge of a core. */
+/* Without a fallback, any piece that is not taken speaks for its node. Otherwise the one with the
+ * most work does, and a view only when there is nothing else. */
 static int weight_of(const tn_plan *plan, const tn_piece *piece)
 {
-    bool is_view = tn_is_view(piece->node) || piece->node->only_reshapes;
-    bool is_at_edge = is_view && plan->request.target->fallback == TN_FALLBACK_SPLIT;
-    if (!tn_is_taken(&piece->finding))
-        return is_at_edge ? 1 : 3;
-    return is_view ? 0 : 2;
+    bool is_refused = !tn_is_taken(&piece->finding);
+    if (is_refused && plan->request.target->fallback == TN_FALLBACK_NONE)
+        return 3;
+    return tn_is_view(piece->node) || piece->node->only_reshapes ? is_refused : 2;
 }
 
 void tn_choose_main_pieces(const tn_plan *plan)
@@ -153,6 +153,8 @@ void tn_choose_main_pieces(const tn_plan *plan)
             continue;
         const tn_piece **chosen = &piece->outcome->history->main_piece;
         int advantage = *chosen ? weight_of(plan, piece) - weight_of(plan, *chosen) : 1;
+        if (advantage == 0 && piece->cost == (*chosen)->cost)
+            advantage = tn_is_taken(&(*chosen)->finding) - tn_is_taken(&piece->finding);
         if (advantage > 0 || (advantage == 0 && piece->cost > (*chosen)->cost))
             *chosen = piece;
     }
@@ -170,6 +172,10 @@ static void gather_piece(const tn_plan *plan, const tn_piece *piece)
     if (piece->placement == TN_ON_HOST && history->main_piece->placement == TN_ON_ACCELERATOR)
         history->host_ops = tn_with_item(module, history->host_ops, node->type);
 
+    if (!tn_is_taken(&piece->finding)) {
+        outcome->misfit = outcome->misfit ? outcome->misfit : &piece->finding;
+        outcome->misfit_cost += piece->cost;
+    }
     tn_finding *finding = &outcome->finding;
     finding->is_uncertain |= piece->finding.is_uncertain;
     finding->doubt = finding->doubt ? finding->doubt : piece->finding.doubt;
@@ -220,6 +226,7 @@ static bool conclude_running(tn_module *module, tn_outcome *outcome)
     tn_text text = {0};
     const char **place = &finding->detail;
     if (!tn_is_taken(finding)) {
+        outcome->misfit = finding;
         describe_misfit(&text, outcome, piece->finding.detail);
     } else if (history->was_rewritten || strcmp(history->piece_ops, outcome->op) != 0) {
         finding->verdict = TN_VERDICT_REWRITTEN;

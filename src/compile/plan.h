@@ -29,6 +29,8 @@ typedef struct tn_outcome {
     bool is_constant;        /* it only makes weights or fixed sizes */
 
     tn_finding finding;
+    const tn_finding *misfit; /* on the node, or a lesser piece of it, that is not taken; or NULL */
+    double misfit_cost;
     tn_placement placement;
     tn_part part; /* only where the target splits */
     const struct tn_outcome *blocked_by;

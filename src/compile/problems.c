@@ -24,7 +24,7 @@ static const char *text_for(const tn_plan *plan, const tn_outcome *outcome, tn_t
     bool is_on_fallback = outcome->placement == TN_ON_HOST && plan->request.target->is_accelerator;
     switch (topic) {
     case TN_TOPIC_MISFIT:
-        return tn_is_taken(finding) || outcome->blocked_by ? NULL : finding->cause;
+        return outcome->misfit && !outcome->blocked_by ? outcome->misfit->cause : NULL;
     case TN_TOPIC_BLOCKED:
         return outcome->blocked_by ? outcome->blocked_by->op : NULL;
     case TN_TOPIC_REWRITE:
@@ -79,7 +79,8 @@ static void count_blocked(const tn_plan *plan, grouper *g)
 {
     for (size_t i = 0; i < plan->all_outcome_count; i++) {
         const tn_outcome *outcome = plan->all_outcomes[i];
-        const char *cause = outcome->blocked_by ? outcome->blocked_by->finding.cause : NULL;
+        const tn_finding *misfit = outcome->blocked_by ? outcome->blocked_by->misfit : NULL;
+        const char *cause = misfit ? misfit->cause : NULL;
         tn_group *group = cause ? tn_map_find(&g->by_key, cause, strlen(cause)) : NULL;
         if (group) {
             group->blocked_count++;
@@ -114,7 +115,7 @@ tn_status tn_group_outcomes(const tn_plan *plan, tn_topic topic, tn_groups *out,
         if (group->count < TN_GROUP_EXAMPLES)
             group->examples[group->count] = outcome;
         group->count++;
-        group->cost += outcome->cost;
+        group->cost += topic == TN_TOPIC_MISFIT ? outcome->misfit_cost : outcome->cost;
     }
     tn_text_free(&g.key);
     if (topic == TN_TOPIC_MISFIT)
@@ -136,7 +137,7 @@ static void print_members(tn_text *text, const tn_group *group)
 
 static void print_offender(tn_text *text, const tn_group *group, const char *fix_before)
 {
-    const tn_finding *finding = &group->examples[0]->finding;
+    const tn_finding *finding = group->examples[0]->misfit;
     tn_text_add(text, "\n  ");
     tn_text_name(text, group->text);
     tn_text_add(text, ": ");
@@ -157,7 +158,7 @@ static tn_status refuse(const tn_plan *plan, tn_error *err)
     size_t listed = 0;
     for (const char *fix = NULL;
          listed < misfits.count && text.length < sizeof err->message * 2 / 3;
-         fix = misfits.items[listed++]->examples[0]->finding.fix)
+         fix = misfits.items[listed++]->examples[0]->misfit->fix)
         print_offender(&text, misfits.items[listed], fix);
     if (listed < misfits.count)
         tn_text_format(&text, "\n  and %zu more; `tenon check` lists them all",

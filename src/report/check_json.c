@@ -62,6 +62,7 @@ static void write_node(writer *w, const tn_outcome *outcome)
     tn_json_string(json, "reason", tn_text_string(&w->scratch));
     tn_json_bool(json, "folded", outcome->is_folded);
     tn_json_number(json, "compute", outcome->cost);
+    write_if_given(json, "cause", outcome->misfit ? outcome->misfit->cause : NULL);
     write_if_given(json, "fix", outcome->blocked_by ? NULL : finding->fix);
     write_if_given(json, "warning", finding->warning);
     write_if_given(json, "approximation", outcome->approximation);
@@ -87,7 +88,7 @@ static void write_problems(writer *w, const tn_groups *misfits)
         const tn_group *group = misfits->items[i];
         tn_json_object(w->json, NULL);
         tn_json_string(w->json, "cause", group->text);
-        tn_json_string(w->json, "fix", group->examples[0]->finding.fix);
+        tn_json_string(w->json, "fix", group->examples[0]->misfit->fix);
         tn_json_uint(w->json, "count", group->count);
         write_reference(w, "first_node", group->examples[0]);
         tn_json_number(w->json, "compute", group->cost);

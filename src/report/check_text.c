@@ -119,7 +119,7 @@ static void write_examples(report *r, const tn_group *group)
 {
     size_t shown = TN_MIN(group->count, TN_GROUP_EXAMPLES);
     for (size_t i = 0; i < shown; i++) {
-        const tn_finding *finding = &group->examples[i]->finding;
+        const tn_finding *finding = group->examples[i]->misfit;
         tn_print_outcome(r->line, group->examples[i]);
         if (finding->detail && finding->verdict != TN_VERDICT_REJECTED)
             tn_text_format(r->line, ": %s", finding->detail);
@@ -143,8 +143,8 @@ static void write_misfit(report *r, const tn_group *group)
     }
     tn_prose_end_styled(&r->prose, TN_FAINT, 4, 4);
     write_examples(r, group);
-    if (group->examples[0]->finding.fix) {
-        tn_text_format(r->line, "Fix: %s.", group->examples[0]->finding.fix);
+    if (group->examples[0]->misfit->fix) {
+        tn_text_format(r->line, "Fix: %s.", group->examples[0]->misfit->fix);
         tn_prose_end(&r->prose, 4, 9);
     }
 }

@@ -44,6 +44,9 @@ typedef bool (*tn_neighbour_fn)(void *context, const tn_node *neighbour);
 /* A NULL `counts` counts every neighbour that is not a constant. */
 tn_position tn_position_of(const tn_node *node, tn_neighbour_fn counts, void *context);
 
+/* Sets only the producers. */
+void tn_find_producers(const tn_node *node, tn_neighbour_fn counts, void *context, tn_position *out);
+
 typedef enum tn_truth { TN_FALSE, TN_TRUE, TN_DEPENDS } tn_truth;
 
 /* One node under test. */

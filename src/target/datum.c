@@ -235,15 +235,21 @@ static void add_neighbour(const char **names, int *count, const tn_node *neighbo
         names[(*count)++] = neighbour->type;
 }
 
-tn_position tn_position_of(const tn_node *node, tn_neighbour_fn counts, void *context)
+void tn_find_producers(const tn_node *node, tn_neighbour_fn counts, void *context, tn_position *out)
 {
-    tn_position position = {0};
+    out->producer_count = 0;
     for (int i = 0; i < node->input_count + node->capture_count; i++) {
         const tn_value *input = node->inputs[i];
         const tn_node *producer = input && !input->is_constant ? input->producer : NULL;
         if (producer && (!counts || counts(context, producer)))
-            add_neighbour(position.producers, &position.producer_count, producer);
+            add_neighbour(out->producers, &out->producer_count, producer);
     }
+}
+
+tn_position tn_position_of(const tn_node *node, tn_neighbour_fn counts, void *context)
+{
+    tn_position position = {0};
+    tn_find_producers(node, counts, context, &position);
     for (int i = 0; i < node->output_count; i++)
         for (const tn_use *use = node->outputs[i]->uses; use; use = use->next) {
             const tn_node *consumer = use->node;

@@ -2,6 +2,7 @@
  * and the views between two such nodes cancel. */
 #include "compile/rewrites/windows.h"
 
+#define MOST_GLUE 3 /* views in a row that are looked through */
 #define ELEMENTWISE_OPS                                                                            \
     "Add Sub Mul Div Pow Max Min PRelu Clip Relu LeakyRelu Sigmoid Tanh HardSigmoid HardSwish "    \
     "Selu Elu Gelu Erf Exp Log Sqrt Reciprocal Neg Abs Softplus Mish"
@@ -198,19 +199,30 @@ static void last_axis_as_channels(tn_builder *b, const tn_node *node)
 
 /* ---- Following ---- */
 
+static tn_value *before_glue(tn_value *x)
+{
+    for (int i = 0; i < MOST_GLUE && tn_is_view(x->producer) && x->producer->only_reshapes; i++)
+        x = x->producer->inputs[0];
+    return x;
+}
+
 static void follow_views(tn_builder *b, const tn_node *node)
 {
     const tn_node *view = view_before(node, true);
     if (!view)
         return;
-    const tn_tensor *frame = &view->inputs[0]->tensor, *seen = &view->outputs[0]->tensor;
-    if (is_elementwise(node)) {
+    tn_value *base = before_glue(view->outputs[0]);
+    const tn_tensor *seen = &view->outputs[0]->tensor;
+    if (tn_is_view(node) && view->outputs[0] == node->inputs[0]) {
+        if (tn_is_fixed(node->outputs[0]))
+            tn_set_viewed_output(b, node, base);
+    } else if (is_elementwise(node)) {
         /* A view that leads into four axes was made for this node, or for one that it came from. */
         if (seen->rank != 4)
-            compute_in_frame(b, node, frame);
+            compute_in_frame(b, node, &base->tensor);
     } else if (seen->rank >= 1 && seen->rank <= 3) {
         tn_tensor four_axes = raised_shape(seen);
-        if (tn_shape_same(frame, &four_axes))
+        if (tn_shape_same(&base->tensor, &four_axes))
             raise_to_four_axes(b, node);
     }
 }

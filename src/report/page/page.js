@@ -44,7 +44,7 @@ function flatten(nodes, owner, all = []) {
     node.owner = owner;
     node.number = owner ? `${owner.number}.${node.index}` : `${node.index}`;
     node.colour = node.folded ? "folded" : node.blocked_by === null ? node.placement : "blocked";
-    node.words = [node.name, node.op, node.part, node.reason].join("\n").toLowerCase();
+    node.words = [node.name, node.op, node.part, node.reason, node.cause].join("\n").toLowerCase();
     all.push(node);
     flatten(node.nodes ?? [], node, all);
   }
@@ -235,5 +235,5 @@ showSummary();
 showNodes();
 
 // The page opens at the first node of the problem that costs most.
-const worst = view.matches.find((node) => report.problems.length > 0 && node.reason.startsWith(report.problems[0].cause));
+const worst = view.matches.find((node) => node.cause && node.cause === report.problems[0]?.cause);
 if (worst) choose(worst);
