@@ -39,7 +39,12 @@ def seconds(command: list[str]) -> float:
 
 def time_targets(tenon: Path, model: Path, sizes: dict[str, int]) -> list[float]:
     """For each target, and then for none, which tries them all."""
-    command = [str(tenon), "check", str(model), *(f"--dim={name}={size}" for name, size in sizes.items())]
+    command = [
+        str(tenon),
+        "check",
+        str(model),
+        *(f"--dim={name}={size}" for name, size in sizes.items()),
+    ]
     return [seconds([*command, "--target", target]) for target in TARGETS] + [seconds(command)]
 
 
@@ -57,7 +62,10 @@ def long_network(node_count: int) -> onnx.ModelProto:
             helper.make_node("Add", [last, c], [total]),
         ]
         last = total
-    ends = [helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, [1, 8, 4, 4]) for name in ("x", last)]
+    ends = [
+        helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, [1, 8, 4, 4])
+        for name in ("x", last)
+    ]
     weights = [numpy_helper.from_array(np.ones((8, 8, k, k), np.float32), f"w{k}") for k in (1, 3)]
     graph = helper.make_graph(nodes, "long", ends[:1], ends[1:], weights)
     return helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)], ir_version=8)
@@ -70,7 +78,9 @@ def print_row(name: str, times: list[float]) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--tenon", type=Path, default=HERE.parent / "build/tenon")
-    parser.add_argument("--folder", type=Path, default=HERE.parent / "build/bench", help="keeps the exports")
+    parser.add_argument(
+        "--folder", type=Path, default=HERE.parent / "build/bench", help="keeps the exports"
+    )
     args = parser.parse_args()
     if missing := [case.name for case in MAIN if not case.model(args.folder).exists()]:
         subprocess.run([sys.executable, HERE / "export.py", args.folder, *missing], check=True)
@@ -91,7 +101,9 @@ def main() -> None:
             print_row(f"{count:,} nodes", times)
             per_node.append([each / count for each in times])
     growth = max(large / small for small, large in zip(per_node[0], per_node[-1], strict=True))
-    print(f"\nThe slowest network takes {slowest:.2f} s; time per node grows by at most {growth:.2f}x.")
+    print(
+        f"\nThe slowest network takes {slowest:.2f} s; time per node grows by at most {growth:.2f}x."
+    )
     sys.exit(slowest >= LONGEST_SECONDS or growth > MOST_GROWTH_PER_NODE)
 
 

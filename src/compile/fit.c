@@ -111,7 +111,8 @@ static bool may_try(search *s, const tn_node *node, const tn_rewrite *step, cons
     return !step->rule.approximate || s->approximates;
 }
 
-/* Whether a rule made the node's own operator again, in a form that needs more than another opset. */
+/* Whether a rule made the node's own operator again, in a form that needs more than another opset.
+ */
 static bool needs_another_step(const search *s, const tn_builder *b)
 {
     for (const tn_node *made = tn_builder_first(b); made != b->before; made = made->next)

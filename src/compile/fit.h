@@ -31,7 +31,7 @@ typedef struct tn_goal {
 
     tn_rewrite_lists rewrite_lists; /* for nodes with the newest meaning of their operator */
     const tn_rewrite *follower;     /* tried first, and on accepted nodes too */
-    int opset; /* that `accepts` asks for, or 0 */
+    int opset;                      /* that `accepts` asks for, or 0 */
     bool allow_approximate;         /* only where no exact rewrite fits */
     bool widens_halves;             /* tries computing in float32 before any other rule */
 } tn_goal;

@@ -35,7 +35,8 @@ static void remember_pattern(void *context, const tn_pattern *pattern, tn_node *
 
 static bool is_tolerated(const legalizer *l, const tn_node *node)
 {
-    return (l->tolerates_views && node->only_reshapes) || (l->tolerates_casts && node->only_retypes);
+    return (l->tolerates_views && node->only_reshapes) ||
+           (l->tolerates_casts && node->only_retypes);
 }
 
 static tn_finding judge_at(legalizer *l, const tn_node *node, const tn_position *position)
@@ -180,7 +181,7 @@ tn_status tn_legalize(const tn_plan *plan, bool avoids, bool *met_avoided, tn_er
                     .on_misfit = record_misfit,
                     .on_offer = record_offer,
                     .context = &l,
-.opset = plan->opset,
+                    .opset = plan->opset,
                     .allow_approximate = plan->request.allow_approximate,
                     .widens_halves = target->is_runtime && cpu.widens_halves};
     tn_status status =

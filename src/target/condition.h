@@ -45,7 +45,8 @@ typedef bool (*tn_neighbour_fn)(void *context, const tn_node *neighbour);
 tn_position tn_position_of(const tn_node *node, tn_neighbour_fn counts, void *context);
 
 /* Sets only the producers. */
-void tn_find_producers(const tn_node *node, tn_neighbour_fn counts, void *context, tn_position *out);
+void tn_find_producers(const tn_node *node, tn_neighbour_fn counts, void *context,
+                       tn_position *out);
 
 typedef enum tn_truth { TN_FALSE, TN_TRUE, TN_DEPENDS } tn_truth;
 
@@ -56,6 +57,7 @@ typedef struct tn_subject {
     int opset;
     const tn_position *position;
     tn_arena *scratch;
+    const tn_signature *signature; /* at `opset`; found when first needed */
 
     tn_text *facts;   /* unless NULL, gets the values that were read: "group = 2, kH = 13" */
     tn_dim undecided; /* after TN_DEPENDS: the size that it depends on, or TN_DIM_UNKNOWN */

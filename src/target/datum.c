@@ -152,8 +152,10 @@ tn_datum tn_read_name(tn_subject *subject, const char *name, bool implied)
     if (attr)
         return read_attr(subject, attr);
 
-    const tn_signature *signature =
-        node->domain[0] ? node->signature : tn_find_signature(node->type, subject->opset);
+    if (!subject->signature)
+        subject->signature =
+            node->domain[0] ? node->signature : tn_find_signature(node->type, subject->opset);
+    const tn_signature *signature = subject->signature;
     tn_datum port;
     if (signature && (read_formal(subject, signature, false, name, &port) ||
                       read_formal(subject, signature, true, name, &port)))

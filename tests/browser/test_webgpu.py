@@ -38,7 +38,9 @@ def rewritten_operators():
     """Most of these are not in the published table as they stand."""
     net = Net(x=[1, 4, 8, 8])
     y = net.op("MaxPool", net.conv("x", 4, 4, 3), kernel_shape=[3, 3], strides=[2, 2], ceil_mode=1)
-    y = net.op("Mean", net.op("Selu", y), net.op("PRelu", y, net.weight(4, 1, 1)), net.op("Softplus", y))
+    y = net.op(
+        "Mean", net.op("Selu", y), net.op("PRelu", y, net.weight(4, 1, 1)), net.op("Softplus", y)
+    )
     y = net.op("SpaceToDepth", net.op("Max", y, net.op("Softsign", y)), blocksize=2)
     inside = net.op("And", net.op("Greater", y, 0.0), net.op("Less", y, 0.5))
     y = net.op("Where", inside, net.op("LogSoftmax", y, axis=1), y)
@@ -52,7 +54,16 @@ def falling_back():
 
 def recurrence():
     net = Net(x=[3, 2, 5])
-    return net.model(net.op("LSTM", "x", net.weight(2, 16, 5), net.weight(2, 16, 4), hidden_size=4, direction="bidirectional"))
+    return net.model(
+        net.op(
+            "LSTM",
+            "x",
+            net.weight(2, 16, 5),
+            net.weight(2, 16, 4),
+            hidden_size=4,
+            direction="bidirectional",
+        )
+    )
 
 
 def lookup(folder):
@@ -91,7 +102,10 @@ SOURCES = {
     "mlx_transformer": lambda folder: from_mlx(folder, transformer(), integers(0, 20, 2, 6)),
 }
 # The JavaScript kernels are tried where tenon works around their faults.
-JOBS = [(name, "native") for name in SOURCES] + [("rewritten", "javascript"), ("mlx_cnn", "javascript")]
+JOBS = [(name, "native") for name in SOURCES] + [
+    ("rewritten", "javascript"),
+    ("mlx_cnn", "javascript"),
+]
 
 
 def encoded(array):
@@ -110,13 +124,22 @@ def runs(tmp_path_factory):
     for name, source in sources.items():
         tenon("convert", source.path, "--target", "webgpu", "-o", folder / f"{name}.onnx")
     jobs = [
-        {"model": f"{name}.onnx", "kernels": kernels, "feeds": {key: encoded(array) for key, array in sources[name].feeds.items()}}
+        {
+            "model": f"{name}.onnx",
+            "kernels": kernels,
+            "feeds": {key: encoded(array) for key, array in sources[name].feeds.items()},
+        }
         for name, kernels in JOBS
     ]
     (folder / "jobs.json").write_text(json.dumps(jobs))
-    subprocess.run(["node", Path(__file__).with_name("run_models.js"), folder], check=True, timeout=900)
+    subprocess.run(
+        ["node", Path(__file__).with_name("run_models.js"), folder], check=True, timeout=900
+    )
     results = json.loads((folder / "results.json").read_text())
-    return {job: (sources[job[0]], folder / f"{job[0]}.onnx", result) for job, result in zip(JOBS, results, strict=True)}
+    return {
+        job: (sources[job[0]], folder / f"{job[0]}.onnx", result)
+        for job, result in zip(JOBS, results, strict=True)
+    }
 
 
 @pytest.mark.parametrize("job", JOBS, ids="-".join)

@@ -35,7 +35,9 @@ def attention(net, x, width, side):
     weights = net.op("Softmax", net.op("Mul", scores, np.float32(0.25)), axis=-1)
     mixed = net.op("MatMul", v, net.op("Transpose", weights, perm=[0, 1, 3, 2]))
     places = net.conv(net.op("Reshape", v, image), width, width, 3, group=width)
-    return net.op("Add", x, net.conv(net.op("Add", net.op("Reshape", mixed, image), places), width, width))
+    return net.op(
+        "Add", x, net.conv(net.op("Add", net.op("Reshape", mixed, image), places), width, width)
+    )
 
 
 def head(net, x, width):
@@ -46,11 +48,17 @@ def head(net, x, width):
 
 def decode(net, levels):
     strides = np.repeat(list(levels), [(SIZE // stride) ** 2 for stride in levels])
-    centres = np.hstack([np.indices([SIZE // stride] * 2).reshape(2, -1) for stride in levels]) + 0.5
+    centres = (
+        np.hstack([np.indices([SIZE // stride] * 2).reshape(2, -1) for stride in levels]) + 0.5
+    )
     flat = [net.op("Reshape", x, [1, 4 * BINS + CLASSES, -1]) for x in levels.values()]
-    boxes, classes = net.op("Split", net.op("Concat", *flat, axis=2), [4 * BINS, CLASSES], axis=1, outputs=2)
+    boxes, classes = net.op(
+        "Split", net.op("Concat", *flat, axis=2), [4 * BINS, CLASSES], axis=1, outputs=2
+    )
     bins = net.op("Transpose", net.op("Reshape", boxes, [1, 4, BINS, -1]), perm=[0, 2, 1, 3])
-    expected = net.op("Conv", net.op("Softmax", bins, axis=1), np.arange(float(BINS)).reshape(1, -1, 1, 1))
+    expected = net.op(
+        "Conv", net.op("Softmax", bins, axis=1), np.arange(float(BINS)).reshape(1, -1, 1, 1)
+    )
     distances = net.op("Reshape", expected, [1, 4, -1])
     low = net.op("Sub", centres[None], net.op("Slice", distances, [0], [2], [1]))
     high = net.op("Add", centres[None], net.op("Slice", distances, [2], [4], [1]))
@@ -74,7 +82,9 @@ def detector(with_attention=False):
     nearest = {"coordinate_transformation_mode": "asymmetric", "nearest_mode": "floor"}
     enlarged = net.op("Resize", coarse, "", [1.0, 1.0, 2.0, 2.0], **nearest)
     fine = cross_stage(net, net.op("Concat", enlarged, fine, axis=1), 48, 16)
-    coarse = cross_stage(net, net.op("Concat", block(net, fine, 16, 16, 3, 2), coarse, axis=1), 48, 32)
+    coarse = cross_stage(
+        net, net.op("Concat", block(net, fine, 16, 16, 3, 2), coarse, axis=1), 48, 32
+    )
 
     net.section = "head/"
     levels = {8: head(net, fine, 16), 16: head(net, coarse, 32)}

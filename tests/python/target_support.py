@@ -49,7 +49,10 @@ class Net:
 def feeds_for(model, **sizes):
     """Random floats for each input."""
     return {
-        each.name: randn(*(dim.dim_value or sizes[dim.dim_param] for dim in each.type.tensor_type.shape.dim), seed=seed)
+        each.name: randn(
+            *(dim.dim_value or sizes[dim.dim_param] for dim in each.type.tensor_type.shape.dim),
+            seed=seed,
+        )
         for seed, each in enumerate(model.graph.input)
     }
 
@@ -61,7 +64,9 @@ def write_target(folder, text, name="chip.yaml"):
 
 
 def check(model, folder, target, *flags, ok=0):
-    return tenon_json("check", save(model, folder / "source.onnx"), "--target", target, *flags, ok=ok)
+    return tenon_json(
+        "check", save(model, folder / "source.onnx"), "--target", target, *flags, ok=ok
+    )
 
 
 def assert_same_results(got, want, rtol=1e-4):
@@ -93,7 +98,9 @@ def split(model, folder, target="metis", *flags, feeds=None, rtol=1e-4):
     out = folder / "parts"
     tenon("split", save(model, folder / "source.onnx"), "--target", target, "-o", out, *flags)
     manifest = json.loads((out / "manifest.json").read_text())
-    assert sorted(each["file"] for each in manifest["parts"]) == sorted(path.name for path in out.glob("*.onnx"))
+    assert sorted(each["file"] for each in manifest["parts"]) == sorted(
+        path.name for path in out.glob("*.onnx")
+    )
     tensors = dict(feeds or feeds_for(model))
     want, parts = run_ort(model, tensors), {}
     for part in manifest["parts"]:

@@ -6,7 +6,18 @@ import re
 import numpy as np
 import pytest
 
-from support import DIGITS, ROOT, make_graph, make_model, node, one_node, randn, save, tenon, tenon_json
+from support import (
+    DIGITS,
+    ROOT,
+    make_graph,
+    make_model,
+    node,
+    one_node,
+    randn,
+    save,
+    tenon,
+    tenon_json,
+)
 from target_support import Net, check
 
 X = randn(1, 4, 8, 8)
@@ -19,7 +30,11 @@ def ints(*values):
 
 
 def resize(scales=None, sizes=None, **attributes):
-    return "Resize", [X, None, F([1, 1, *scales]) if scales else None, ints(1, 4, *sizes) if sizes else None], attributes
+    return (
+        "Resize",
+        [X, None, F([1, 1, *scales]) if scales else None, ints(1, 4, *sizes) if sizes else None],
+        attributes,
+    )
 
 
 # (the published condition that fails, or None; operator; input, then constants; attributes)
@@ -34,7 +49,12 @@ METIS = [
     ("R1", "AveragePool", [X], {"kernel_shape": [3, 3], "auto_pad": "SAME_UPPER"}),
     ("R2", "AveragePool", [randn(1, 2, 8)], {"kernel_shape": [3], "pads": [1, 1]}),
     ("R3", "AveragePool", [X], {"kernel_shape": [3, 3], "pads": [2] * 4, "count_include_pad": 1}),
-    (None, "AveragePool", [X], {"kernel_shape": [3, 3], "pads": [2, 2, 0, 0], "count_include_pad": 1}),
+    (
+        None,
+        "AveragePool",
+        [X],
+        {"kernel_shape": [3, 3], "pads": [2, 2, 0, 0], "count_include_pad": 1},
+    ),
     ("R4", "AveragePool", [X], {"kernel_shape": [3, 3], "pads": [1] * 4}),
     (None, "Clip", [X, F(0), F(6)], {}),
     (None, "Clip", [X, F(-1), F(1)], {}),
@@ -78,13 +98,23 @@ METIS = [
 def model_of(op, inputs, attributes, opset=17):
     constants = {f"c{i}": value for i, value in enumerate(inputs) if i and value is not None}
     names = ["x", *("" if value is None else f"c{i + 1}" for i, value in enumerate(inputs[1:]))]
-    return make_model([node(op, names, "y", name="n", **attributes)], {"x": inputs[0]}, ["y"], constants, opset=opset)
+    return make_model(
+        [node(op, names, "y", name="n", **attributes)],
+        {"x": inputs[0]},
+        ["y"],
+        constants,
+        opset=opset,
+    )
 
 
-@pytest.mark.parametrize(("failed", "op", "inputs", "attributes"), METIS, ids=[case[1] for case in METIS])
+@pytest.mark.parametrize(
+    ("failed", "op", "inputs", "attributes"), METIS, ids=[case[1] for case in METIS]
+)
 def test_metis_condition(failed, op, inputs, attributes, tmp_path):
     (only,) = check(model_of(op, inputs, attributes), tmp_path, "metis", "--as-written")["nodes"]
-    assert (only["verdict"], only["placement"]) == (("unsupported", "host") if failed else ("supported", "accelerator"))
+    assert (only["verdict"], only["placement"]) == (
+        ("unsupported", "host") if failed else ("supported", "accelerator")
+    )
     assert f"({failed}" in only["reason"] if failed else only["reason"] == ""
 
 
@@ -117,16 +147,30 @@ def test_free_size_is_named_and_never_guessed(tmp_path):
     assert check(model, tmp_path, "metis", "--dim", "batch=2")["accelerated_compute"] == 1
 
 
-@pytest.mark.parametrize(("direction", "verdict"), [("forward", "rewritten"), ("reverse", "unsupported")])
+@pytest.mark.parametrize(
+    ("direction", "verdict"), [("forward", "rewritten"), ("reverse", "unsupported")]
+)
 def test_coelanox_takes_only_a_forward_lstm_as_written(direction, verdict, tmp_path):
-    model = model_of("LSTM", [randn(3, 1, 2), randn(1, 8, 2), randn(1, 8, 2)], {"hidden_size": 2, "direction": direction}, 13)
-    assert check(model, tmp_path, "coelanox", "--as-written", ok=(0, 1))["nodes"][0]["verdict"] == verdict
+    model = model_of(
+        "LSTM",
+        [randn(3, 1, 2), randn(1, 8, 2), randn(1, 8, 2)],
+        {"hidden_size": 2, "direction": direction},
+        13,
+    )
+    assert (
+        check(model, tmp_path, "coelanox", "--as-written", ok=(0, 1))["nodes"][0]["verdict"]
+        == verdict
+    )
     assert check(model, tmp_path, "coelanox")["fits"]
 
 
 def test_coelanox_rejects_control_flow_with_advice(tmp_path):
     branch = make_graph([node("Tan", "x", "t")], {}, {"t": X})
-    model = make_model([node("If", "flag", "y", then_branch=branch, else_branch=branch)], {"x": X, "flag": np.array(True)}, ["y"])
+    model = make_model(
+        [node("If", "flag", "y", then_branch=branch, else_branch=branch)],
+        {"x": X, "flag": np.array(True)},
+        ["y"],
+    )
     report = check(model, tmp_path, "coelanox", ok=1)
     (choice,) = report["nodes"]
     assert (choice["verdict"], choice["placement"]) == ("rejected", "none")
@@ -136,7 +180,9 @@ def test_coelanox_rejects_control_flow_with_advice(tmp_path):
 
 def test_webgpu_falls_back_node_by_node_and_warns(tmp_path):
     net = Net(x=X.shape)
-    y = net.op("InstanceNormalization", net.op("Round", net.op("Relu", "x")), net.weight(4), net.weight(4))
+    y = net.op(
+        "InstanceNormalization", net.op("Round", net.op("Relu", "x")), net.weight(4), net.weight(4)
+    )
     report = check(net.model(y), tmp_path, "webgpu", "--as-written")
     assert [each["placement"] for each in report["nodes"]] == ["accelerator", "host", "accelerator"]
     assert "wrong values" in report["warnings"][0]
@@ -152,7 +198,10 @@ def mixed_model():
 
 def test_json_has_an_entry_for_each_source_node(tmp_path):
     report = check(mixed_model(), tmp_path, "metis")
-    rows = [(each["index"], each["op"], each["verdict"], each["part"], each["blocked_by"]) for each in report["nodes"]]
+    rows = [
+        (each["index"], each["op"], each["verdict"], each["part"], each["blocked_by"])
+        for each in report["nodes"]
+    ]
     assert rows == [
         (0, "Conv", "supported", "core", None),
         (1, "Tanh", "supported", "core", None),
@@ -172,7 +221,13 @@ def test_json_has_an_entry_for_each_source_node(tmp_path):
 def test_text_groups_causes_and_names_the_blocker(tmp_path):
     text = tenon("check", save(mixed_model(), tmp_path / "m.onnx"), "--target", "metis").stdout
     text = " ".join(text.split())
-    for words in ("does not list Sin", "'Sin_4' (Sin) keeps 'Relu_5'", "1 Neg: becomes Mul", "depends on the data", "not the vendor's compiler"):
+    for words in (
+        "does not list Sin",
+        "'Sin_4' (Sin) keeps 'Relu_5'",
+        "1 Neg: becomes Mul",
+        "depends on the data",
+        "not the vendor's compiler",
+    ):
         assert words in text
 
 
@@ -181,7 +236,15 @@ def test_nodes_keep_the_order_of_an_unsorted_file(tmp_path):
     assert [each["op"] for each in check(model, tmp_path, "metis")["nodes"]] == ["Sin", "Relu"]
 
 
-@pytest.mark.parametrize(("gate", "status"), [([], 0), (["--strict"], 1), (["--min-accelerated", 0.9], 0), (["--min-accelerated", 0.999], 1)])
+@pytest.mark.parametrize(
+    ("gate", "status"),
+    [
+        ([], 0),
+        (["--strict"], 1),
+        (["--min-accelerated", 0.9], 0),
+        (["--min-accelerated", 0.999], 1),
+    ],
+)
 def test_gates_set_the_exit_status(gate, status, tmp_path):
     report = check(mixed_model(), tmp_path, "metis", *gate, ok=status)
     assert report["fits"] and report["passed"] == (status == 0)
@@ -193,24 +256,35 @@ def test_without_a_target_each_built_in_gets_a_line():
 
 
 def test_unknown_operator_does_not_fit_the_cpu(tmp_path):
-    model = make_model([node("Mystery", "x", "y", domain="lab")], {"x": X}, {"y": X}, domains={"lab": 1})
+    model = make_model(
+        [node("Mystery", "x", "y", domain="lab")], {"x": X}, {"y": X}, domains={"lab": 1}
+    )
     (only,) = check(model, tmp_path, "cpu", ok=1)["nodes"]
     assert (only["verdict"], only["placement"]) == ("custom", "none")
     assert 'Custom("Mystery")' in only["reason"]
 
 
 def test_several_models_give_the_union_of_what_they_lack(tmp_path):
-    paths = [save(one_node(op, {"x": X}), tmp_path / f"{i}.onnx") for i, op in enumerate(["Sin", "Relu", "Cos", "Sin"])]
+    paths = [
+        save(one_node(op, {"x": X}), tmp_path / f"{i}.onnx")
+        for i, op in enumerate(["Sin", "Relu", "Cos", "Sin"])
+    ]
     report = tenon_json("check", *paths, "--target", "metis")
     assert report["unsupported_ops_union"] == ["Cos", "Sin"]
     assert [each["unsupported_nodes"] for each in report["models"]] == [1, 0, 1, 1]
-    assert "unsupported_ops_union on metis: Cos, Sin" in tenon("check", *paths, "--target", "metis").stdout
+    assert (
+        "unsupported_ops_union on metis: Cos, Sin"
+        in tenon("check", *paths, "--target", "metis").stdout
+    )
 
 
 def test_names_cannot_act_on_the_terminal_or_the_page(tmp_path):
     name = "</script><img src=x>\x1b[2J{{data}}"
     path = save(one_node("Sin", {"x": X}, name=name), tmp_path / "m.onnx")
-    assert "\x1b" not in tenon("check", path, "--target", "metis", "--html", tmp_path / "r.html").stdout
+    assert (
+        "\x1b"
+        not in tenon("check", path, "--target", "metis", "--html", tmp_path / "r.html").stdout
+    )
     page = (tmp_path / "r.html").read_text()
     assert "<img" not in page and not re.search(r"""(src|href)=["']http""", page)
     data = re.search(r'application/json">(.*?)</script>', page, re.DOTALL).group(1)
@@ -218,7 +292,9 @@ def test_names_cannot_act_on_the_terminal_or_the_page(tmp_path):
 
 
 def target_tables():
-    tables = [tenon("targets", name, "--markdown").stdout for name in ("metis", "coelanox", "webgpu")]
+    tables = [
+        tenon("targets", name, "--markdown").stdout for name in ("metis", "coelanox", "webgpu")
+    ]
     return "\n".join(tables)
 
 
@@ -233,5 +309,12 @@ def test_table_by_opset():
         return [row["level"] for row in rows if row["op"] == "Unsqueeze"]
 
     assert (unsqueeze_rows(14), unsqueeze_rows(15)) == ([], ["constrained"])
-    assert re.search(r"Gelu +host +host +Constrained +Constrained", tenon("targets", "metis").stdout)
-    assert [each["name"] for each in tenon_json("targets")["targets"]] == ["coelanox", "cpu", "metis", "webgpu"]
+    assert re.search(
+        r"Gelu +host +host +Constrained +Constrained", tenon("targets", "metis").stdout
+    )
+    assert [each["name"] for each in tenon_json("targets")["targets"]] == [
+        "coelanox",
+        "cpu",
+        "metis",
+        "webgpu",
+    ]

@@ -10,7 +10,16 @@ from onnx import TensorProto, helper
 
 from random_graphs import random_model
 from support import DIGITS, make_model, node, one_node, operators, randn, run_ort, save, tenon
-from target_support import Net, assert_same_results, check, convert, feeds_for, load_valid, split, write_target
+from target_support import (
+    Net,
+    assert_same_results,
+    check,
+    convert,
+    feeds_for,
+    load_valid,
+    split,
+    write_target,
+)
 
 IMAGE = [1, 4, 8, 8]
 DIRECT = {
@@ -57,10 +66,18 @@ def recurrence(op, gates, **attributes):
 
 # Each is refused as written, and wholly accelerated once rewritten into these operators.
 METIS_CASES = {
-    "auto_pad": (IMAGE, lambda n: n.op("Conv", "x", n.weight(2, 4, 2, 2), auto_pad="SAME_UPPER"), "Conv"),
+    "auto_pad": (
+        IMAGE,
+        lambda n: n.op("Conv", "x", n.weight(2, 4, 2, 2), auto_pad="SAME_UPPER"),
+        "Conv",
+    ),
     "mean": (IMAGE, lambda n: n.op("ReduceMean", "x", axes=[-1, -2]), "GlobalAveragePool"),
     "bias": (IMAGE, lambda n: n.op("Add", "x", n.weight(4, 1, 1)), "Add"),
-    "negative_axis": (IMAGE, lambda n: n.op("Split", n.op("Relu", "x"), axis=-1, outputs=2)[1], "Relu Split"),
+    "negative_axis": (
+        IMAGE,
+        lambda n: n.op("Split", n.op("Relu", "x"), axis=-1, outputs=2)[1],
+        "Relu Split",
+    ),
     "square": (IMAGE, lambda n: n.op("Mul", "x", "x"), "Mul"),
     "neg": (IMAGE, lambda n: n.op("Neg", "x"), "Mul"),
     "abs": (IMAGE, lambda n: n.op("Abs", "x"), "Add Mul Relu"),
@@ -73,7 +90,11 @@ METIS_CASES = {
     "shapes": (IMAGE, shape_arithmetic, "Flatten Gemm Relu"),
     "shuffle": (IMAGE, shuffle, "Conv"),
     "focus": (IMAGE, focus, "Concat Conv"),
-    "pixel_shuffle": (IMAGE, lambda n: n.op("DepthToSpace", "x", blocksize=2, mode="CRD"), "ConvTranspose"),
+    "pixel_shuffle": (
+        IMAGE,
+        lambda n: n.op("DepthToSpace", "x", blocksize=2, mode="CRD"),
+        "ConvTranspose",
+    ),
     "strip": (IMAGE, lambda n: n.op("Conv", "x", n.weight(4, 1, 1, 5), group=4), "Conv"),
     "perceptron": ([3, 6], perceptron, "Gemm Mul Relu Reshape Unsqueeze"),
 }
@@ -91,7 +112,10 @@ def test_rewrite_reaches_the_accelerator(name, tmp_path):
 
 def test_transposed_operand_is_turned_on_the_host(tmp_path):
     parts = split(built([5, 3], lambda n: n.op("Gemm", "x", n.weight(5, 2), transA=1)), tmp_path)
-    assert {name: operators(part) for name, part in parts.items()} == {"preamble": ["Transpose"], "core": ["Gemm"]}
+    assert {name: operators(part) for name, part in parts.items()} == {
+        "preamble": ["Transpose"],
+        "core": ["Gemm"],
+    }
 
 
 def test_one_dimensional_network_becomes_one_core_of_planes(tmp_path):
@@ -165,21 +189,27 @@ def test_approximation_needs_consent_and_reports_its_error(tmp_path):
     assert "--allow-approximate" in check(model, tmp_path, "coelanox", ok=1)["nodes"][0]["fix"]
     flags = ["--target", "coelanox", "--allow-approximate"]
     convert(model, tmp_path, *flags, rtol=1e-3)
-    done = tenon("convert", tmp_path / "source.onnx", "-o", tmp_path / "out.onnx", "--verify", *flags)
+    done = tenon(
+        "convert", tmp_path / "source.onnx", "-o", tmp_path / "out.onnx", "--verify", *flags
+    )
     assert "error below 3.7e-4" in done.stderr
     assert "Gelu_0:0" in done.stdout
 
 
 def test_webgpu_gets_kernel_shape_and_no_ceil_mode(tmp_path):
     def build(n):
-        return n.op("MaxPool", n.conv("x", 4, 4, 3), kernel_shape=[3, 3], strides=[2, 2], ceil_mode=1)
+        return n.op(
+            "MaxPool", n.conv("x", 4, 4, 3), kernel_shape=[3, 3], strides=[2, 2], ceil_mode=1
+        )
 
     conv, pool = convert(built(IMAGE, build), tmp_path, "--target", "webgpu").graph.node
     assert helper.get_node_attr_value(conv, "kernel_shape") == [3, 3]
     assert "ceil_mode" not in [each.name for each in pool.attribute]
 
 
-@pytest.mark.parametrize(("dtype", "is_safe"), [(np.uint8, True), (np.int32, False), (np.int64, False)])
+@pytest.mark.parametrize(
+    ("dtype", "is_safe"), [(np.uint8, True), (np.int32, False), (np.int64, False)]
+)
 def test_indices_become_int32_only_where_provably_safe(dtype, is_safe, tmp_path):
     nodes = [
         node("Cast", "ids", "wide", to=TensorProto.INT64),
@@ -213,14 +243,18 @@ def test_every_opset_is_valid(opset, tmp_path):
         return n.op("ReduceMax", n.op("LayerNormalization", y, n.weight(8)), [1])
 
     source = save(built(IMAGE, build, opset=20), tmp_path / "model.onnx")
-    done = tenon("convert", source, "--opset", opset, "-o", tmp_path / "out.onnx", "--verify", "--json")
+    done = tenon(
+        "convert", source, "--opset", opset, "-o", tmp_path / "out.onnx", "--verify", "--json"
+    )
     assert json.loads(done.stdout)["agrees"]
     assert load_valid(tmp_path / "out.onnx").opset_import[0].version == opset
 
 
 def test_node_that_an_opset_cannot_express_is_named(tmp_path):
     model = one_node("GridSample", {"x": randn(*IMAGE), "grid": randn(1, 2, 2, 2)}, name="warp")
-    done = tenon("convert", save(model, tmp_path / "m.onnx"), "--opset", 13, "-o", tmp_path / "o", ok=1)
+    done = tenon(
+        "convert", save(model, tmp_path / "m.onnx"), "--opset", 13, "-o", tmp_path / "o", ok=1
+    )
     assert "'warp' (GridSample): it needs opset 16" in done.stderr
 
 
@@ -236,7 +270,14 @@ def test_names_metadata_and_free_sizes_survive(tmp_path):
 
 
 def test_external_data_and_model_name(tmp_path):
-    flags = ["--external-data-file", "weights.bin", "--external-data-threshold", 64, "--model-name", "net"]
+    flags = [
+        "--external-data-file",
+        "weights.bin",
+        "--external-data-threshold",
+        64,
+        "--model-name",
+        "net",
+    ]
     converted = convert(built(IMAGE, lambda n: n.conv("x", 4, 8, 3)), tmp_path, *flags)
     assert converted.graph.name == "net"
     assert (tmp_path / "weights.bin").stat().st_size >= 8 * 4 * 9 * 4

@@ -41,8 +41,12 @@ def test_obstacle_goes_to_the_cheaper_side(before, after, host, tmp_path):
     parts = split(net.model(y), tmp_path)
     assert set(parts) == {"core", host}
     assert sorted(operators(parts[host])) == ["Conv", "Sin"]
-    stranded = [each for each in check(net.model(y), tmp_path, "metis")["nodes"] if each["blocked_by"]]
-    assert [(each["verdict"], each["part"], each["blocked_by"]) for each in stranded] == [("supported", host, "Sin_1")]
+    stranded = [
+        each for each in check(net.model(y), tmp_path, "metis")["nodes"] if each["blocked_by"]
+    ]
+    assert [(each["verdict"], each["part"], each["blocked_by"]) for each in stranded] == [
+        ("supported", host, "Sin_1")
+    ]
 
 
 def random_dag(rng):
@@ -67,8 +71,15 @@ def best_cores(net, widths, outputs, compute):
     scores = {}
     choices = [(0, 2) if each.op_type == "Sin" else (0, 1, 2) for each in net.nodes]
     for parts in itertools.product(*choices):
-        made = {"x": 0} | {each.output[0]: part for each, part in zip(net.nodes, parts, strict=True)}
-        reads = [(name, made[each.output[0]]) for each in net.nodes for name in each.input if name in made]
+        made = {"x": 0} | {
+            each.output[0]: part for each, part in zip(net.nodes, parts, strict=True)
+        }
+        reads = [
+            (name, made[each.output[0]])
+            for each in net.nodes
+            for name in each.input
+            if name in made
+        ]
         if any(made[name] > part for name, part in reads):
             continue
         last_use = made | dict(sorted(reads, key=lambda read: read[1])) | dict.fromkeys(outputs, 2)
@@ -111,7 +122,11 @@ def test_flatten_is_judged_on_the_core(following, in_core, tmp_path):
     net = Net(x=IMAGE)
     flat = net.op("Flatten", net.conv("x", 4, 4, 3))
     y = net.op(following, flat, *([net.weight(256, 2)] if following == "Gemm" else []))
-    assert operators(split(net.model(y), tmp_path)["core"]) == ["Conv", "Flatten", *[following] * in_core]
+    assert operators(split(net.model(y), tmp_path)["core"]) == [
+        "Conv",
+        "Flatten",
+        *[following] * in_core,
+    ]
     last = check(net.model(y), tmp_path, "metis")["nodes"][-1]
     assert last["blocked_by"] == (None if in_core else "Flatten_1")
 
@@ -131,7 +146,13 @@ def test_condition_that_wants_a_neighbour(tmp_path):
     y = net.op("Relu", net.conv(net.op("Relu", "x"), 4, 4))
     model = net.model(net.op("Pad", net.op("Relu", y), [0, 0, 1, 1] * 2))
     nodes = check(model, tmp_path, chip, "--as-written")["nodes"]
-    assert [each["part"] for each in nodes] == ["preamble", "core", "core", "postamble", "postamble"]
+    assert [each["part"] for each in nodes] == [
+        "preamble",
+        "core",
+        "core",
+        "postamble",
+        "postamble",
+    ]
 
 
 def test_host_nodes_are_not_rewritten(tmp_path):
@@ -158,7 +179,9 @@ def test_subgraph_reads_across_the_cut(tmp_path):
     def branch(op):
         return make_graph([node(op, "y", op)], {}, {op: ("float32", IMAGE)})
 
-    choice = node("If", "flag", "z", then_branch=branch("Relu"), else_branch=branch("Cos"), name="choice")
+    choice = node(
+        "If", "flag", "z", then_branch=branch("Relu"), else_branch=branch("Cos"), name="choice"
+    )
     feeds = {"x": randn(*IMAGE), "flag": np.array(False)}
     model = make_model([node("Tanh", "x", "y"), choice], feeds, ["z"])
     assert list(split(model, tmp_path, feeds=feeds)) == ["core", "postamble"]
@@ -167,7 +190,11 @@ def test_subgraph_reads_across_the_cut(tmp_path):
 
 
 def test_unknown_operator_passes_through(tmp_path):
-    nodes = [node("Relu", "x", "y"), node("Mystery", "y", "z", domain="lab", gain=2.0), node("Sin", "z", "out")]
+    nodes = [
+        node("Relu", "x", "y"),
+        node("Mystery", "y", "z", domain="lab", gain=2.0),
+        node("Sin", "z", "out"),
+    ]
     model = make_model(nodes, {"x": randn(*IMAGE)}, {"out": ("float32", IMAGE)}, domains={"lab": 3})
     tenon("split", save(model, tmp_path / "model.onnx"), "--target", "metis", "-o", tmp_path)
     postamble = onnx.load(tmp_path / "postamble.onnx")
@@ -197,7 +224,11 @@ def test_manifest_describes_the_boundary(tmp_path):
     split(model, tmp_path, "metis", "--dim", "batch=2", feeds=feeds_for(model, batch=2))
     preamble, core, postamble = json.loads((tmp_path / "parts/manifest.json").read_text())["parts"]
     assert (preamble["name"], core["name"], postamble["name"]) == PARTS
-    assert core["inputs"] == preamble["outputs"] == [{"name": "Cos_0:0", "dtype": "float32", "shape": [2, 4, 8, 8]}]
+    assert (
+        core["inputs"]
+        == preamble["outputs"]
+        == [{"name": "Cos_0:0", "dtype": "float32", "shape": [2, 4, 8, 8]}]
+    )
     assert core["outputs"] == postamble["inputs"]
 
 
@@ -214,6 +245,8 @@ def test_calibration_adds_an_int8_core_and_its_scales(tmp_path):
 
 
 def test_target_without_a_core_cannot_split(tmp_path):
-    done = tenon("split", DIGITS / "model.onnx", "--target", "webgpu", "-o", tmp_path / "parts", ok=2)
+    done = tenon(
+        "split", DIGITS / "model.onnx", "--target", "webgpu", "-o", tmp_path / "parts", ok=2
+    )
     assert "nothing to split" in done.stderr
     assert not (tmp_path / "parts").exists()

@@ -26,7 +26,10 @@ HOLDS, FAILS, OPEN = "supported", "unsupported", "depends"
         ("dilations is absent and dilations == [1, 1] and kernel_shape == (3, 1)", HOLDS),
         ("pads is not present and sum(pads) == 0", HOLDS),
         ("B is absent and inputs[2] is absent and W is present", HOLDS),
-        ("1 + 2 * 3 == 7 and -7 // 2 == -4 and -7 % 3 == 2 and 7 / 2 == 3.5 and abs(-2) == 2", HOLDS),
+        (
+            "1 + 2 * 3 == 7 and -7 // 2 == -4 and -7 % 3 == 2 and 7 / 2 == 3.5 and abs(-2) == 2",
+            HOLDS,
+        ),
         ("min(W.shape) == 1 and max(1, 5, 3) == 5 and product(W.shape) == W.size == 36", HOLDS),
         ("1 <= group < 2", FAILS),
         ("group not in [1, 4] and X.dtype in ['float32']", HOLDS),
@@ -54,7 +57,9 @@ HOLDS, FAILS, OPEN = "supported", "unsupported", "depends"
     ],
 )
 def test_condition(condition, verdict, tmp_path):
-    chip = write_target(tmp_path, f"fallback: node\noperators:\n  Conv:\n    require: {json.dumps(condition)}")
+    chip = write_target(
+        tmp_path, f"fallback: node\noperators:\n  Conv:\n    require: {json.dumps(condition)}"
+    )
     conv = check(CONV, tmp_path, chip, "--as-written", "--dim", "batch=1..8")["nodes"][0]
     assert conv["verdict"] == verdict, conv["reason"]
     assert verdict != OPEN or "depends on `batch`" in conv["reason"]
@@ -100,15 +105,27 @@ def test_reason_has_the_condition_its_values_and_the_fix(tmp_path):
         ("operators:\n  Conv:\n    require: group = 1", "4:20", "compare with '=='"),
         ("operators:\n  Conv:\n    require: grup == 1", "4:14", "did you mean 'group'"),
         ('operators:\n  Conv:\n    require: "auto_pad == VALID"', "4:27", "text needs quotes"),
-        ("operators:\n  Conv:\n    require: >\n      group == 1 and\n      W.shap[0] == 1", "6:9", "'shape'"),
+        (
+            "operators:\n  Conv:\n    require: >\n      group == 1 and\n      W.shap[0] == 1",
+            "6:9",
+            "'shape'",
+        ),
         ("operators:\n  Clip:\n    require: min == 0", "4:14", "is a tensor"),
         ("operators:\n  Conv:\n    require: group", "4:14", "true or false is needed"),
         ("operators:\n  Conv:\n    require: (group == 1", "4:25", "expected '\\)'"),
         ("operators:\n  Conv:\n    require: group == 'a", "4:23", "never closed"),
-        ("operators:\n  Conv:\n    require: " + "(" * 99 + "true" + ")" * 99, "4:78", "levels deep"),
+        (
+            "operators:\n  Conv:\n    require: " + "(" * 99 + "true" + ")" * 99,
+            "4:78",
+            "levels deep",
+        ),
         ("operators:\n  Conv:\n    require: " + "1 + " * 99 + "1 > 0", "4:14", "levels deep"),
         ("notes: " + "[" * 40 + "]" * 40, "2:23", "levels deep"),
-        ("operators: [Relu]\npatterns:\n  p: {steps: [a = Relu(x), c = Tanh(b)]}", "4:32", "must read"),
+        (
+            "operators: [Relu]\npatterns:\n  p: {steps: [a = Relu(x), c = Tanh(b)]}",
+            "4:32",
+            "must read",
+        ),
     ],
 )
 def test_mistake_gets_its_place_and_cause(text, place, cause, tmp_path):
@@ -116,7 +133,9 @@ def test_mistake_gets_its_place_and_cause(text, place, cause, tmp_path):
     assert re.search(f"chip.yaml:{place}: .*{cause}", message), message
 
 
-@pytest.mark.parametrize(("text", "cause"), [("", "tenon_target: 1"), ("tenon_target: 2", "upgrade tenon")])
+@pytest.mark.parametrize(
+    ("text", "cause"), [("", "tenon_target: 1"), ("tenon_target: 2", "upgrade tenon")]
+)
 def test_format_version_is_checked(text, cause, tmp_path):
     (tmp_path / "chip.yaml").write_text(text)
     assert cause in tenon("targets", tmp_path / "chip.yaml", ok=2).stderr
@@ -129,7 +148,10 @@ def test_aliases_cannot_multiply(tmp_path):
 
 def test_definitions_cannot_multiply_the_work(tmp_path):
     doubling = "".join(f"      d{i + 1}: d{i} + d{i} + d{i}\n" for i in range(20))
-    chip = write_target(tmp_path, f"operators:\n  Relu:\n    define:\n      d0: X.rank\n{doubling}    require: d20 > 0")
+    chip = write_target(
+        tmp_path,
+        f"operators:\n  Relu:\n    define:\n      d0: X.rank\n{doubling}    require: d20 > 0",
+    )
     (relu,) = check(one_node("Relu", {"x": randn(2)}), tmp_path, chip, ok=1)["nodes"]
     assert "too long" in relu["reason"]
 
@@ -143,11 +165,20 @@ def test_files_from_windows_read_the_same(encoding, tmp_path):
 
 def test_file_extends_another_beside_it(tmp_path):
     (tmp_path / "family").mkdir()
-    write_target(tmp_path / "family", "extends: metis\noperators: {Sin: supported, Relu: unlisted}", "base.yaml")
+    write_target(
+        tmp_path / "family",
+        "extends: metis\noperators: {Sin: supported, Relu: unlisted}",
+        "base.yaml",
+    )
     chip = write_target(tmp_path / "family", "extends: base.yaml\nopsets: 14-15\noperators: [Cos]")
     table = tenon_json("targets", chip)
     levels = {row["op"]: row["level"] for row in table["operators"]}
-    assert [levels[op] for op in ("Sin", "Cos", "Relu", "Conv")] == ["supported", "supported", "unlisted", "constrained"]
+    assert [levels[op] for op in ("Sin", "Cos", "Relu", "Conv")] == [
+        "supported",
+        "supported",
+        "unlisted",
+        "constrained",
+    ]
     assert (table["name"], table["fallback"], table["last_opset"]) == ("chip", "split", 15)
 
 
@@ -172,14 +203,23 @@ def test_pattern_overrides_the_rows(tmp_path):
               - _ = Mul(x, gate)
         """,
     )
-    nodes = [node("Sigmoid", "x", "a"), node("Mul", "a x", "b"), node("Sigmoid", "b", "c"), node("Mul", "c x", "y")]
+    nodes = [
+        node("Sigmoid", "x", "a"),
+        node("Mul", "a x", "b"),
+        node("Sigmoid", "b", "c"),
+        node("Mul", "c x", "y"),
+    ]
     report = check(make_model(nodes, {"x": randn(2)}, ["y"]), tmp_path, chip)
     assert [each["placement"] for each in report["nodes"]] == ["accelerator"] * 2 + ["host"] * 2
 
 
 def test_examples_in_the_docs_load(tmp_path):
-    examples = re.findall(r"```yaml\n(tenon_target.*?)```", (ROOT / "docs/target-files.md").read_text(), re.DOTALL)
+    examples = re.findall(
+        r"```yaml\n(tenon_target.*?)```", (ROOT / "docs/target-files.md").read_text(), re.DOTALL
+    )
     assert len(examples) >= 2
     for example in examples:
         (tmp_path / "chip.yaml").write_text(example)
-        tenon("check", save(CONV, tmp_path / "m.onnx"), "--target", tmp_path / "chip.yaml", ok=(0, 1))
+        tenon(
+            "check", save(CONV, tmp_path / "m.onnx"), "--target", tmp_path / "chip.yaml", ok=(0, 1)
+        )
