@@ -1,14 +1,11 @@
 /* JSON events, over yajl. */
 #include "base/json_reader.h"
 
-#include <math.h>
 #include <setjmp.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <unistd.h>
 #include <yajl/yajl_parse.h>
-
-#include "base/number.h"
 
 enum { PIECE_SIZE = 1 << 20 };
 
@@ -353,69 +350,4 @@ tn_status tn_json_stream(const tn_json_input *input, tn_json_event_fn on_event, 
         status = parse(&s);
     tn_arena_free(&s.arena);
     return status;
-}
-
-/* ---- Numbers --------------------------------------------------------------------------------- */
-
-bool tn_json_to_double(const char *text, size_t length, double *out)
-{
-    const char *word = length && text[length - 1] > '9' ? bare_word_at(text, length) : NULL;
-    if (!word)
-        return tn_parse_double(text, length, out);
-    *out = word[0] == 'N' ? NAN : word[0] == '-' ? -INFINITY : INFINITY;
-    return strlen(word) == length;
-}
-
-/* The power of ten after an "e", held within a range that no whole number leaves. */
-static int64_t read_exponent(const char *text, const char *end)
-{
-    bool negative = text < end && *text == '-';
-    int64_t exponent = 0;
-    for (; text < end; text++)
-        if (*text >= '0' && *text <= '9')
-            exponent = TN_MIN(exponent * 10 + (*text - '0'), INT64_C(1) << 48);
-    return negative ? -exponent : exponent;
-}
-
-/* Works on the digits, because a double would round above 2^53. */
-static bool read_magnitude(const char *text, size_t length, uint64_t *out)
-{
-    const char *end = text + length, *digits_end = text;
-    int64_t whole_digits = -1;
-    for (; digits_end < end && *digits_end != 'e' && *digits_end != 'E'; digits_end++)
-        if (*digits_end == '.')
-            whole_digits = digits_end - text;
-    if (whole_digits < 0)
-        whole_digits = digits_end - text;
-    whole_digits += read_exponent(digits_end, end);
-
-    *out = 0;
-    for (const char *at = text; at < digits_end || (whole_digits > 0 && *out);) {
-        char c = (char)(at < digits_end ? *at++ : '0');
-        if (c == '.')
-            continue;
-        if (c < '0' || c > '9' || (whole_digits <= 0 && c != '0'))
-            return false;
-        if (whole_digits-- > 0 &&
-            (__builtin_mul_overflow(*out, 10, out) || __builtin_add_overflow(*out, c - '0', out)))
-            return false;
-    }
-    return digits_end > text;
-}
-
-bool tn_json_to_uint(const char *text, size_t length, uint64_t *out)
-{
-    bool negative = length && text[0] == '-';
-    return read_magnitude(text + negative, length - negative, out) && !(negative && *out);
-}
-
-bool tn_json_to_int(const char *text, size_t length, int64_t *out)
-{
-    bool negative = length && text[0] == '-';
-    uint64_t magnitude;
-    if (!read_magnitude(text + negative, length - negative, &magnitude) ||
-        magnitude > (uint64_t)INT64_MAX + negative)
-        return false;
-    *out = (int64_t)(negative ? 0 - magnitude : magnitude);
-    return true;
 }

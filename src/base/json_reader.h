@@ -55,6 +55,7 @@ char tn_json_first_character(const void *bytes, size_t size);
 /* The value of a number's text. The integer forms are exact, take "3.0" and "1e3" as well, and are
  * false for a fraction or a value out of range. */
 bool tn_json_to_double(const char *text, size_t length, double *out);
+bool tn_json_to_float(const char *text, size_t length, float *out);
 bool tn_json_to_int(const char *text, size_t length, int64_t *out);
 bool tn_json_to_uint(const char *text, size_t length, uint64_t *out);
 

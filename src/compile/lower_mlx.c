@@ -6,6 +6,7 @@
 
 #include "base/json_writer.h"
 #include "base/options.h"
+#include "compile/fit.h"
 #include "compile/tidy/tidy.h"
 #include "mlx/layers.h"
 #include "mlx/primitives.h"
@@ -15,7 +16,8 @@ static void note_narrowing(const tn_graph *graph)
 {
     for (const tn_node *node = graph->first; node; node = node->next) {
         const tn_node *cast = tn_made_by(tn_input(node, 0), "Cast");
-        if (cast && cast->origin == node->origin && cast->inputs[0]->tensor.dtype == TN_FLOAT64 &&
+        if (cast && cast->origin == node->origin && !tn_made_by(cast->inputs[0], "DFT") &&
+            cast->inputs[0]->tensor.dtype == TN_FLOAT64 &&
             cast->outputs[0]->tensor.dtype == TN_FLOAT32) {
             tn_note(graph->module->options,
                     "%s computes in float32, because ONNX Runtime has no %s for float64; later "
@@ -39,6 +41,17 @@ tn_status tn_mlx_lower(tn_graph *graph, tn_error *err)
     return tn_tidy(graph, err);
 }
 
+static bool is_standard(void *context, const tn_node *node)
+{
+    (void)context;
+    return !node->domain[0];
+}
+
+tn_status tn_fit_for_stub(tn_graph *graph, tn_error *err)
+{
+    return tn_fit(graph, &(tn_goal){.accepts = is_standard}, err);
+}
+
 /* ---- webgpu_compat_report_v1 ----------------------------------------------------------------- */
 
 typedef struct verdict {
@@ -60,8 +73,11 @@ static tn_status judge(tn_node *node, verdict *out, tn_error *err)
     tn_builder b;
     tn_builder_begin(&b, node, &why);
     tn_mlx_lower_node(&b, node);
-    if (b.status == TN_OK && tn_builder_first(&b) != node)
-        out->onnx_op = tn_builder_first(&b)->type;
+    const tn_node *first = tn_builder_first(&b);
+    while (first != node && tn_mlx_primitive_of(first))
+        first = first->next;
+    if (b.status == TN_OK && first != node)
+        out->onnx_op = first->type;
     /* A node is not blamed for what an earlier one leaves unknown. */
     bool is_refused = primitive->rule == tn_mlx_refuse || tn_attr_given(node, TN_MLX_REFUSAL);
     out->is_supported = b.status == TN_OK || (!is_refused && tn_mlx_follows_unknown(node));

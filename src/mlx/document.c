@@ -18,7 +18,7 @@ typedef struct parser {
     bool in_constants, in_values;
     size_t seen;               /* constants begun in this pass */
     const tn_json_value *open; /* the last of them in the tree */
-    bool stores;               /* its values, and does not only count them */
+    size_t room;               /* how many of its values to store, and not only count */
     int parts_left;            /* of an open {"__mlx_complex__": [re, im]}; -1 outside one */
 } parser;
 
@@ -48,7 +48,7 @@ static tn_status read_type(const parser *p, tn_tensor *tensor, tn_error *err)
 static tn_status begin_values(parser *p, tn_mlx_constant *constant, tn_error *err)
 {
     p->in_values = true;
-    p->stores = false;
+    p->room = 0;
     p->parts_left = -1;
     constant->value_count = 0;
     if (!p->is_second_pass)
@@ -59,9 +59,10 @@ static tn_status begin_values(parser *p, tn_mlx_constant *constant, tn_error *er
     tn_tensor *tensor = &constant->tensor;
     TN_TRY(read_type(p, tensor, err));
     /* A shape that the file cannot fill gets no memory; its count is refused afterward. */
-    p->stores = tn_count(tensor) <= p->file_size / 2;
-    return p->stores ? tn_module_allocate(p->module, tn_byte_size(tensor), &tensor->data, err)
-                     : TN_OK;
+    if (tn_count(tensor) > p->file_size / 2)
+        return TN_OK;
+    p->room = tn_count(tensor);
+    return tn_module_allocate(p->module, tn_byte_size(tensor), &tensor->data, err);
 }
 
 static tn_status mark_null(parser *p, tn_mlx_constant *constant, size_t index, tn_error *err)
@@ -82,7 +83,7 @@ static tn_status add_value(parser *p, tn_mlx_constant *constant, const tn_json_e
     bool is_part = p->parts_left > 0;
     size_t index = is_part ? constant->value_count : constant->value_count++;
     p->parts_left -= is_part;
-    if (!p->stores || index >= tn_count(tensor))
+    if (index >= p->room)
         return TN_OK;
     if (is_part) {
         tn_tensor parts = {.dtype = TN_FLOAT32, .data = tensor->data};
@@ -102,7 +103,7 @@ static tn_status on_complex(parser *p, tn_mlx_constant *constant, const tn_json_
         return TN_OK;
     }
     if (p->parts_left >= 0 || !is_key(event, event->depth, "__mlx_complex__") ||
-        (p->stores && constant->tensor.dtype != TN_COMPLEX64))
+        (p->room > 0 && constant->tensor.dtype != TN_COMPLEX64))
         return tn_mlx_malformed(err, "a value is an object, but must be a number");
     p->parts_left = 2;
     return TN_OK;

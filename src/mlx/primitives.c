@@ -105,7 +105,7 @@ void tn_mlx_lower_node(tn_builder *b, const tn_node *node)
     else if (has_input_of_type(node, TN_UNDEFINED))
         tn_builder_fail(b, TN_UNSUPPORTED, "an earlier node leaves the type of an input unknown");
     else if (has_input_of_type(node, TN_COMPLEX64) || tn_attr_int(node, "dtype") == TN_COMPLEX64)
-        tn_builder_fail(b, TN_UNSUPPORTED, "ONNX Runtime has no complex numbers");
+        tn_mlx_complex(b, node);
     else
         primitive->rule(b, node);
 }

@@ -100,6 +100,11 @@ static tn_status apply_exceptions(type_class *classes, const tn_node *node, tn_e
     if (tn_mlx_is(node, "Quantize") && node->input_count + node->output_count == 4)
         return node->input_count == 3 ? join(classes, node->inputs[1], out, err)
                                       : join(classes, in, node->outputs[1], err);
+    if (tn_mlx_is(node, "FFT") || tn_mlx_is(node, "Real") || tn_mlx_is(node, "Imag")) {
+        bool is_real =
+            !tn_mlx_is(node, "FFT") || (tn_attr_int(node, "real") && tn_attr_int(node, "inverse"));
+        return assign(classes, out, is_real ? TN_FLOAT32 : TN_COMPLEX64, err);
+    }
     if (tn_mlx_is(node, "AsType") && tn_attr_int(node, "dtype") == TN_INT32)
         class_of(classes, in)->is_not_int32 = true;
     for (int i = 0; tn_mlx_is(node, "Depends") && i < node->output_count; i++)
@@ -141,6 +146,18 @@ static tn_dtype guess_arange(const tn_node *node, const type_class *own)
     return is_whole && !own->is_float && !own->is_not_int32 ? TN_INT32 : TN_FLOAT32;
 }
 
+/* Two lengths have spectra of one size, so only a declared shape tells that of an inverse FFT. */
+static tn_attr signal_length(const tn_node *node)
+{
+    size_t count;
+    const int64_t *axes = tn_attr_ints(node, "axes", &count);
+    const tn_tensor *declared = node->outputs[0]->declared;
+    if (!tn_attr_int(node, "inverse") || !tn_attr_int(node, "real") || !declared || count == 0 ||
+        axes[count - 1] < 0 || axes[count - 1] >= declared->rank)
+        return (tn_attr){0};
+    return tn_int("length", declared->dims[axes[count - 1]]);
+}
+
 static tn_status complete_node(type_class *classes, tn_node *node, tn_error *err)
 {
     tn_module *module = node->graph->module;
@@ -165,6 +182,8 @@ static tn_status complete_node(type_class *classes, tn_node *node, tn_error *err
         primitive->outputs[0] != 'd' || tn_node_set_attr(module, node, tn_int("dtype", out->dtype));
     if (is_set && tn_mlx_is(node, "View"))
         is_set = tn_node_set_attr(module, node, tn_int("from", type_of(classes, node->inputs[0])));
+    if (is_set && tn_mlx_is(node, "FFT"))
+        is_set = tn_node_set_attr(module, node, signal_length(node));
     return is_set ? TN_OK : tn_out_of_memory(err);
 }
 

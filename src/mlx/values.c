@@ -61,6 +61,9 @@ tn_status tn_mlx_store_value(const tn_tensor *tensor, size_t index, const tn_jso
         if (!read_complex(event->text, event->length, &parts[0], &parts[1]))
             return refuse(event, "a complex number", err);
         tn_store_doubles(TN_FLOAT32, tensor->data, 2 * index, 2, parts);
+    } else if (tensor->dtype == TN_FLOAT32 && event->kind == TN_JSON_NUMBER) {
+        if (!tn_json_to_float(event->text, event->length, (float *)tensor->data + index))
+            return refuse(event, "a number", err);
     } else if (tn_dtype_is_float(tensor->dtype)) {
         if (!read_float(event, parts))
             return refuse(event, "a number", err);

@@ -103,7 +103,9 @@ def test_spellings_of_one_graph(write, content):
     ],
 )
 def test_values_are_exact(write, dtype, values, want):
-    only = graph(outputs=[tensor("C", [3], dtype)], constants=[tensor("C", [3], dtype, values=7)], nodes=[])
+    only = graph(
+        outputs=[tensor("C", [3], dtype)], constants=[tensor("C", [3], dtype, values=7)], nodes=[]
+    )
     got = run_tenon(write(json.dumps(only).replace('"values": 7', f'"values": {values}')), {"A": X})
     assert_close(got["C"], np.array(want, dtype.rstrip("_")), 0, 0)
 
@@ -213,7 +215,9 @@ def test_any_other_null_needs_the_users_word(tmp_path):
     traced = trace(tmp_path / "g.json", function, normal(2), edit=without_infinities)
     output = tmp_path / "m.onnx"
     assert "--null-as" in tenon("convert", traced.path, "-o", output, ok=1).stderr
-    assert "but got 'x'" in tenon("convert", traced.path, "-o", output, "--null-as", "x", ok=2).stderr
+    assert (
+        "but got 'x'" in tenon("convert", traced.path, "-o", output, "--null-as", "x", ok=2).stderr
+    )
     report = json.loads(tenon("check", traced.path, "--compat-report", ok=1).stdout)
     assert report["unsupported_ops"] == ["Add", "Pad"]
     traced.check(run_ort(convert(traced.path, "--null-as", "-inf"), traced.feeds))
@@ -224,7 +228,9 @@ def test_nulls_can_be_set_one_by_one(tmp_path):
     traced = trace(tmp_path / "g.json", mx.isinf, x, edit=without_infinities)
     assert "probably differed" in tenon("inspect", traced.path, "--null-as", "inf").stderr
     name = json.loads(traced.path.read_text())["constants"][0]["name"]
-    traced.check(run_tenon(traced.path, traced.feeds, "--null-as", f"{name}=-inf", "--null-as", "inf"))
+    traced.check(
+        run_tenon(traced.path, traced.feeds, "--null-as", f"{name}=-inf", "--null-as", "inf")
+    )
 
 
 def test_casts_without_their_dtype_take_it_from_their_neighbours(write):
@@ -292,7 +298,10 @@ def test_the_compatibility_report_field_for_field(write):
     }
     printed = tenon("check", path, "--compat-report", ok=1).stdout
     assert printed.strip() == json.dumps(want, separators=(",", ":"))
-    assert json.loads(tenon("check", write(graph()), "--compat-report").stdout)["unsupported_ops"] == []
+    assert (
+        json.loads(tenon("check", write(graph()), "--compat-report").stdout)["unsupported_ops"]
+        == []
+    )
 
 
 def test_nodes_after_a_refused_one_are_not_blamed(tmp_path):
@@ -308,6 +317,22 @@ def test_nodes_after_a_refused_one_are_not_blamed(tmp_path):
     assert all(name in message for name in refused)
 
 
+@pytest.mark.parametrize(
+    ("function", "refused", "cause"),
+    [
+        (mx.fft.rfft, "FFT", "no complex inputs or outputs"),
+        (lambda x: mx.sqrt(mx.fft.rfft(x)).real, "Sqrt", "cannot do this to complex"),
+        (lambda x: mx.fft.irfft(mx.fft.rfft(x)).sum(), "FFT", "even or odd length"),
+    ],
+)
+def test_what_complex_numbers_cannot_do(tmp_path, function, refused, cause):
+    path = trace(tmp_path / "g.json", function, normal(4)).path
+    assert json.loads(tenon("check", path, "--compat-report", ok=1).stdout)["unsupported_ops"] == [
+        refused
+    ]
+    assert cause in tenon("convert", path, "-o", tmp_path / "m.onnx", ok=1).stderr
+
+
 def test_a_refused_node_on_constants_is_refused_too(write):
     nodes = [node("Inverse", "C", "B", False, False)]
     constant = tensor("C", [1, 1], values=[[2.0]])
@@ -317,20 +342,30 @@ def test_a_refused_node_on_constants_is_refused_too(write):
 
 def model_of_stub(stub):
     def port(t):
-        return helper.make_tensor_value_info(t["name"], getattr(TensorProto, t["onnx_elem_type"]), t["shape"])
+        return helper.make_tensor_value_info(
+            t["name"], getattr(TensorProto, t["onnx_elem_type"]), t["shape"]
+        )
 
     def initializer(t):
         values = np.array(t["values"], t["dtype"]).ravel()
-        return helper.make_tensor(t["name"], getattr(TensorProto, t["onnx_elem_type"]), t["shape"], values)
+        return helper.make_tensor(
+            t["name"], getattr(TensorProto, t["onnx_elem_type"]), t["shape"], values
+        )
 
     def operator(n):
-        attributes = {k: getattr(TensorProto, v) if k == "to" else v for k, v in n["attributes"].items()}
+        attributes = {
+            k: getattr(TensorProto, v) if k == "to" else v for k, v in n["attributes"].items()
+        }
         return helper.make_node(n["op_type"], n["inputs"], n["outputs"], n["name"], **attributes)
 
     g = stub["graph"]
     ports = ([port(t) for t in g[side]] for side in ("inputs", "outputs"))
-    whole = helper.make_graph(map(operator, g["nodes"]), g["name"], *ports, map(initializer, g["initializers"]))
-    return helper.make_model(whole, opset_imports=[helper.make_opsetid("", stub["opset"])], ir_version=10)
+    whole = helper.make_graph(
+        map(operator, g["nodes"]), g["name"], *ports, map(initializer, g["initializers"])
+    )
+    return helper.make_model(
+        whole, opset_imports=[helper.make_opsetid("", stub["opset"])], ir_version=10
+    )
 
 
 def test_the_json_form_holds_the_whole_model(tmp_path):
@@ -346,7 +381,9 @@ def test_the_json_form_holds_the_whole_model(tmp_path):
     head = {"format": "onnx_stub_v1", "ir_version": 1, "opset": 18, "producer_name": "mlx-ruby"}
     assert list(stub.items())[:-1] == list(head.items())
     assert list(stub["graph"]) == ["name", "inputs", "outputs", "initializers", "nodes"]
-    assert list(stub["graph"]["initializers"][0]) == "name shape dtype onnx_elem_type values".split()
+    assert (
+        list(stub["graph"]["initializers"][0]) == "name shape dtype onnx_elem_type values".split()
+    )
     for entry in stub["graph"]["nodes"]:
         assert list(entry) == ["name", "op_type", "inputs", "outputs", "attributes"]
     traced.check(run_ort(model_of_stub(stub), traced.feeds))
@@ -363,7 +400,9 @@ def test_memory_stays_within_three_times_the_weights(large_graph, command):
         "import resource; print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
     )
     done = subprocess.run(
-        [sys.executable, "-c", measure, TENON, command, path, *output], capture_output=True, check=True
+        [sys.executable, "-c", measure, TENON, command, path, *output],
+        capture_output=True,
+        check=True,
     )
     print(f"{command}: {int(done.stdout) * 1024 / weight_bytes:.2f} times the weights")
     assert int(done.stdout) * 1024 < 3 * weight_bytes
@@ -373,7 +412,9 @@ def test_memory_stays_within_three_times_the_weights(large_graph, command):
 def large_graph(tmp_path_factory):
     """Dense layers on [1, 2, 1024], in about $TENON_LARGE_GRAPH_MB of text."""
     count = LARGE_MB // 21
-    row = json.dumps((np.random.default_rng(0).standard_normal(1024, "f") / 32).tolist(), separators=(",", ":"))
+    row = json.dumps(
+        (np.random.default_rng(0).standard_normal(1024, "f") / 32).tolist(), separators=(",", ":")
+    )
     nodes = []
     for i in range(count):
         nodes += [

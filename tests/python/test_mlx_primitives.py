@@ -103,7 +103,9 @@ def test_integer_arithmetic_wraps_and_truncates(dtype):
         return [*bitwise(x, y), *mx.divmod(x, y), *shifts(x, small), x**3, x**0, mx.floor(x)]
 
     small = integers(0, 8 * dtype.size, 40, dtype=dtype)
-    assert_matches_mlx(everything, whole_range(dtype, 40), whole_range(dtype, 40, seed=1) | 2, small)
+    assert_matches_mlx(
+        everything, whole_range(dtype, 40), whole_range(dtype, 40, seed=1) | 2, small
+    )
 
 
 def test_reductions_and_sorts_with_infinities_and_nan():
@@ -127,7 +129,9 @@ def test_views_as_every_other_type(dtype):
         x = mx.array([*EDGES[:-1], 1e-40, 6e-8, 65504, 2.0**-14, 2 - 2.0**-23, 3e38]).astype(dtype)
     assert_matches_mlx(lambda x: [x.view(other) for other in INTEGERS if other != dtype], x)
     if dtype in FLOATS:
-        assert_matches_mlx(lambda bits: [y := bits.view(dtype), y.view(mx.uint8)], x.view(mx.uint16))
+        assert_matches_mlx(
+            lambda bits: [y := bits.view(dtype), y.view(mx.uint8)], x.view(mx.uint16)
+        )
 
 
 def test_random_bits_for_any_count_and_width():
@@ -220,7 +224,14 @@ def test_convolutions_of_any_geometry():
             return generator.integers(low, high, spatial).tolist()
 
         settings = [
-            (draw(1, 3), (draw(0, 6), draw(0, 6)), draw(1, 3), draw(1, 2 + i % 3), groups, i % 2 > 0)
+            (
+                draw(1, 3),
+                (draw(0, 6), draw(0, 6)),
+                draw(1, 3),
+                draw(1, 2 + i % 3),
+                groups,
+                i % 2 > 0,
+            )
             for i in range(12)
         ]
         assert_matches_mlx(lambda x, w, s=settings: [mx.conv_general(x, w, *g) for g in s], x, w)
@@ -261,7 +272,10 @@ def test_hadamard(size):
 @pytest.mark.parametrize("bits", [2, 3, 4, 5, 6, 8])
 def test_quantized_weights(bits):
     scheme = {"group_size": 32 if bits % 2 else 64, "bits": bits}
-    weights, stack = mx.quantize(normal(6, 128) / 8, **scheme), mx.quantize(normal(3, 4, 128) / 8, **scheme)
+    weights, stack = (
+        mx.quantize(normal(6, 128) / 8, **scheme),
+        mx.quantize(normal(3, 4, 128) / 8, **scheme),
+    )
     mx.eval(weights, stack)
 
     def products(x, picks, *given):
@@ -275,7 +289,9 @@ def test_quantized_weights(bits):
             *mx.quantize(x, **scheme),
         ]
 
-    assert_matches_mlx(products, normal(2, 3, 128), mx.array([2, 0]), *mx.quantize(normal(5, 128) / 8, **scheme))
+    assert_matches_mlx(
+        products, normal(2, 3, 128), mx.array([2, 0]), *mx.quantize(normal(5, 128) / 8, **scheme)
+    )
 
 
 @pytest.mark.parametrize("mode", ["mxfp4", "mxfp8", "nvfp4"])
@@ -303,7 +319,8 @@ def test_fused_norms(dtype):
 
 @pytest.mark.parametrize("traditional", [False, True])
 @pytest.mark.parametrize(
-    ("shape", "dims", "offset"), [((2, 5, 8), 8, 0), ((2, 3, 4, 6), 4, [900, 3]), ((1, 1, 2, 1, 4), 2, 7)]
+    ("shape", "dims", "offset"),
+    [((2, 5, 8), 8, 0), ((2, 3, 4, 6), 4, [900, 3]), ((1, 1, 2, 1, 4), 2, 7)],
 )
 def test_fused_rope(traditional, shape, dims, offset):
     def rope(x, offset):
@@ -335,7 +352,9 @@ def test_dequantizing_as_one_node():
     assert_matches_mlx(dequantize, *mx.quantize(normal(3, 64), 32, 6), edit=edit)
 
 
-@pytest.mark.parametrize(("mode", "method"), list(enumerate(["maximum", "minimum", "add", "multiply"])))
+@pytest.mark.parametrize(
+    ("mode", "method"), list(enumerate(["maximum", "minimum", "add", "multiply"]))
+)
 def test_slice_update_with_a_mode(mode, method):
     edit = as_one_node("SliceUpdate", mode, [1, 0], [3, 5], [1, 2])
 
@@ -353,3 +372,21 @@ def test_search_sorted(side, size):
     want = mx.array(np.searchsorted(to_numpy(table), to_numpy(values), side).astype(np.uint32))
     edit = as_one_node("SearchSorted", side == "right")
     assert_matches_mlx(lambda *_: want, table, values, edit=edit)
+
+
+@pytest.mark.parametrize("length", [16, 15, 400])
+def test_spectra(length):
+    def spectra(x, w):
+        z = mx.fft.rfft(x)
+        turned = z[::-1] * mx.exp(1j * w) / (mx.conj(z).sum(0) + 99)
+        plane = mx.fft.ifft2(mx.fft.fft2(x) * (2 - 1j))
+        gram = mx.concatenate([z, -z.square()]).T[:3] @ mx.pad(z, ((1, 2), (0, 0)))
+        return [
+            z.abs(),
+            mx.fft.irfft(turned, length),
+            plane.imag,
+            mx.fft.irfft2(mx.fft.rfft2(x), x.shape),
+            gram.astype(mx.float32),
+        ]
+
+    assert_matches_mlx(spectra, normal(3, length) / length**0.5, normal(length // 2 + 1))

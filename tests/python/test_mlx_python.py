@@ -41,12 +41,16 @@ def test_nothing_is_lost_that_json_would_lose(tmp_path):
     def function(x):
         return [
             mx.isinf(x / 0),
-            (mx.arange(250, 260, dtype=mx.uint8) // mx.arange(1, 11, dtype=mx.uint8)).astype(mx.int8),
+            (mx.arange(250, 260, dtype=mx.uint8) // mx.arange(1, 11, dtype=mx.uint8)).astype(
+                mx.int8
+            ),
             x[:, ::3].sum(),
             mx.where(flags, x * turned, mx.nan),
         ]
 
-    assert_runs_as(exporter.export_onnx(tmp_path / "m.onnx", function, normal(2, 3)), function, normal(2, 3))
+    assert_runs_as(
+        exporter.export_onnx(tmp_path / "m.onnx", function, normal(2, 3)), function, normal(2, 3)
+    )
 
 
 def test_bfloat16_weights_become_float32(tmp_path):
@@ -63,7 +67,9 @@ def test_graph_ir_has_its_fields_and_keywords():
 
     args, kwargs = (normal(2, 1), True), {"scale": normal(2, 1), "bias": np.ones((2, 1), "f")}
     graph = exporter.export_ir(function, *args, **kwargs)
-    assert list(graph) == "ir_version shapeless inputs keyword_inputs outputs constants nodes".split()
+    assert (
+        list(graph) == "ir_version shapeless inputs keyword_inputs outputs constants nodes".split()
+    )
     assert [keyword["name"] for keyword in graph["keyword_inputs"]] == ["bias", "scale"]
     assert graph["constants"][0]["values"] == float("inf")
     text = exporter.export_ir_json(function, *args, **kwargs)
@@ -78,7 +84,9 @@ def test_every_kind_of_source(tmp_path, monkeypatch):
     (tmp_path / "g.json").write_text(text)
     for source in (text, json.loads(text), "g.json", tmp_path / "g.json", io.StringIO(text)):
         assert json.loads(exporter.ir_compatibility_report_json(source))["total_nodes"] == 1
-    assert exporter.ir_to_onnx("m.onnx", io.BytesIO(text.encode()), opset=13) == str(tmp_path / "m.onnx")
+    assert exporter.ir_to_onnx("m.onnx", io.BytesIO(text.encode()), opset=13) == str(
+        tmp_path / "m.onnx"
+    )
     assert onnx.load("m.onnx").opset_import[0].version == 13
 
 
@@ -130,7 +138,9 @@ def test_a_module_in_training_is_pointed_out_and_left_unchanged():
 
 def test_dynamic_axes_from_an_example_of_one(tmp_path):
     model, axes = transformer(), {0: {0: "rows", -1: "length"}}
-    path = exporter.export_onnx(tmp_path / "m.onnx", model, integers(0, 20, 1, 4), dynamic_axes=axes)
+    path = exporter.export_onnx(
+        tmp_path / "m.onnx", model, integers(0, 20, 1, 4), dynamic_axes=axes
+    )
     assert tenon.InferenceSession(path).get_outputs()[0].shape == ["rows", "length", 20]
     for shape in ((1, 1), (7, 13)):
         assert_runs_as(path, model, integers(0, 20, *shape))
@@ -142,13 +152,19 @@ def test_dynamic_axes_from_an_example_of_one(tmp_path):
     ids=["bounded", "in fours"],
 )
 def test_dynamic_axes_find_sizes_that_the_function_takes(tmp_path, function):
-    path = exporter.export_onnx(tmp_path / "m.onnx", function, normal(3, 8, 2), dynamic_axes={"A": [1]})
+    path = exporter.export_onnx(
+        tmp_path / "m.onnx", function, normal(3, 8, 2), dynamic_axes={"A": [1]}
+    )
     assert_runs_as(path, function, normal(3, 4, 2))
 
 
 @pytest.mark.parametrize(
     ("function", "cause"),
-    [(lambda x: x[: min(x.shape[0] - 1, 8)], "does not match a third"), (lambda x: x / len(x), "constant")],
+    [
+        (lambda x: x[: min(x.shape[0] - 1, 8)], "does not match a third"),
+        (lambda x: x / len(x), "constant"),
+        (lambda x: -x if len(x) > 5 else x.exp(), "does not match a third"),
+    ],
 )
 def test_dynamic_axes_refuse_what_two_traces_do_not_explain(tmp_path, function, cause):
     with pytest.raises(NotImplementedError, match=cause):

@@ -39,7 +39,10 @@ def tokens(*shape):
 @pytest.mark.parametrize("traced", [[[2], [3]], [[1], [2]]], ids=str)
 def test_a_cnn_at_other_batches(tmp_path, traced):
     model = merge_and_run(tmp_path, cnn(), lambda n: normal(n, 16, 16, 3), traced, [[1], [7]])
-    assert (dims(model.graph.input[0]), dims(model.graph.output[0])) == (["batch", 16, 16, 3], ["batch", 5])
+    assert (dims(model.graph.input[0]), dims(model.graph.output[0])) == (
+        ["batch", 16, 16, 3],
+        ["batch", 5],
+    )
     assert "Shape" not in operators(model)
 
 
@@ -48,7 +51,9 @@ def test_a_transformer_at_other_batches(tmp_path):
     assert "Shape" not in operators(model)
 
 
-@pytest.mark.parametrize("traced", [[(2, 5), (3, 9)], [(2, 4), (3, 6)], [(3, 5), (2, 4)], [(1, 3), (2, 8)]], ids=str)
+@pytest.mark.parametrize(
+    "traced", [[(2, 5), (3, 9)], [(2, 4), (3, 6)], [(3, 5), (2, 4)], [(1, 3), (2, 8)]], ids=str
+)
 def test_a_transformer_at_other_lengths(tmp_path, traced):
     model = merge_and_run(tmp_path, transformer(), tokens, traced, [(1, 1), (7, 12)])
     assert dims(model.graph.output[0]) == ["batch", "sequence", 20]
@@ -137,4 +142,6 @@ def test_one_trace_keeps_its_sizes(tmp_path):
     path = trace(tmp_path / "a.json", lambda x: x.mean(0), normal(2, 4)).path
     output = tmp_path / "m.onnx"
     assert "not allow" in tenon("convert", path, "--shape", "3x4", "-o", output, ok=2).stderr
-    assert "another size" in tenon("convert", path, "--second-trace", path, "-o", output, ok=2).stderr
+    assert (
+        "another size" in tenon("convert", path, "--second-trace", path, "-o", output, ok=2).stderr
+    )

@@ -3,39 +3,11 @@
 
 void tn_mlx_refuse(tn_builder *b, const tn_node *node)
 {
-    bool is_complex = tn_mlx_primitive_of(node)->infer != tn_mlx_infer_factors &&
-                      !tn_mlx_is(node, "Inverse") && !tn_mlx_is(node, "Cholesky");
-    tn_builder_fail(b, TN_UNSUPPORTED, "%s; compute it outside the model",
-                    is_complex ? "ONNX Runtime has no complex numbers"
-                               : "ONNX has no matrix inverses or factorizations");
-}
-
-tn_status tn_mlx_infer_part(tn_call *c)
-{
-    tn_set_like(c->out[0], c->in[0]);
-    c->out[0]->dtype = TN_FLOAT32;
-    return TN_OK;
-}
-
-tn_status tn_mlx_infer_fft(tn_call *c)
-{
-    size_t count;
-    const int64_t *axes = tn_attr_ints(c->node, "axes", &count);
-    bool is_real = tn_attr_int(c->node, "real"), is_inverse = tn_attr_int(c->node, "inverse");
-    tn_tensor *out = c->out[0];
-    tn_set_like(out, c->in[0]);
-    out->dtype = is_real && is_inverse ? TN_FLOAT32 : TN_COMPLEX64;
-    if (!is_real || count == 0 || out->rank < 0)
-        return TN_OK;
-    int axis;
-    TN_TRY(tn_check_axis(c, axes[count - 1], out->rank, &axis));
-    const tn_tensor *declared = c->node->outputs[0]->declared;
-    if (!is_inverse)
-        out->dims[axis] = tn_dim_add(c->dims, tn_dim_div(c->dims, out->dims[axis], 2), 1);
-    else /* two lengths have the same spectrum */
-        out->dims[axis] =
-            declared && declared->rank == out->rank ? declared->dims[axis] : TN_DIM_UNKNOWN;
-    return TN_OK;
+    tn_builder_fail(
+        b, TN_UNSUPPORTED, "%s",
+        tn_mlx_is(node, "Complex")
+            ? "its complex result goes to a node that cannot be converted"
+            : "ONNX has no matrix inverses or factorizations; compute it outside the model");
 }
 
 /* The leading axes of the input, and then a vector or, with `columns`, a matrix. */

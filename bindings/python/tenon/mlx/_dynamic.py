@@ -5,12 +5,11 @@ import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import mlx.core as mx
 import numpy as np
 
-from .. import tools
 from ..errors import InvalidInputError, TenonWarning, UnsupportedError
 from ..session import InferenceSession
 from ._trace import Key, Trace, to_numpy, trace
@@ -21,6 +20,12 @@ Sizes = dict[str, int]
 
 # The same arithmetic, in kernels that may add in another order; as shares of the largest value.
 TOLERANCES = {"float16": 2e-2, "float32": 1e-3, "float64": 1e-6}
+
+
+class Example(NamedTuple):
+    sizes: Sizes
+    arguments: Mapping[Key, Any]
+    trace: Trace
 
 
 def _name_axes(axes: Axes, arguments: Mapping[Key, Any], example: Trace) -> Named:
@@ -51,7 +56,7 @@ def _example_sizes(named: Named, arguments: Mapping[Key, Any]) -> Sizes:
 
 
 def _plans(example: Sizes) -> Iterator[list[Sizes]]:
-    """Three sizes for each name: larger ones, then multiples, then smaller ones.
+    """Three sizes for each name: larger ones, then multiples, then smaller and smallest ones.
 
     MLX leaves out nodes where a size is 1, and sizes that move alike could be confused.
     """
@@ -60,6 +65,7 @@ def _plans(example: Sizes) -> Iterator[list[Sizes]]:
     yield [{name: n * (1 + step * (1 + i)) for i, name, n in start} for step in (0, 1, 2)]
     for gap in (3, 1):
         yield [{name: n - step * (gap + i) for i, name, n in start} for step in (0, 1, 2)]
+    yield [{name: 2 + i + step * (1 + i) for i, name, _ in start} for step in (0, 1, 2)]
 
 
 def _resized(arguments: Mapping[Key, Any], named: Named, sizes: Sizes) -> dict[Key, Any]:
@@ -81,20 +87,46 @@ def _agree(got: Any, want: Any) -> bool:
     return np.allclose(got, want, rtol=0, atol=bound, equal_nan=True)
 
 
-def _check(merged: bytes, third: Trace, arguments: Mapping[Key, Any], sizes: Sizes) -> None:
+def _check(merged: InferenceSession, example: Example) -> None:
+    third = example.trace
     inputs = zip(third.input_names, third.keys, strict=True)
-    feeds = {name: to_numpy(arguments[key]) for name, key in inputs}
+    feeds = {name: to_numpy(example.arguments[key]) for name, key in inputs}
     want = InferenceSession(third.binary()).run(None, feeds)
     refusal = (
-        f"the model made from two traces does not match a third at {sizes}: the function uses "
+        f"the model made from two traces does not match a third at {example.sizes}: the function uses "
         "a size in a way that two examples do not show, so keep that axis fixed"
     )
     try:
-        got = InferenceSession(merged).run(None, feeds)
+        got = merged.run(None, feeds)
     except InvalidInputError as error:
         raise UnsupportedError(f"{refusal} ({error})") from None
     if not all(map(_agree, got, want)):
         raise UnsupportedError(refusal)
+
+
+def _merge(
+    fun: Callable[..., Any], given: Example, named: Named, shapeless: bool, second: Path
+) -> bytes:
+    # Traces that did not merge are evidence too: the function may branch on a size.
+    witnesses, failures = [given], []
+    for plan in _plans(given.sizes):
+        if any(size < 2 for sizes in plan for size in sizes.values()):
+            continue
+        try:
+            for sizes in plan:
+                arguments = _resized(given.arguments, named, sizes)
+                witnesses.append(Example(sizes, arguments, trace(fun, arguments, shapeless)))
+            first = witnesses[-3].trace.binary(named)
+            second.write_bytes(witnesses[-2].trace.binary())
+            merged = InferenceSession(first, second_trace=second)
+        except (ValueError, AssertionError, UnsupportedError) as error:
+            failures.append(str(error).replace(f"model: second trace {second}: ", ""))
+            continue
+        for example in (*witnesses[:-3], witnesses[-1]):
+            if example.sizes not in plan[:2]:
+                _check(merged, example)
+        return first
+    raise UnsupportedError(f"these axes cannot be dynamic: {failures[0]}")
 
 
 @contextmanager
@@ -102,25 +134,12 @@ def two_traces(
     fun: Callable[..., Any], arguments: Mapping[Key, Any], shapeless: bool, axes: Axes
 ) -> Iterator[tuple[bytes, Path]]:
     """Gives a trace and the file of a second, once a third has confirmed what they merge into."""
-    named = _name_axes(axes, arguments, trace(fun, arguments, shapeless))
-    failures: list[str] = []
+    given = trace(fun, arguments, shapeless)
+    named = _name_axes(axes, arguments, given)
+    example = Example(_example_sizes(named, arguments), arguments, given)
     with tempfile.TemporaryDirectory() as folder:
         second = Path(folder, "second")
-        for plan in _plans(_example_sizes(named, arguments)):
-            if any(size < 2 for sizes in plan for size in sizes.values()):
-                continue
-            samples = [_resized(arguments, named, sizes) for sizes in plan]
-            with warnings.catch_warnings():
-                warnings.simplefilter("ignore", TenonWarning)  # the export itself gives them
-                try:
-                    traces = [trace(fun, sample, shapeless) for sample in samples]
-                    first = traces[0].binary(named)
-                    second.write_bytes(traces[1].binary())
-                    merged = tools.convert(first, second_trace=second)
-                except (ValueError, AssertionError, UnsupportedError) as error:
-                    failures.append(str(error).replace(f"model: second trace {second}: ", ""))
-                    continue
-                _check(merged, traces[2], samples[2], plan[2])
-            yield first, second
-            return
-    raise UnsupportedError(f"these axes cannot be dynamic: {failures[0]}")
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", TenonWarning)  # the export itself gives them
+            first = _merge(fun, example, named, shapeless, second)
+        yield first, second
