@@ -363,6 +363,7 @@ def test_threads_share_a_large_tensor(perm):
     assert_close(got["y"], (padded[:, picks] - 1).sum(perm[0]), rtol=0, atol=0)
 
 
+@pytest.mark.filterwarnings("ignore:invalid value")  # signalling NaNs are among the inputs
 @pytest.mark.parametrize("half", [np.float16, ml_dtypes.bfloat16])
 def test_every_half_and_every_tie_is_cast_exactly(half):
     bits = np.arange(2**16, dtype=np.uint16)
