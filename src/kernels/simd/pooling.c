@@ -7,10 +7,14 @@
 
 #define MOST_VECTORS 4
 
-/* The taps of one window that lie inside the image. */
+/* The taps of a window that lie inside the image, along one axis. */
+typedef struct reach {
+    size_t first, count, step; /* in pixels */
+    float size;                /* what a mean divides by */
+} reach;
+
 typedef struct window {
-    size_t pixel;                                       /* that of the first */
-    size_t counts[TN_IMAGE_AXES], steps[TN_IMAGE_AXES]; /* steps count pixels */
+    reach z, y, x;
     float factor; /* turns a sum into a mean; a maximum starts from it */
 } window;
 
@@ -21,16 +25,15 @@ TN_INLINE void reduce_window(bool is_max, int vectors, size_t width, const windo
     TN_UNROLL
     for (int j = 0; j < vectors; j++)
         results[j] = is_max ? tn_vf_splat(w->factor) : tn_vf_zero();
-    for (size_t z = 0; z < w->counts[TN_DEPTH]; z++)
-        for (size_t y = 0; y < w->counts[TN_HEIGHT]; y++) {
-            size_t pixel = w->pixel + z * w->steps[TN_DEPTH] + y * w->steps[TN_HEIGHT];
-            for (size_t x = 0; x < w->counts[TN_WIDTH]; x++, pixel += w->steps[TN_WIDTH])
+    size_t corner = w->z.first + w->y.first + w->x.first;
+    for (size_t z = 0; z < w->z.count; z++, corner += w->z.step)
+        for (size_t y = 0, row = corner; y < w->y.count; y++, row += w->y.step)
+            for (size_t x = 0, pixel = row; x < w->x.count; x++, pixel += w->x.step)
                 TN_UNROLL
-            for (int j = 0; j < vectors; j++) {
-                tn_vf v = tn_vf_load_upto(from + pixel * stride + j * TN_LANES, width);
-                results[j] = is_max ? tn_vf_max_or_nan(v, results[j]) : results[j] + v;
-            }
-        }
+    for (int j = 0; j < vectors; j++) {
+        tn_vf v = tn_vf_load_upto(from + pixel * stride + j * TN_LANES, width);
+        results[j] = is_max ? tn_vf_max_or_nan(v, results[j]) : results[j] + v;
+    }
     TN_UNROLL
     for (int j = 0; j < vectors; j++)
         tn_vf_store_upto(to + j * TN_LANES, is_max ? results[j] : results[j] * w->factor, width);
@@ -41,59 +44,57 @@ TN_INLINE void reduce_parts(bool is_max, const tn_image *image, const window *w,
     for (size_t i = 0; i < image->part_count; i++) {
         tn_image_part part = image->parts[i];
         size_t c = 0;
-        for (; c + MOST_VECTORS * TN_LANES <= part.channels; c += MOST_VECTORS * TN_LANES)
-            reduce_window(is_max, MOST_VECTORS, TN_LANES, w, part.data + c, part.stride, to + c);
-        for (; c < part.channels; c += TN_LANES)
+        TN_UNROLL
+        for (int vectors = MOST_VECTORS; vectors > 0; vectors--)
+            for (; c + vectors * TN_LANES <= part.channels; c += vectors * TN_LANES)
+                reduce_window(is_max, vectors, TN_LANES, w, part.data + c, part.stride, to + c);
+        if (c < part.channels)
             reduce_window(is_max, 1, part.channels - c, w, part.data + c, part.stride, to + c);
         to += part.channels;
     }
 }
 
-TN_INLINE window find_window(const tn_pooling *p, size_t item, const size_t *at)
+/* `size` and `stride` are those of the input along the axis, in pixels. */
+TN_INLINE reach find_reach(const tn_pooling *p, int axis, size_t output, size_t size, size_t stride)
 {
-    const size_t sizes[] = {p->input.depth, p->input.height, p->input.width};
-    const size_t strides[] = {sizes[TN_HEIGHT] * sizes[TN_WIDTH], sizes[TN_WIDTH], 1};
-    window w = {.pixel = item * sizes[TN_DEPTH] * strides[TN_DEPTH]};
-    float count = 1;
-    TN_UNROLL
-    for (int i = 0; i < TN_IMAGE_AXES; i++) {
-        const tn_slide *s = &p->axes[i];
-        ptrdiff_t start = (ptrdiff_t)(at[i] * s->stride);
-        tn_span taps = tn_span_inside(start - s->pad, s->dilation, s->kernel, sizes[i]);
-        w.pixel += ((size_t)(start - s->pad) + taps.first * s->dilation) * strides[i];
-        w.counts[i] = taps.end - taps.first;
-        w.steps[i] = s->dilation * strides[i];
-        if (p->kind == TN_POOL_MEAN_WITH_PADS)
-            taps = tn_span_inside(start, s->dilation, s->kernel,
-                                  sizes[i] + (size_t)(s->pad + s->pad_end));
-        count *= (float)(taps.end - taps.first);
+    const tn_slide *s = &p->axes[axis];
+    ptrdiff_t padded_start = (ptrdiff_t)(output * s->stride), start = padded_start - s->pad;
+    tn_span taps = tn_span_inside(start, s->dilation, s->kernel, size), counted = taps;
+    if (p->kind == TN_POOL_MEAN_WITH_PADS)
+        counted = tn_span_inside(padded_start, s->dilation, s->kernel,
+                                 size + (size_t)(s->pad + s->pad_end));
+    return (reach){((size_t)start + taps.first * s->dilation) * stride, taps.end - taps.first,
+                   s->dilation * stride, (float)(ptrdiff_t)(counted.end - counted.first)};
+}
+
+static void pool_row(const tn_pooling *p, size_t row, tn_span columns, float *to)
+{
+    const tn_image *in = &p->input;
+    size_t plane = row / p->axes[TN_HEIGHT].output, planes = p->axes[TN_DEPTH].output;
+    window w = {
+        .z = find_reach(p, TN_DEPTH, plane % planes, in->depth, in->height * in->width),
+        .y = find_reach(p, TN_HEIGHT, row % p->axes[TN_HEIGHT].output, in->height, in->width)};
+    w.z.first += tn_pixel_at(in, plane / planes, 0, 0, 0);
+    for (size_t x = columns.first; x < columns.end; x++, to += in->channels) {
+        w.x = find_reach(p, TN_WIDTH, x, in->width, 1);
+        float size = w.z.size * w.y.size * w.x.size;
+        if (p->kind == TN_POOL_MAX) {
+            w.factor = size > 0 ? -INFINITY : -FLT_MAX;
+            reduce_parts(true, in, &w, to);
+        } else {
+            w.factor = 1 / TN_MAX(size, 1);
+            reduce_parts(false, in, &w, to);
+        }
     }
-    if (p->kind == TN_POOL_MAX)
-        w.factor = count > 0 ? -INFINITY : -FLT_MAX;
-    else
-        w.factor = 1 / TN_MAX(count, 1);
-    return w;
 }
 
 static void pool(const tn_pooling *p, tn_span pixels)
 {
-    size_t at[TN_IMAGE_AXES], item = pixels.first;
-    for (int i = TN_IMAGE_AXES - 1; i >= 0; i--) {
-        at[i] = item % p->axes[i].output;
-        item /= p->axes[i].output;
-    }
-    for (size_t pixel = pixels.first; pixel < pixels.end; pixel++) {
-        window w = find_window(p, item, at);
-        float *to = p->output + pixel * p->input.channels;
-        if (p->kind == TN_POOL_MAX)
-            reduce_parts(true, &p->input, &w, to);
-        else
-            reduce_parts(false, &p->input, &w, to);
-
-        int axis = TN_WIDTH;
-        for (; axis >= 0 && ++at[axis] == p->axes[axis].output; axis--)
-            at[axis] = 0;
-        item += axis < 0;
+    size_t width = p->axes[TN_WIDTH].output;
+    for (size_t pixel = pixels.first; pixel < pixels.end;) {
+        tn_span columns = {pixel % width, TN_MIN(pixel % width + pixels.end - pixel, width)};
+        pool_row(p, pixel / width, columns, p->output + pixel * p->input.channels);
+        pixel += columns.end - columns.first;
     }
 }
 
