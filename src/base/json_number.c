@@ -10,10 +10,11 @@ bool tn_json_to_double(const char *text, size_t length, double *out)
     return tn_parse_double(text, length, out);
 }
 
-/* The power of ten after an "e", held within a range that no whole number leaves. */
+/* The power of ten that starts with the "e" at `text`, held within a range that no whole number
+ * leaves. */
 static int64_t read_exponent(const char *text, const char *end)
 {
-    bool negative = text < end && *text == '-';
+    bool negative = end - text > 1 && text[1] == '-';
     int64_t exponent = 0;
     for (; text < end; text++)
         if (*text >= '0' && *text <= '9')

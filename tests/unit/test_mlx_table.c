@@ -36,9 +36,7 @@ static void the_page_shows_the_table(void **state)
 {
     (void)state;
     tn_arena arena = {0};
-    const char *source = __FILE__;
-    int root = (int)(strlen(source) - strlen("tests/unit/test_mlx_table.c"));
-    const char *path = tn_arena_format(&arena, "%.*sdocs/mlx.md", root, source);
+    const char *path = "docs/mlx.md"; /* tests run in the project's root */
     tn_file file;
     assert_int_equal(tn_file_map(&arena, path, &file, NULL), TN_OK);
     const char *page = tn_arena_string(&arena, file.bytes, file.size),

@@ -93,8 +93,8 @@ def _check(merged: InferenceSession, example: Example) -> None:
     feeds = {name: to_numpy(example.arguments[key]) for name, key in inputs}
     want = InferenceSession(third.binary()).run(None, feeds)
     refusal = (
-        f"the model made from two traces does not match a third at {example.sizes}: the function uses "
-        "a size in a way that two examples do not show, so keep that axis fixed"
+        f"the model made from two traces does not match a third at {example.sizes}: the "
+        "function uses a size in a way that two examples do not show, so keep that axis fixed"
     )
     try:
         got = merged.run(None, feeds)

@@ -7,11 +7,13 @@ import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, cast
 
 import mlx.core as mx
-import mlx.nn as nn
 import numpy as np
+from mlx.nn.layers.base import Module
+from mlx.nn.layers.dropout import Dropout, Dropout2d, Dropout3d
+from mlx.nn.layers.normalization import BatchNorm
 from mlx.utils import tree_flatten
 from numpy.typing import NDArray
 
@@ -149,17 +151,18 @@ class Trace:
 
 
 @contextmanager
-def _settled(module: object) -> Iterator[None]:
+def _settled(module: Any) -> Iterator[None]:
     """Weights are evaluated, so that they are traced as constants, and survive the trace."""
-    if not isinstance(module, nn.Module):
+    if not isinstance(module, Module):
         yield
         return
+    module = cast(Any, module)  # its methods have no types
     parameters = module.parameters()
     mx.eval(parameters)
-    dropouts = (nn.Dropout, nn.Dropout2d, nn.Dropout3d)
+    dropouts = (Dropout, Dropout2d, Dropout3d)
     for part in module.modules():
         drops = isinstance(part, dropouts) and getattr(part, "_p_1", 0) != 1
-        if part.training and (drops or isinstance(part, nn.BatchNorm)):
+        if part.training and (drops or isinstance(part, BatchNorm)):
             message = f"{type(part).__name__} is in training mode; call eval() before exporting"
             warnings.warn(message, TenonWarning, stacklevel=2)
             break
@@ -175,9 +178,14 @@ def gather_arguments(args: Sequence[Any], kwargs: Mapping[str, Any]) -> dict[Key
     return {key: mx.array(a) if isinstance(a, np.ndarray) else a for key, a in given}
 
 
+def _leaves(tree: Any) -> list[Any]:
+    pairs: Any = tree_flatten(tree)
+    return [leaf for _, leaf in pairs if leaf is not None]
+
+
 def _holds_arrays(value: Any) -> bool:
-    is_tree = isinstance(value, list | tuple | dict) and not isinstance(value, nn.Module)
-    return is_tree and any(isinstance(leaf, mx.array) for _, leaf in tree_flatten(value))
+    is_tree = isinstance(value, list | tuple | dict) and not isinstance(value, Module)
+    return is_tree and any(isinstance(leaf, mx.array) for leaf in _leaves(value))
 
 
 def trace(fun: Callable[..., Any], arguments: Mapping[Key, Any], shapeless: bool) -> Trace:
@@ -188,15 +196,16 @@ def trace(fun: Callable[..., Any], arguments: Mapping[Key, Any], shapeless: bool
         if _holds_arrays(value):
             raise TypeError(f"argument {key!r} holds arrays; pass each as an argument of its own")
     arrays = {key: value for key, value in arguments.items() if isinstance(value, mx.array)}
-    positions = [key for key in arrays if isinstance(key, int)]
+    positions: list[Key] = [key for key in arrays if isinstance(key, int)]
 
     def call(*args: mx.array, **kwargs: mx.array) -> list[mx.array]:
-        given = {**arguments, **dict(zip(positions, args, strict=True))}
+        given = dict(arguments)
+        given.update(zip(positions, args, strict=True))
         result = fun(
             *(value for key, value in given.items() if isinstance(key, int)),
             **{key: value for key, value in given.items() if isinstance(key, str)} | kwargs,
         )
-        return [leaf for _, leaf in tree_flatten(result) if leaf is not None]
+        return _leaves(result)
 
     records: list[Description] = []
     with _settled(getattr(fun, "__self__", fun)):
