@@ -95,11 +95,12 @@ TN_INLINE void convolve_row(variant v, const tn_depthwise_tile *t, size_t y, siz
         for (int i = 0; i < STRIP; i++)
             sums[i] = bias;
         sum_strip(v, t, input, lanes, t->weights + lane, sums);
-        if (e->activation.kind == TN_ACTIVATION_CLIP)
+        if (e->activation.kind == TN_ACTIVATION_CLIP) {
             TN_UNROLL
-        for (int i = 0; i < STRIP; i++)
-            sums[i] = tn_vf_clamp(sums[i], tn_vf_splat(e->activation.alpha),
-                                  tn_vf_splat(e->activation.beta));
+            for (int i = 0; i < STRIP; i++)
+                sums[i] = tn_vf_clamp(sums[i], tn_vf_splat(e->activation.alpha),
+                                      tn_vf_splat(e->activation.beta));
+        }
 
         if (x + STRIP <= t->x.output && width >= TN_LANES) {
             TN_UNROLL

@@ -2,7 +2,6 @@
 #include "kernels/gemm.h"
 #include "kernels/simd/vec_activation.h"
 
-#define TILE_COLUMNS (TN_NV * TN_LANES)
 /* A tile of one or two rows is widened to this many sums, to have enough in flight. */
 #define WIDE_NV 8
 #define UNROLLED_DEPTH 4
@@ -11,10 +10,11 @@
 /* The floats of `a` in a block, which stays in the second-level cache while the weights pass. */
 #define BLOCK_FLOATS 49152
 #define BLOCK_ROWS 192
-#define STAGE_DEPTH 1024
 /* Weights up to this size stay in the cache instead, and results are written row by row. */
 #define SMALL_WEIGHTS 16384
 #define SMALL_BLOCK_FLOATS 4096
+/* The terms in each stage of a deep product. */
+#define STAGE_DEPTH 1024
 
 /* Some rows, shared evenly among tiles, since a tile of few rows waits on its own sums. */
 typedef struct row_block {
@@ -48,11 +48,12 @@ TN_INLINE void add_term(int rows, int vectors, tile_sums sums, const float *cons
                         const float *w, size_t panel_stride)
 {
     TN_UNROLL
-    for (int i = 0; i < rows; i++)
+    for (int i = 0; i < rows; i++) {
         TN_UNROLL
-    for (int j = 0; j < vectors; j++)
-        tn_vf_add_product(&sums[i][j], tn_vf_splat(a[i][k]),
-                          tn_vf_load(w + vector_offset(j, panel_stride)));
+        for (int j = 0; j < vectors; j++)
+            tn_vf_add_product(&sums[i][j], tn_vf_splat(a[i][k]),
+                              tn_vf_load(w + vector_offset(j, panel_stride)));
+    }
 }
 
 TN_INLINE void add_products(int rows, int vectors, tile_sums sums, strip *s,
@@ -82,11 +83,12 @@ TN_INLINE void add_products(int rows, int vectors, tile_sums sums, strip *s,
 /* Runs the statement for each sum of the tile, which is for row[i] and the columns from `at` on. */
 #define FOR_EACH_SUM(statement)                                                                    \
     TN_UNROLL                                                                                      \
-    for (int i = 0; i < rows; i++)                                                                 \
+    for (int i = 0; i < rows; i++) {                                                               \
         TN_UNROLL                                                                                  \
-    for (int j = 0; j < vectors; j++) {                                                            \
-        __attribute__((unused)) size_t at = column + (size_t)j * TN_LANES;                         \
-        statement;                                                                                 \
+        for (int j = 0; j < vectors; j++) {                                                        \
+            __attribute__((unused)) size_t at = column + (size_t)j * TN_LANES;                     \
+            statement;                                                                             \
+        }                                                                                          \
     }
 
 /* Only a tile of one vector may pass the last column. */
@@ -269,12 +271,13 @@ static void multiply(const tn_gemm *g)
 static void pack(size_t depth, size_t columns, const float *from, size_t stride, float *packed)
 {
     for (size_t column = 0; column < columns; column += TN_PANEL)
-        for (size_t k = 0; k < depth; k++)
+        for (size_t k = 0; k < depth; k++) {
             TN_UNROLL
-    for (size_t j = 0; j < TN_PANEL; j += TN_LANES, packed += TN_LANES) {
-        size_t at = TN_MIN(column + j, columns);
-        tn_vf_store(packed, tn_vf_load_upto(from + k * stride + at, columns - at));
-    }
+            for (size_t j = 0; j < TN_PANEL; j += TN_LANES, packed += TN_LANES) {
+                size_t at = TN_MIN(column + j, columns);
+                tn_vf_store(packed, tn_vf_load_upto(from + k * stride + at, columns - at));
+            }
+        }
 }
 
 /* A square of at most TN_LANES. Lanes from `rows` up to `stored_rows` get zeros. */

@@ -28,12 +28,13 @@ TN_INLINE void reduce_window(bool is_max, int vectors, size_t width, const windo
     size_t corner = w->z.first + w->y.first + w->x.first;
     for (size_t z = 0; z < w->z.count; z++, corner += w->z.step)
         for (size_t y = 0, row = corner; y < w->y.count; y++, row += w->y.step)
-            for (size_t x = 0, pixel = row; x < w->x.count; x++, pixel += w->x.step)
+            for (size_t x = 0, pixel = row; x < w->x.count; x++, pixel += w->x.step) {
                 TN_UNROLL
-    for (int j = 0; j < vectors; j++) {
-        tn_vf v = tn_vf_load_upto(from + pixel * stride + j * TN_LANES, width);
-        results[j] = is_max ? tn_vf_max_or_nan(v, results[j]) : results[j] + v;
-    }
+                for (int j = 0; j < vectors; j++) {
+                    tn_vf v = tn_vf_load_upto(from + pixel * stride + j * TN_LANES, width);
+                    results[j] = is_max ? tn_vf_max_or_nan(v, results[j]) : results[j] + v;
+                }
+            }
     TN_UNROLL
     for (int j = 0; j < vectors; j++)
         tn_vf_store_upto(to + j * TN_LANES, is_max ? results[j] : results[j] * w->factor, width);
@@ -109,11 +110,12 @@ TN_INLINE tn_vf sum_column(size_t rows, size_t width, const float *from, size_t 
     enum { CHAINS = 4 };
     tn_vf chains[CHAINS] = {0}, centre = centres ? tn_vf_load_upto(centres, width) : tn_vf_zero();
     size_t row = 0;
-    for (; row + CHAINS <= rows; row += CHAINS)
+    for (; row + CHAINS <= rows; row += CHAINS) {
         TN_UNROLL
-    for (size_t i = 0; i < CHAINS; i++)
-        chains[i] =
-            add_term(chains[i], tn_vf_load_upto(from + (row + i) * stride, width), centres, centre);
+        for (size_t i = 0; i < CHAINS; i++)
+            chains[i] = add_term(chains[i], tn_vf_load_upto(from + (row + i) * stride, width),
+                                 centres, centre);
+    }
     for (; row < rows; row++)
         chains[0] =
             add_term(chains[0], tn_vf_load_upto(from + row * stride, width), centres, centre);
