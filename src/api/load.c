@@ -42,8 +42,9 @@ static tn_status read_model(tn_loaded *loaded, const tn_file *file, const char *
                        "a key was given, but this is no package, so it has no signature");
 #ifdef TN_RUNTIME_ONLY
     (void)path;
-    return tn_fail(err, TN_UNSUPPORTED,
-                   "this is no package, and this library has no compiler; run `tenon package` on it");
+    return tn_fail(
+        err, TN_UNSUPPORTED,
+        "this is no package, and this library has no compiler; run `tenon package` on it");
 #else
     if (tn_mlx_recognize(file->bytes, file->size)) {
         loaded->format = TN_FORMAT_MLX;
@@ -51,7 +52,8 @@ static tn_status read_model(tn_loaded *loaded, const tn_file *file, const char *
         return tn_mlx_read(module, file->bytes, file->size, file->is_mapped, err);
     }
     if (tn_option_text(module->options, "second-trace", NULL))
-        return tn_fail(err, TN_INVALID_ARGUMENT, "--second-trace is for MLX Graph IR, not for ONNX");
+        return tn_fail(err, TN_INVALID_ARGUMENT,
+                       "--second-trace is for MLX Graph IR, not for ONNX");
     TN_TRY(tn_module_add_operators(module, NULL, err));
     return tn_onnx_read(module, file->bytes, file->size, path, err);
 #endif
@@ -82,7 +84,7 @@ static tn_status load(tn_loaded *loaded, const tn_source *source, tn_error *err)
     TN_TRY(check_inputs(module->graph, err));
     TN_TRY(tn_add_custom_shapes(module->graph, err));
     TN_TRY(tn_infer_with_options(module->graph, module->options, err));
-    return check_inputs(module->graph, err);
+    return module->dims.failed ? tn_out_of_memory(err) : check_inputs(module->graph, err);
 }
 
 tn_status tn_load(const tn_source *source, const tn_options *options, tn_loaded *out, tn_error *err)

@@ -29,24 +29,24 @@ static tn_dim intern(tn_dims *dims, const void *key, size_t size, tn_dim_info in
     tn_arena *arena = dims->interned.arena;
     tn_dim dim = FIRST_SYMBOL + (tn_dim)dims->count;
     tn_dim_info *infos = tn_arena_grow(arena, dims->infos, dims->count, sizeof info);
-    if (!infos || tn_dim_is_number(dim))
+    tn_dim *boxed = key ? tn_arena_copy(arena, &dim, sizeof dim) : NULL;
+    if (!infos || tn_dim_is_number(dim) ||
+        (key && (!boxed || !tn_map_store(&dims->interned, key, size, boxed)))) {
+        dims->failed = true;
         return TN_DIM_UNKNOWN;
+    }
     dims->infos = infos;
     infos[dims->count++] = info;
-    if (key) {
-        tn_dim *boxed = tn_arena_copy(arena, &dim, sizeof dim);
-        if (!boxed || !tn_map_store(&dims->interned, key, size, boxed))
-            return TN_DIM_UNKNOWN;
-    }
     return dim;
 }
 
 tn_dim tn_dim_named(tn_dims *dims, const char *name)
 {
-    const char *kept = dims ? tn_arena_string(dims->interned.arena, name, strlen(name)) : NULL;
-    if (!kept)
+    if (!dims)
         return TN_DIM_UNKNOWN;
-    return intern(dims, kept, strlen(kept), (tn_dim_info){.name = kept, .most = INT64_MAX});
+    const char *kept = tn_arena_string(dims->interned.arena, name, strlen(name));
+    dims->failed |= !kept;
+    return intern(dims, name, strlen(name), (tn_dim_info){.name = kept, .most = INT64_MAX});
 }
 
 tn_dim tn_dim_fresh(tn_dims *dims)

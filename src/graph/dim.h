@@ -41,6 +41,7 @@ typedef struct tn_dims {
     tn_map interned;
     tn_dim_info *infos;
     size_t count;
+    bool failed; /* memory ran out */
 } tn_dims;
 
 static inline bool tn_dim_is_number(tn_dim dim)

@@ -237,6 +237,8 @@ tn_status tn_infer_node(tn_node *node, tn_error *err)
         TN_TRY(infer_unknown_subgraphs(node, err));
     for (int i = 0; i < node->output_count; i++)
         TN_TRY(settle_output(node, node->outputs[i], err));
+    if (node->graph->module->dims.failed)
+        return tn_out_of_memory(err);
     return node->op ? find_constants(node, err) : TN_OK;
 }
 

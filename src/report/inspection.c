@@ -47,7 +47,8 @@ static tn_status count_weight(tn_value *value, void *context, tn_error *err)
 
 static tn_status count_node(census *c, const tn_node *node, tn_error *err)
 {
-    const char *name = tn_arena_format(&c->arena, "%s%s%s", node->domain, node->domain[0] ? ":" : "", node->type);
+    const char *name =
+        tn_arena_format(&c->arena, "%s%s%s", node->domain, node->domain[0] ? ":" : "", node->type);
     tally *entry = name ? tn_map_get(&c->by_name, name) : NULL;
     if (!entry) {
         entry = TN_NEW(&c->arena, tally, 1);
@@ -124,7 +125,9 @@ static void print_port(tn_text *out, const tn_dims *dims, const char *name, cons
 {
     tn_text_add(out, "  ");
     tn_text_name(out, name);
-    tn_text_format(out, ": %s", tn_tensor_label(dims, tensor).text);
+    tn_label label = tn_tensor_label(dims, tensor);
+    tn_text_format(out, ": %s", label.text);
+    out->failed |= !label.text[0];
     print_bounds(out, dims, tensor);
     tn_text_add(out, "\n");
 }
@@ -177,7 +180,9 @@ static void print_text(tn_text *out, const census *c, const char *format)
     const tn_graph *graph = c->graph;
     const tn_module *module = graph->module;
     bool is_onnx = !strcmp(format, "onnx");
-    tn_text_add(out, is_onnx ? "ONNX model" : !strcmp(format, "mlx") ? "MLX Graph IR" : "tenon package");
+    tn_text_add(out, is_onnx                  ? "ONNX model"
+                     : !strcmp(format, "mlx") ? "MLX Graph IR"
+                                              : "tenon package");
     if (is_onnx)
         tn_text_format(out, ", opset %d", tn_module_opset(module, ""));
     if (is_onnx && module->producer && module->producer[0]) {
@@ -199,7 +204,10 @@ static void print_text(tn_text *out, const census *c, const char *format)
         tn_text_name(out, entry->name);
         tn_text_add(out, entry->is_known ? "\n" : "  (unknown to tenon)\n");
     }
-    tn_text_add(out, c->has_free_sizes ? "\nSize, counting each free dimension as 1 (fix them with --dim or --shape)\n" : "\nSize\n");
+    tn_text_add(out,
+                c->has_free_sizes
+                    ? "\nSize, counting each free dimension as 1 (fix them with --dim or --shape)\n"
+                    : "\nSize\n");
     print_quantity(out, "parameters", c->parameters, "");
     print_quantity(out, "compute", c->operations, "FLOP");
     print_quantity(out, "weights", c->weight_bytes, "B");
@@ -208,7 +216,8 @@ static void print_text(tn_text *out, const census *c, const char *format)
 
 /* ---- JSON ---- */
 
-static void write_port(tn_json *json, const tn_dims *dims, const char *name, const tn_tensor *tensor)
+static void write_port(tn_json *json, const tn_dims *dims, const char *name,
+                       const tn_tensor *tensor)
 {
     tn_json_object(json, NULL);
     tn_json_string(json, "name", name);
