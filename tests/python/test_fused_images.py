@@ -75,7 +75,14 @@ def test_split_slice_and_shuffle(groups):
 def test_an_encoder_and_decoder_stay_channels_last(mode):
     g = Graph()
     skip = conv(g, g.input(1, 3, 12, 10), 3, 8)
-    x = conv(g, g.Pad(skip, [0, 0, 1, 2, 0, 0, 1, 0], mode="reflect"), 8, 16, pads=[0] * 4, strides=[2, 2])
+    x = conv(
+        g,
+        g.Pad(skip, [0, 0, 1, 2, 0, 0, 1, 0], mode="reflect"),
+        8,
+        16,
+        pads=[0] * 4,
+        strides=[2, 2],
+    )
     x = silu(g, g.InstanceNormalization(x, g.weights(16), g.weights(16)))
     large = g.Resize(x, "", np.float32([1, 1, 2, 2]), mode=mode)
     spread = g.ConvTranspose(x, g.weights(16, 5, 4, 4), strides=[2, 2], pads=[1] * 4)
@@ -210,23 +217,44 @@ class RandomNetwork:
         outputs = self.pick(shape[1], group * self.between(1, 40 // group + 1))
         kernel, dilation = self.pick(1, 1, 3, 3, 5), self.pick(1, 1, 1, 2, 5)
         pads = [kernel // 2 * dilation] * 2 * self.rank
-        return conv(self.g, x, shape[1], outputs, kernel, self.rank, group=group, pads=pads,
-                    dilations=[dilation] * self.rank, strides=self.each_axis(1, 1, 1, 1, 2))
+        return conv(
+            self.g,
+            x,
+            shape[1],
+            outputs,
+            kernel,
+            self.rank,
+            group=group,
+            pads=pads,
+            dilations=[dilation] * self.rank,
+            strides=self.each_axis(1, 1, 1, 1, 2),
+        )
 
     def transposed(self, x, shape):
         weights = self.g.weights(shape[1], 5, *self.each_axis(2, 3), scale=shape[1] ** -0.5 / 2)
         return self.g.ConvTranspose(x, weights, strides=self.each_axis(1, 1, 2))
 
     def pool(self, x, shape):
-        window = {"kernel_shape": [3] * self.rank, "pads": [1] * 2 * self.rank, "strides": self.each_axis(1, 2)}
+        window = {
+            "kernel_shape": [3] * self.rank,
+            "pads": [1] * 2 * self.rank,
+            "strides": self.each_axis(1, 2),
+        }
         if self.pick(True, False):
             return self.g.MaxPool(x, **window)
         return self.g.AveragePool(x, count_include_pad=self.pick(0, 1), **window)
 
     def activation(self, x, shape):
         g = self.g
-        return self.pick(g.Relu, g.Tanh, g.HardSwish, g.LeakyRelu, lambda x: silu(g, x),
-                         lambda x: g.Clip(x, -0.5, 1.0), lambda x: g.Relu(batch_norm(g, x, shape[1])))(x)
+        return self.pick(
+            g.Relu,
+            g.Tanh,
+            g.HardSwish,
+            g.LeakyRelu,
+            lambda x: silu(g, x),
+            lambda x: g.Clip(x, -0.5, 1.0),
+            lambda x: g.Relu(batch_norm(g, x, shape[1])),
+        )(x)
 
     def arithmetic(self, x, shape):
         g = self.g
@@ -242,8 +270,11 @@ class RandomNetwork:
 
     def concatenation(self, x, shape):
         axis = self.pick(1, 1, 1, 0, self.rank + 1)
-        alike = [name for name, other in self.shapes.items()
-                 if np.array_equal(np.delete(other, axis), np.delete(shape, axis))]
+        alike = [
+            name
+            for name, other in self.shapes.items()
+            if np.array_equal(np.delete(other, axis), np.delete(shape, axis))
+        ]
         return self.g.Concat(self.pick(*alike), x, axis=axis)
 
     def part(self, x, shape):
@@ -259,7 +290,12 @@ class RandomNetwork:
         g, swapped = self.g, [0, *self.rng.permutation(range(1, self.rank + 2)).tolist()]
         return self.pick(
             lambda: g.Pad(x, [0, 0, *self.each_axis(0, 1)] * 2, mode=self.pick("constant", "edge")),
-            lambda: g.Resize(x, "", np.float32([1, 1, *self.each_axis(1, 2)]), mode=self.pick("nearest", "linear")),
+            lambda: g.Resize(
+                x,
+                "",
+                np.float32([1, 1, *self.each_axis(1, 2)]),
+                mode=self.pick("nearest", "linear"),
+            ),
             lambda: g.Softmax(x, axis=self.pick(1, -1)),
             lambda: g.Transpose(x, perm=swapped),
             lambda: g.Reshape(x, [0, shape[1], *shape[:1:-1]]),
@@ -282,6 +318,9 @@ def test_random_networks(seed):
     g = network.g
     read = {name for node in g.nodes for name in node.input}
     model = g.model(*(name for name in network.shapes if name not in read))
-    got, want = run_tenon(model, g.feeds, "--threads", 2, package=seed % 5 == 0), run_ort(model, g.feeds)
+    got, want = (
+        run_tenon(model, g.feeds, "--threads", 2, package=seed % 5 == 0),
+        run_ort(model, g.feeds),
+    )
     for name, expected in want.items():
         assert_close(got[name], expected, atol=1e-5 * max(1, np.abs(expected).max()), label=name)

@@ -54,10 +54,8 @@ static tn_status infer_conv(tn_call *c)
     TN_TRY(read_window(c->node, s, c->dims, &shape, &window, c->err));
     tn_window_set_shape(&window, shape.dims[0], (tn_dim)(s->groups * s->group_outputs), &shape);
     tn_set_shape_last(c->out[0], &shape);
-    for (int axis = 2; axis < shape.rank; axis++)
-        shape.dims[axis] = 1;
     if (c->out_count > 1)
-        tn_set_shape_last(c->out[1], &shape);
+        tn_set_one_pixel(c->out[1], &shape);
     return c->dims ? TN_OK : check_operands(c, s);
 }
 

@@ -139,6 +139,13 @@ void tn_set_shape_last(tn_tensor *out, const tn_tensor *shape)
         out->dims[tn_axis_when_last(axis, shape->rank)] = shape->dims[axis];
 }
 
+void tn_set_one_pixel(tn_tensor *out, const tn_tensor *shape)
+{
+    tn_set_shape_last(out, shape);
+    for (int axis = 1; axis < out->rank - 1; axis++)
+        out->dims[axis] = 1;
+}
+
 /* The first of the image's three axes that a tensor has. A sequence has only a height. */
 static int first_image_axis(int spatial_rank)
 {

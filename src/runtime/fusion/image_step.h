@@ -50,6 +50,8 @@ tn_node *tn_emit_image_step(tn_builder *b, const tn_op *op, tn_image_recipe *sta
 tn_status tn_infer_image(tn_call *c, tn_tensor *shape);
 /* Gives `out` that shape of ONNX's order, with its channels last. */
 void tn_set_shape_last(tn_tensor *out, const tn_tensor *shape);
+/* The same, but with a single pixel for each item. */
+void tn_set_one_pixel(tn_tensor *out, const tn_tensor *shape);
 /* The image, which refers to `parts`: room for TN_MAX_IMAGE_PARTS. */
 tn_image tn_image_of(const tn_call *c, tn_image_part *parts);
 void tn_read_slides(const tn_window *window, tn_slide *axes);

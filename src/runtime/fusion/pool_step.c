@@ -65,9 +65,7 @@ static tn_status infer_means(tn_call *c)
 {
     tn_tensor shape;
     TN_TRY(tn_infer_image(c, &shape));
-    for (int axis = 2; axis < shape.rank; axis++)
-        shape.dims[axis] = 1;
-    tn_set_shape_last(c->out[0], &shape);
+    tn_set_one_pixel(c->out[0], &shape);
     return TN_OK;
 }
 
