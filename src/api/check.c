@@ -143,8 +143,7 @@ static tn_status check_loaded(checker *c, const tn_loaded *loaded, tn_error *err
     if (status == TN_OK)
         status = add_result(c, loaded, err);
     tn_text_add(&c->text, tn_text_string(&glances));
-    c->text.failed |= glances.failed;
-    tn_text_free(&glances);
+    tn_text_absorb(&c->text, &glances);
     return status;
 }
 

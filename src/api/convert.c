@@ -98,6 +98,8 @@ static tn_status fit(conversion *c, tn_graph *graph, tn_error *err)
 static tn_status prepare(conversion *c, tn_graph *graph, tn_error *err)
 {
     TN_TRY(fit(c, graph, err));
+    if (c->writes_stub)
+        TN_TRY(tn_fit_for_stub(graph, err));
     TN_TRY(tn_convert_opset(graph, c->onnx.opset, err));
     TN_TRY(tn_fold_constants(graph, err));
     if (c->calibrates) {
@@ -214,7 +216,9 @@ tn_status tn_convert(const tn_source *model, const char *path, const tn_options 
     TN_TRY(tn_load(model, options, &c.loaded, err));
     tn_text text = {0};
     bool passed = false;
+    c.loaded.module->output_path = path;
     tn_status status = convert(&c, &text, &passed, err);
+    text.failed |= c.differences.failed;
     if (status == TN_OK)
         status = tn_report_create(&text, passed, out, err);
     tn_text_free(&text);

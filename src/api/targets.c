@@ -3,6 +3,7 @@
 #include "base/options.h"
 #include "ops/table.h"
 #include "report/operators.h"
+#include "report/prose.h"
 #include "report/target_table.h"
 
 typedef enum form { AS_TEXT, AS_MARKDOWN, AS_JSON } form;
@@ -28,7 +29,7 @@ static void list_one(listing *l, tn_json *json, const tn_target *target)
                        l->form == AS_MARKDOWN ? "| `%s` | %s | %s |\n" : "%-10s %-7s %s\n",
                        target->name, tn_text_string(&opsets), target->title);
     }
-    tn_text_free(&opsets);
+    tn_text_absorb(&l->text, &opsets);
 }
 
 static tn_status list_builtins(listing *l, tn_error *err)
@@ -73,7 +74,7 @@ static void write_kernel_rows(tn_json *json, const tn_op_table *table)
         tn_json_int(json, "first_opset", op->since);
         tn_json_int(json, "last_opset", tn_op_until(table, op));
         tn_json_end_object(json);
-        tn_text_free(&name);
+        tn_text_absorb(json->text, &name);
     }
     tn_json_end_array(json);
 }

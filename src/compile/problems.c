@@ -178,7 +178,10 @@ static tn_status note_topic(const tn_plan *plan, tn_topic topic, const tn_option
         tn_text members = {0};
         print_members(&members, groups.items[i]);
         tn_note(options, "%s: %s", tn_text_string(&members), groups.items[i]->text);
+        bool failed = members.failed;
         tn_text_free(&members);
+        if (failed)
+            return tn_out_of_memory(err);
     }
     return TN_OK;
 }

@@ -3,6 +3,7 @@
 
 #include "base/embedded.h"
 #include "report/check.h"
+#include "report/prose.h"
 
 typedef struct writer {
     tn_json *json;
@@ -161,8 +162,7 @@ void tn_write_check_json(tn_json *json, const tn_check_result *result, bool with
     write_warnings(&w, result);
     tn_json_words(json, "notes", &target->notes);
     write_nodes(&w, plan->outcomes, plan->outcome_count);
-    json->text->failed |= w.scratch.failed;
-    tn_text_free(&w.scratch);
+    tn_text_absorb(json->text, &w.scratch);
 }
 
 /* ---- The page ---- */
@@ -185,7 +185,7 @@ static void write_page_data(tn_text *text, const tn_check_result *result)
     tn_json_string(&json, "source", result->plan->request.target->source);
     tn_write_check_json(&json, result, true);
     tn_json_end_object(&json);
-    tn_text_free(&answer);
+    tn_text_absorb(text, &answer);
 }
 
 /* The model's names reach the page only as JSON, which its script puts into text nodes. */

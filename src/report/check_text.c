@@ -33,9 +33,9 @@ static void write_row(report *r, const char *name, const char *place, size_t cou
                    count, tn_plural(count), tn_text_string(&nodes), tn_text_string(&work),
                    tn_text_string(&share));
     tn_prose_end(&r->prose, 2, 2);
-    tn_text_free(&nodes);
-    tn_text_free(&work);
-    tn_text_free(&share);
+    tn_text_absorb(r->prose.out, &nodes);
+    tn_text_absorb(r->prose.out, &work);
+    tn_text_absorb(r->prose.out, &share);
 }
 
 static void write_shares(report *r)

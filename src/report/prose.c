@@ -27,9 +27,8 @@ static void end_between(tn_prose *p, const char *before, const char *after, int 
     tn_text_add(p->out, before);
     wrap(p->out, tn_text_string(&safe), indent, hang);
     tn_text_format(p->out, "%s\n", after);
-    p->out->failed |= safe.failed || p->line.failed;
     p->line.length = 0;
-    tn_text_free(&safe);
+    tn_text_absorb(p->out, &safe);
 }
 
 void tn_prose_end(tn_prose *p, int indent, int hang)
@@ -53,5 +52,5 @@ void tn_prose_heading(tn_prose *p, const char *title)
 
 void tn_prose_finish(tn_prose *p)
 {
-    tn_text_free(&p->line);
+    tn_text_absorb(p->out, &p->line);
 }

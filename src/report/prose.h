@@ -20,6 +20,13 @@ void tn_prose_end_styled(tn_prose *p, tn_style style, int indent, int hang);
 void tn_prose_heading(tn_prose *p, const char *title);
 void tn_prose_finish(tn_prose *p);
 
+/* Frees a text that has gone into `whole`, which fails if that one did. */
+static inline void tn_text_absorb(tn_text *whole, tn_text *part)
+{
+    whole->failed |= part->failed;
+    tn_text_free(part);
+}
+
 static inline const char *tn_plural(size_t count)
 {
     return count == 1 ? "" : "s";

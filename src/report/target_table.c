@@ -82,7 +82,7 @@ static void add_cell(tn_text *out, const char *cell)
         tn_text_add(out, *c == '|' ? "\\" : "");
         tn_text_append(out, c, 1);
     }
-    tn_text_free(&safe);
+    tn_text_absorb(out, &safe);
 }
 
 static void end_detail(table *t)
@@ -230,7 +230,7 @@ static void write_row(table *t, const tn_row *row)
         print_range(&range, first, last);
         add_column(t, tn_text_string(&range), LEVEL_WIDTH);
         add_column(t, level, LEVEL_WIDTH);
-        tn_text_free(&range);
+        tn_text_absorb(t->prose.out, &range);
     }
     end_columns(t, false);
     write_details(t, row);
@@ -352,7 +352,7 @@ static void write_conditions(tn_json *json, const char *key, const tn_clauses *c
         tn_text condition = {0};
         tn_expr_print(&condition, clauses->items[i].condition);
         tn_json_string(json, NULL, tn_text_string(&condition));
-        tn_text_free(&condition);
+        tn_text_absorb(json->text, &condition);
     }
     tn_json_end_array(json);
 }

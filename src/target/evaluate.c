@@ -439,6 +439,7 @@ static void record_fact(evaluator *e, const tn_expr *expr, const tn_datum *value
     }
     if (!strstr(tn_text_string(facts), tn_text_string(&fact)) && e->fact_count++ < MOST_FACTS)
         tn_text_format(facts, "%s%s", facts->length ? ", " : "", tn_text_string(&fact));
+    facts->failed |= fact.failed;
     tn_text_free(&fact);
 }
 

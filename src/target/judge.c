@@ -90,6 +90,7 @@ static const char *size_name(hearing *h, tn_dim dim)
     tn_dim_print(&name, &h->judge->module->dims, dim);
     bool is_named = name.length > 0 && !strchr(name.bytes, '?');
     const char *said = is_named ? say(h, "`%s`", name.bytes) : "a size that only a run tells";
+    h->judge->ran_out_of_memory |= name.failed;
     tn_text_free(&name);
     return said;
 }

@@ -162,6 +162,8 @@ tn_status tn_kind_of_name(const char *op, const char *name, tn_kind *kind, tn_er
             tn_choose_word(name, tn_text_string(&s.others), tn_text_string(&what), &index, err);
         tn_text_free(&what);
     }
+    if (status != TN_OK && s.others.failed)
+        status = tn_out_of_memory(err);
     tn_text_free(&s.others);
     return status;
 }
