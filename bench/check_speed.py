@@ -101,9 +101,7 @@ def main() -> None:
             print_row(f"{count:,} nodes", times)
             per_node.append([each / count for each in times])
     growth = max(large / small for small, large in zip(per_node[0], per_node[-1], strict=True))
-    print(
-        f"\nThe slowest network takes {slowest:.2f} s; time per node grows {growth:.2f}x."
-    )
+    print(f"\nThe slowest network takes {slowest:.2f} s; time per node grows {growth:.2f}x.")
     sys.exit(slowest >= LONGEST_SECONDS or growth > MOST_GROWTH_PER_NODE)
 
 

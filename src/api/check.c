@@ -74,9 +74,6 @@ static tn_status add_glance(checker *c, const tn_loaded *loaded, const char *nam
     module->fold_growth = fold_growth;
 
     tn_text_format(&lines->line, "%-10s", name);
-    const tn_groups *misfits = &result.groups[TN_TOPIC_MISFIT];
-    if (misfits->count > 0 && misfits->items[0]->examples[0]->misfit->verdict == TN_VERDICT_DEPENDS)
-        tn_text_add(&lines->line, "until --dim or --shape fixes the sizes, it ");
     tn_print_answer(&lines->line, &result);
     tn_prose_end(lines, 2, 12);
     return TN_OK;

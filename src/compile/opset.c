@@ -3,7 +3,7 @@
 
 #include <string.h>
 
-#include "compile/fit.h"
+#include "compile/rewrites/rewrites.h"
 #include "ops/table.h"
 #include "target/target.h"
 
@@ -32,16 +32,24 @@ static bool is_graph_ir(const tn_node *node)
     return !strcmp(node->domain, "mlx");
 }
 
+static bool fits(const tn_module *module, const tn_node *node, int opset)
+{
+    bool goes_below = opset < TN_DROPPED_WINDOW_OPSET && node->opset >= TN_DROPPED_WINDOW_OPSET;
+    if (goes_below && tn_drops_last_window(node))
+        return false;
+    return !is_graph_ir(node) && tn_fits_opset(module, node, opset);
+}
+
 static bool accepts(void *context, const tn_node *node)
 {
     const converter *c = context;
-    return !is_graph_ir(node) && tn_fits_opset(c->module, node, c->opset);
+    return fits(c->module, node, c->opset);
 }
 
 static int first_opset_for(const converter *c, const tn_node *node)
 {
     for (int opset = c->opset + 1; opset <= TN_NEWEST_OPSET; opset++)
-        if (tn_fits_opset(c->module, node, opset))
+        if (fits(c->module, node, opset))
             return opset;
     return 0;
 }
@@ -68,7 +76,9 @@ static void record(void *context, const tn_node *node, const char *why)
 tn_status tn_convert_opset(tn_graph *graph, int opset, tn_error *err)
 {
     converter c = {.module = graph->module, .opset = opset, .refused = {.arena = &c.arena}};
-    tn_goal goal = {.accepts = accepts, .on_misfit = record, .context = &c};
+    static const tn_rewrite *const rewrites[] = {tn_opset_rewrites, NULL};
+    tn_goal goal = {
+        .accepts = accepts, .rewrite_lists = rewrites, .on_misfit = record, .context = &c};
     tn_status status = tn_fit(graph, &goal, err);
     if (status == TN_OK && c.misfit_count > 0)
         status = tn_fail(err, TN_UNSUPPORTED, "%zu node%s cannot be written at opset %d:%s",

@@ -2,6 +2,10 @@
 #include "report/check.h"
 
 #include <math.h>
+#include <stdio.h>
+#include <string.h>
+
+#define LONGEST_HINT 100
 
 static tn_status list_unsupported(tn_check_result *result, tn_error *err)
 {
@@ -92,9 +96,51 @@ static void print_operators(tn_text *text, const tn_words *ops)
         tn_text_add(text, shown < ops->count ? ", ...)" : ")");
 }
 
+/* The flags that would fix the sizes of the model's inputs. */
+static void print_size_flags(tn_text *text, const tn_graph *graph)
+{
+    size_t start = text->length;
+    for (int i = 0; i < graph->input_count && text->length - start < LONGEST_HINT; i++) {
+        const tn_value *input = graph->inputs[i];
+        for (int axis = 0; axis < input->tensor.rank; axis++) {
+            const tn_dim_info *size = tn_dim_lookup(&graph->module->dims, input->tensor.dims[axis]);
+            if (!size)
+                continue;
+            char flag[LONGEST_HINT];
+            snprintf(flag, sizeof flag, size->name ? " --dim %.60s=N" : " --shape %.60s=AxBxC",
+                     size->name ? size->name : input->name);
+            if (!strstr(tn_text_string(text) + start, flag))
+                tn_text_name(text, flag);
+        }
+    }
+}
+
+static bool waits_for_sizes(const tn_check_result *result)
+{
+    const tn_groups *misfits = &result->groups[TN_TOPIC_MISFIT];
+    return misfits->count > 0 && tn_has_open_inputs(result->plan->graph) &&
+           misfits->items[0]->examples[0]->misfit->verdict == TN_VERDICT_DEPENDS;
+}
+
+bool tn_has_open_inputs(const tn_graph *graph)
+{
+    for (int i = 0; i < graph->input_count; i++)
+        if (!tn_shape_is_known(&graph->inputs[i]->tensor))
+            return true;
+    return false;
+}
+
 void tn_print_answer(tn_text *text, const tn_check_result *result)
 {
     const tn_plan *plan = result->plan;
+    if (waits_for_sizes(result)) {
+        tn_text_add(text, !plan->fits                  ? "does not fit"
+                          : plan->accelerated_cost > 0 ? "is only partly accelerated"
+                                                       : "is not accelerated");
+        tn_text_add(text, " until its sizes are fixed:");
+        print_size_flags(text, plan->graph);
+        return;
+    }
     if (!plan->fits) {
         size_t count = 0;
         for (size_t i = 0; i < plan->all_outcome_count; i++)

@@ -57,14 +57,6 @@ static void write_shares(report *r)
     write_row(r, "cannot run", "", result->placed_counts[TN_NOWHERE], costs[TN_NOWHERE]);
 }
 
-static bool has_open_inputs(const tn_graph *graph)
-{
-    for (int i = 0; i < graph->input_count; i++)
-        if (!tn_shape_is_known(&graph->inputs[i]->tensor))
-            return true;
-    return false;
-}
-
 static void write_answer(report *r)
 {
     const tn_check_result *result = r->result;
@@ -79,7 +71,7 @@ static void write_answer(report *r)
     tn_text_format(r->line, "%zu node%s in all: %zu rewritten, %zu folded away, %zu unsupported.",
                    plan->outcome_count, tn_plural(plan->outcome_count), result->rewritten_count,
                    result->folded_count, result->unsupported_count);
-    if (has_open_inputs(plan->graph))
+    if (tn_has_open_inputs(plan->graph))
         tn_text_add(r->line, " Sizes that are not fixed count as 1.");
     tn_prose_end_styled(&r->prose, TN_FAINT, 2, 2);
 }

@@ -10,6 +10,7 @@
 #define MOST_DEPTH 16
 #define MOST_PARTS 100000
 #define MOST_BYTES (1 << 20)
+#define NO_BREAK_SPACE "\xc2\xa0"
 #define SPACES " \t\r\n"
 
 typedef struct open_part {
@@ -96,11 +97,13 @@ static tn_status report_syntax(const builder *b, const yaml_parser_t *parser)
     }
     while (c.at < c.end && (c.line < place.line || c.column < place.column))
         advance(&c);
-    const char *hint = parser->error == YAML_READER_ERROR ? "save the file as UTF-8 text"
-                       : c.at < c.end && *c.at == '\t'
-                           ? "indent with spaces, not tabs"
-                           : "check the indentation, and put quotes around text that starts with a "
-                             "bracket or a quote or that holds ': '";
+    const char *hint =
+        parser->error == YAML_READER_ERROR ? "save the file as UTF-8 text"
+        : c.at < c.end && *c.at == '\t'    ? "indent with spaces, not tabs"
+        : memmem(b->document->bytes, b->document->size, NO_BREAK_SPACE, strlen(NO_BREAK_SPACE))
+            ? "the file has no-break spaces, as text from a web page does; make them plain ones"
+            : "check the indentation, and put quotes around text that starts with a "
+              "bracket or a quote or that holds ': '";
     return tn_document_fail(b->document, &place, b->err, "not valid YAML: %s; %s",
                             parser->problem ? parser->problem : "unknown fault", hint);
 }

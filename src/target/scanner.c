@@ -104,6 +104,7 @@ static const char *hint_for(tn_token token)
                                            {"&&", "; write 'and'"},
                                            {"||", "; write 'or'"},
                                            {"!", "; write 'not'"},
+                                           {"\xc2\xa0", ", a no-break space"},
                                            {"mod", "; write '%'"}};
     for (size_t i = 0; i < TN_COUNT(hints); i++)
         if (tn_token_is(token, hints[i][0]))

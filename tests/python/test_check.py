@@ -144,6 +144,10 @@ def test_free_size_is_named_and_never_guessed(tmp_path):
     model = one_node("Relu", {"x": ("float32", ["batch", 4])})
     (only,) = check(model, tmp_path, "metis")["nodes"]
     assert only["verdict"] == "depends" and "`batch`" in only["reason"] and "--dim" in only["fix"]
+    assert (
+        "until its sizes are fixed: --dim batch=N"
+        in tenon("check", tmp_path / "source.onnx").stdout
+    )
     assert check(model, tmp_path, "metis", "--dim", "batch=2")["accelerated_compute"] == 1
 
 

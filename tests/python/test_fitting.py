@@ -250,6 +250,13 @@ def test_every_opset_is_valid(opset, tmp_path):
     assert load_valid(tmp_path / "out.onnx").opset_import[0].version == opset
 
 
+def test_pooling_that_drops_a_window_is_valid_below_opset_22(tmp_path):
+    window = {"kernel_shape": [1, 1], "strides": [2, 2], "ceil_mode": 1}
+    convert(
+        built([1, 1, 2, 2], lambda n: n.op("MaxPool", "x", **window), 22), tmp_path, "--opset", 17
+    )
+
+
 def test_node_that_an_opset_cannot_express_is_named(tmp_path):
     model = one_node("GridSample", {"x": randn(*IMAGE), "grid": randn(1, 2, 2, 2)}, name="warp")
     done = tenon(

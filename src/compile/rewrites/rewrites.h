@@ -14,5 +14,13 @@ tn_rewrite_lists tn_target_merges(bool is_finite);
  * between two rewritten nodes cancel. */
 extern const tn_rewrite tn_follow_views;
 
+/* Whether a pooling node has ceil_mode, and yet leaves out a window that would start in the
+ * padding. Runtimes do that at every opset, but ONNX's checker agrees only from
+ * TN_DROPPED_WINDOW_OPSET. */
+bool tn_drops_last_window(const tn_node *node);
+#define TN_DROPPED_WINDOW_OPSET 22
+/* The rewrite that takes such a node to an earlier opset. */
+extern const tn_rewrite tn_opset_rewrites[];
+
 /* Whether the node, which may be NULL, is a Reshape, Flatten, Squeeze or Unsqueeze. */
 bool tn_is_view(const tn_node *node);

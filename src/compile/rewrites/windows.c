@@ -124,6 +124,22 @@ static void write_pads_out(tn_builder *b, const tn_node *node)
         emit_with(b, node, node->inputs[0], &g, tn_without("ceil_mode"));
 }
 
+bool tn_drops_last_window(const tn_node *node)
+{
+    tn_window window;
+    if (!tn_is_one_of(node, "MaxPool AveragePool") || !tn_attr_int(node, "ceil_mode") ||
+        tn_window_read(node, NULL, &node->inputs[0]->tensor, NULL, &window, NULL) != TN_OK)
+        return false;
+    for (const tn_window_axis *a = window.axes; a < window.axes + window.rank; a++) {
+        if (a->input < 0 || a->output < 0)
+            continue;
+        int64_t span = a->pad_begin + a->input + a->pad_end - (a->kernel - 1) * a->dilation - 1;
+        if (span > (a->output - 1) * a->stride)
+            return true;
+    }
+    return false;
+}
+
 static bool pads_with_zeros(const tn_node *node)
 {
     return tn_is(node, "Conv") || (tn_is(node, "AveragePool") && !tn_attr_int(node, "ceil_mode") &&
@@ -265,6 +281,8 @@ const tn_rewrite tn_window_rewrites[] = {
     TN_REWRITE("GlobalAveragePool", global_pool_as_window, NULL),
     TN_REWRITE("GlobalMaxPool", global_pool_as_window, NULL),
     TN_END_OF_REWRITES};
+
+const tn_rewrite tn_opset_rewrites[] = {TN_REWRITE(NULL, write_pads_out, NULL), TN_END_OF_REWRITES};
 
 const tn_rewrite tn_window_merges[] = {
     TN_REWRITE("Conv", absorb_pad, "the Pad before it joins its own pads"),
