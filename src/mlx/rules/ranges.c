@@ -49,13 +49,15 @@ tn_status tn_mlx_infer_arange(tn_call *c)
 static void write_out(const tn_tensor *out, double start, double step)
 {
     float single = (float)start, single_step = (float)(start + step) - single;
-    for (size_t i = 0; i < tn_count(out); i++, single += single_step)
+    for (size_t i = 0; i < tn_count(out); i++) {
         if (out->dtype == TN_FLOAT32)
             tn_set_double(out, i, single);
         else if (tn_dtype_is_float(out->dtype))
             tn_set_double(out, i, start + (double)i * step);
         else
             tn_set_double(out, i, trunc(start) + (double)i * (trunc(start + step) - trunc(start)));
+        single += single_step;
+    }
 }
 
 void tn_mlx_arange(tn_builder *b, const tn_node *node)
