@@ -183,11 +183,16 @@ TN_INLINE tn_vf tn_vi_exp2(tn_vi n)
     return (tn_vf)(((tn_vu)n + 127) << 23);
 }
 
+/* With only 16 registers GCC needs the next two hints. Clang does not, and they make it reload. */
+#if defined(TN_VEC_AVX2) && !defined(__clang__)
+#define TN_STEERS_GCC
+#endif
+
 /* *sum += a * b, for unrolled tiles that fill the registers. Left to choose the form and the order
  * of the instructions, GCC moves sums about until they spill, and loads operands again. */
 TN_INLINE void tn_vf_add_product(tn_vf *sum, tn_vf a, tn_vf b)
 {
-#ifdef TN_VEC_AVX2
+#ifdef TN_STEERS_GCC
     tn_vf held = *sum;
     __asm__ volatile("vfmadd231ps %2, %1, %0" : "+x"(held) : "x"(a), "x"(b));
     *sum = held;
@@ -199,7 +204,7 @@ TN_INLINE void tn_vf_add_product(tn_vf *sum, tn_vf a, tn_vf b)
 /* Gives `v`, and keeps the compiler from undoing the order in which such values are computed. */
 TN_INLINE tn_vf tn_vf_in_order(tn_vf v)
 {
-#ifdef TN_VEC_AVX2
+#ifdef TN_STEERS_GCC
     __asm__ volatile("" : "+x"(v));
 #endif
     return v;
