@@ -103,6 +103,13 @@ static bool is_safetensors(tn_string file)
     return file.length > 10 && !memcmp(file.bytes + 4, "\0\0\0\0{\"", 6);
 }
 
+/* A 64-bit length, and then a version such as "0.31.1". */
+static bool is_mlx_function(tn_string file)
+{
+    return file.length > 16 && !memcmp(file.bytes + 1, "\0\0\0\0\0\0\0", 7) &&
+           isdigit((unsigned char)file.bytes[8]) && file.bytes[9] == '.';
+}
+
 tn_status tn_explain_foreign_file(const void *bytes, size_t size, tn_error *err)
 {
     if (size == 0)
@@ -112,6 +119,9 @@ tn_status tn_explain_foreign_file(const void *bytes, size_t size, tn_error *err)
     const char *verdict = match(file, marks, TN_COUNT(marks));
     if (is_safetensors(file))
         verdict = "a safetensors file, which has weights but no graph; export the model to ONNX";
+    else if (is_mlx_function(file))
+        verdict = "MLX's .mlxfn export, whose layout changes between versions; convert it with "
+                  "tenon.mlx.export_onnx(path, mx.import_function(file), *examples)";
     else if (is_web_page(file))
         verdict = "an HTML web page, not a model; download from the address of the raw file";
     return verdict ? tn_fail(err, TN_INVALID_MODEL, "the file is %s", verdict) : TN_OK;

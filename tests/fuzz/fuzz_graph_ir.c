@@ -3,7 +3,6 @@
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-    fuzz_run(data, size);
-    fuzz_tool(data, size);
+    fuzz_model(data, size);
     return 0;
 }

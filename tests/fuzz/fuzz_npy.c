@@ -8,7 +8,7 @@ static void write_and_read(cli_arena *arena, const tn_array *array)
 {
     cli_bytes parts[2];
     tn_error err = {0};
-    if (!fuzz_succeeded(cli_npy_encode(arena, array, parts, &err), &err))
+    if (cli_npy_encode(arena, array, parts, &err) != TN_OK)
         return;
     char *file = cli_alloc(arena, parts[0].size + parts[1].size, 1);
     memcpy(file, parts[0].data, parts[0].size);
@@ -29,8 +29,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     cli_arena arena = {0};
     tn_array array;
     tn_error err = {0};
-    if (fuzz_succeeded(cli_npy_decode(&arena, (cli_bytes){(const void *)data, size}, &array, &err),
-                       &err))
+    if (cli_npy_decode(&arena, (cli_bytes){data, size}, &array, &err) == TN_OK)
         write_and_read(&arena, &array);
     cli_arena_free(&arena);
     return 0;

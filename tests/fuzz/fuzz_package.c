@@ -23,8 +23,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         memcpy(copy, data, size);
         if (size >= sizeof(tn_header))
             reseal(copy, size);
-        fuzz_run(copy, size);
-        fuzz_tool(copy, size);
+        fuzz_model(copy, size);
     }
     tn_arena_free(&arena);
     return 0;

@@ -145,9 +145,11 @@ static void run_once(const tn_model *model, tn_session *session, maker m)
     tn_arena_free(&m.arena);
 }
 
-void fuzz_run(const void *bytes, size_t size)
+/* False if the model is malformed. */
+static bool run(const void *bytes, size_t size, bool optimize)
 {
     tn_options *options = fuzz_options(), *run_options = tn_options_create();
+    fuzz_set(options, "optimize", optimize ? "true" : "false");
     fuzz_set(run_options, "threads", "1");
     fuzz_set(run_options, "max-memory", "16M");
     fuzz_set(run_options, "timeout", "0.2");
@@ -164,6 +166,7 @@ void fuzz_run(const void *bytes, size_t size)
     tn_model_free(model);
     tn_options_free(run_options);
     tn_options_free(options);
+    return err.status != TN_INVALID_MODEL;
 }
 
 /* ---- Tools ---- */
@@ -201,16 +204,16 @@ static void convert(const tn_source *source, const tn_options *options)
     tn_report_free(report);
 }
 
-void fuzz_tool(const void *bytes, size_t size)
+static void use_tool(const void *bytes, size_t size, size_t choice)
 {
     static const char *const targets[] = {"cpu", "metis", "coelanox", "webgpu"};
     tn_source source = {.bytes = bytes, .size = size};
     tn_options *options = fuzz_options();
     tn_report *report = NULL;
     tn_error err = {0};
-    size_t tool = size % 4;
+    size_t tool = choice % 4;
     if (tool != 0)
-        fuzz_set(options, "target", targets[size / 4 % TN_COUNT(targets)]);
+        fuzz_set(options, "target", targets[choice / 4 % TN_COUNT(targets)]);
     if (tool == 0)
         fuzz_succeeded(tn_inspect(&source, options, &report, &err), &err);
     else if (tool == 1)
@@ -219,4 +222,17 @@ void fuzz_tool(const void *bytes, size_t size)
         (tool == 2 ? convert : package)(&source, options);
     tn_report_free(report);
     tn_options_free(options);
+}
+
+void fuzz_model(const void *bytes, size_t size)
+{
+#ifdef WITH_LIBFUZZER
+    uint64_t choice = tn_hash(bytes, size, 1);
+    if (run(bytes, size, choice % 5 > 0) && choice / 5 % 4 == 0)
+        use_tool(bytes, size, choice / 20);
+#else
+    run(bytes, size, false);
+    for (size_t choice = 0, count = run(bytes, size, true) ? 16 : 4; choice < count; choice++)
+        use_tool(bytes, size, choice);
+#endif
 }

@@ -21,8 +21,6 @@ typedef struct fuzz_path {
 } fuzz_path;
 fuzz_path fuzz_scratch_path(void);
 
-/* Opens a model of any kind and, if that works, runs it on inputs of two sizes. */
-void fuzz_run(const void *bytes, size_t size);
-
-/* Gives the model to one of the tools, chosen by its size, and reads back what that writes. */
-void fuzz_tool(const void *bytes, size_t size);
+/* Opens a model of any kind and runs it on inputs of two sizes; then gives it to the tools, and
+ * reads back what they write. Tools are slow, so while fuzzing, a few inputs get one tool each. */
+void fuzz_model(const void *bytes, size_t size);

@@ -54,6 +54,7 @@ CASES = {
     "pickle": pickle.dumps({"weight": 1}),
     "safetensors": struct.pack("<Q", 123) + b'{"w":{}}'.ljust(123),
     "TensorFlow Lite": b"\x1c\0\0\0TFL3" + bytes(20),
+    ".mlxfn": struct.pack("<Q", 6) + b"0.31.1" + bytes(20),
     "GGUF": b"GGUF\3\0\0\0" + bytes(20),
     "unfinished download": bytes(4096),
     "ONNX tensor, not a model": numpy_helper.from_array(X).SerializeToString(),

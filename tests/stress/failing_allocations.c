@@ -6,6 +6,7 @@
  *
  * tries at most MOST evenly spread allocations of each job; 0 tries every one. */
 #include <errno.h>
+#include <execinfo.h>
 #include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -21,11 +22,14 @@
 #define INPUTS TESTS_FOLDER "/fuzz/inputs/"
 
 static atomic_long calls, doomed;
+static void *callers[8]; /* of the allocation that failed, for addr2line */
+static int caller_count;
 
 static bool fails(void)
 {
     if (++calls != doomed)
         return false;
+    caller_count = backtrace(callers, TN_COUNT(callers));
     errno = ENOMEM;
     return true;
 }
@@ -206,6 +210,7 @@ static long try_job(const job *j, long most)
             continue;
         fprintf(stderr, "%s: failing allocation %ld gave %.300s\n", j->name, failing,
                 status == TN_OK ? "another result" : err.message);
+        backtrace_symbols_fd(callers, caller_count, fileno(stderr));
         faults++;
     }
     printf("%s: %ld allocations, every %ld failed, %ld mishandled\n", j->name, total, step, faults);

@@ -1,6 +1,6 @@
-"""A 5 GB model, with one weight above 4 GB and one behind it. It needs 5 GB of disk.
+"""A 5 GB model: one weight above 4 GB, and one behind it that folding must transpose.
 
-Run it by name: pytest tests/stress/test_large_model.py
+It needs 6 GB of disk, so run it by name: pytest tests/stress/test_large_model.py
 """
 
 import resource
@@ -12,26 +12,32 @@ from onnx import TensorProto
 
 from support import TENON, assert_close, make_model, node, randn, run_tenon, save, tenon
 
-SHAPES = {"table": (1_100_000, 1024), "w": (1024, 131_072)}
+SHAPES = {"table": (1_100_000, 1024), "w": (140_000, 1024)}
 ROWS = np.int64([0, 1_048_576, 1_099_999])
-HEAP = 256 << 20
+HEAP = 10**9
 
 
 @pytest.fixture
 def large(tmp_path):
     """The model and its answer. Its weights are zeros, which take no disk, but for a few rows."""
-    nodes = [node("Gather", "table rows", "e"), node("MatMul", "e w", "y")]
-    model = make_model(nodes, {"rows": ROWS}, {"y": ("float32", [3, SHAPES["w"][1]])})
+    nodes = [
+        node("Gather", "table rows", "e"),
+        node("Transpose", "w", "t"),
+        node("MatMul", "e t", "y"),
+    ]
+    model = make_model(nodes, {"rows": ROWS}, {"y": ("float32", [3, SHAPES["w"][0]])})
     arrays = {}
     for name, shape in SHAPES.items():
         arrays[name] = np.memmap(tmp_path / name, np.float32, "w+", shape=shape)
         weight = model.graph.initializer.add(name=name, data_type=TensorProto.FLOAT, dims=shape)
         weight.data_location = TensorProto.EXTERNAL
         weight.external_data.add(key="location", value=name)
-    used = [0, 511, 1023]
+    used = [0, 70_000, 139_999]
     arrays["table"][ROWS] = randn(3, 1024)
-    arrays["w"][used] = randn(3, SHAPES["w"][1])
-    yield save(model, tmp_path / "model.onnx"), arrays["table"][ROWS][:, used] @ arrays["w"][used]
+    arrays["w"][used] = randn(3, 1024, seed=1) / 32
+    answer = np.zeros((3, SHAPES["w"][0]), np.float32)
+    answer[:, used] = arrays["table"][ROWS] @ arrays["w"][used].T
+    yield save(model, tmp_path / "model.onnx"), answer
     for path in tmp_path.iterdir():
         path.unlink()
 
