@@ -40,6 +40,8 @@ tn_value *tn_mlx_pad_with(tn_builder *b, tn_value *x, const tn_dim *pads, tn_val
 tn_value *tn_mlx_flat(tn_builder *b, tn_value *x);
 /* `direction` is "LEFT" or "RIGHT". */
 tn_value *tn_mlx_shift(tn_builder *b, tn_value *x, const char *direction, tn_value *by);
+/* Cuts each unsigned integer into `count` pieces, lowest first, along a new last axis. */
+tn_value *tn_mlx_split_words(tn_builder *b, tn_value *x, int bits, int64_t count);
 /* Reads the last axis of unsigned integers as a little-endian stream with `from` bits in each, and
  * cuts it into pieces of `to` bits. */
 tn_value *tn_mlx_regroup_bits(tn_builder *b, tn_value *x, int from, int to);

@@ -149,9 +149,46 @@ static void find_softmax(tn_builder *b, const tn_node *node)
                         TN_ATTRS(tn_int("axis", axes.at[0])));
 }
 
+/* If `value` is x shifted that way by that many bits, gives x. */
+static tn_value *before_shift(const tn_value *value, int64_t code, int bits)
+{
+    const tn_node *shift = tn_mlx_made_by(value, "BitwiseBinary");
+    double by;
+    return shift && tn_attr_int(shift, "code") == code && tn_scalar_value(shift->inputs[1], &by) &&
+                   by == bits && tn_shape_same(&shift->inputs[0]->tensor, &value->tensor)
+               ? shift->inputs[0]
+               : NULL;
+}
+
+/* Dequantizing is traced as two shifts for each code of a word. Folding would take those one by
+ * one, and leave the weights unpacked; as one shift they grow too much for it. */
+static void find_unpacking(tn_builder *b, const tn_node *node)
+{
+    const tn_tensor *out = &node->outputs[0]->tensor;
+    int count = node->input_count;
+    if (!tn_mlx_is(node, "Concatenate") || out->dtype != TN_UINT32 || count < 2 ||
+        32 % count != 0 || out->rank < 1 || tn_attr_int(node, "axis") != out->rank - 1)
+        return;
+    int bits = 32 / count;
+    tn_value *words = NULL;
+    tn_attr last = tn_ints("axes", (const int64_t[]){out->rank - 1}, 1);
+    for (int i = 0; i < count; i++) {
+        const tn_node *opened = tn_mlx_made_by(node->inputs[i], "ExpandDims");
+        if (!opened || !tn_attr_equal(tn_attr_given(opened, "axes"), &last))
+            return;
+        tn_value *high = before_shift(opened->inputs[0], TN_MLX_SHIFT_RIGHT, 32 - bits);
+        tn_value *source = before_shift(high, TN_MLX_SHIFT_LEFT, 32 - bits * (i + 1));
+        if (!source || (words && source != words))
+            return;
+        words = source;
+    }
+    tn_set_output(b, 0, tn_mlx_split_words(b, words, bits, count));
+}
+
 tn_status tn_mlx_find_layers(tn_graph *graph, tn_error *err)
 {
-    static const tn_rule_fn rules[] = {find_mean, find_max_pooling, find_upsampling, find_softmax};
+    static const tn_rule_fn rules[] = {find_mean, find_max_pooling, find_upsampling, find_softmax,
+                                       find_unpacking};
     for (const tn_node *node = graph->first; node; node = node->next)
         if (tn_attr_given(node, TN_MLX_REFUSAL))
             return TN_OK; /* a layer must not hide it, and the model will not be written anyway */

@@ -3,8 +3,9 @@
 
 #include "ops/builder.h"
 
-/* Drops the broadcasts that ONNX does by itself, and replaces means, poolings, upsamplings and
- * softmaxes by ONNX's operators. It needs fixed shapes, so it comes before traces are merged. */
+/* Drops the broadcasts that ONNX does by itself, and replaces means, poolings, upsamplings,
+ * softmaxes and the unpacking of weights by ONNX's operators. It needs fixed shapes, so it comes
+ * before traces are merged. */
 tn_status tn_mlx_find_layers(tn_graph *graph, tn_error *err);
 
 /* The maximum or mean that `reduce`, a Reduce, takes, as a pooling in the shape of its output. NULL

@@ -14,6 +14,9 @@ typedef struct tn_mlx_primitive {
 enum { TN_MLX_ALL, TN_MLX_ANY, TN_MLX_SUM, TN_MLX_PRODUCT, TN_MLX_LEAST, TN_MLX_GREATEST };
 enum { TN_MLX_MAX, TN_MLX_MIN, TN_MLX_ADD, TN_MLX_MULTIPLY, TN_MLX_REPLACE };
 
+/* The codes of BitwiseBinary. */
+enum { TN_MLX_AND, TN_MLX_OR, TN_MLX_XOR, TN_MLX_SHIFT_LEFT, TN_MLX_SHIFT_RIGHT };
+
 /* A node with this string attribute is refused, for that reason. */
 #define TN_MLX_REFUSAL "refusal"
 

@@ -187,6 +187,20 @@ def test_quantized_weights_stay_small(bits, is_evaluated):
     assert written.ByteSize() < 2 * 300 * 256 * (max(bits, 4) + 1.5) / 8
 
 
+@pytest.mark.parametrize("bits", [2, 3, 4, 8])
+def test_weights_that_the_model_dequantizes_stay_small(bits):
+    weights = mx.quantize(normal(300, 256) / 16, bits=bits)
+    mx.eval(weights)
+    written = assert_matches_mlx(lambda x: x @ mx.dequantize(*weights, bits=bits), normal(2, 300))
+    assert written.ByteSize() < 300 * 256 * (bits + 1.5) / 8
+
+
+def test_a_cnn_in_half_precision():
+    model = cnn()
+    model.set_dtype(mx.float16)
+    assert "MaxPool" in operators(assert_matches_mlx(model, normal(2, 16, 16, 3, dtype=mx.float16)))
+
+
 def test_weights_that_were_never_evaluated_become_constants():
     mx.random.seed(0)
     layer = nn.Linear(400, 500)

@@ -53,6 +53,13 @@ def test_nothing_is_lost_that_json_would_lose(tmp_path):
     )
 
 
+def test_a_function_whose_weights_are_still_in_their_file(tmp_path):
+    model, x = cnn(), normal(2, 16, 16, 3)
+    mx.export_function(str(tmp_path / "cnn.mlxfn"), lambda x: model(x), x)
+    saved = mx.import_function(str(tmp_path / "cnn.mlxfn"))
+    assert_runs_as(exporter.export_onnx(tmp_path / "m.onnx", saved, x), model, x)
+
+
 def test_bfloat16_weights_become_float32(tmp_path):
     weights = normal(5, dtype=mx.bfloat16)
     mx.eval(weights)

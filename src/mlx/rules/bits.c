@@ -3,8 +3,6 @@
 
 #include "mlx/emit.h"
 
-enum { AND, OR, XOR, SHIFT_LEFT, SHIFT_RIGHT };
-
 static int width_of(tn_dtype dtype)
 {
     return 8 * (int)tn_dtype_size(dtype);
@@ -40,10 +38,10 @@ void tn_mlx_bitwise(tn_builder *b, const tn_node *node)
     static const char *const on_integers[] = {"BitwiseAnd", "BitwiseOr", "BitwiseXor"};
     static const char *const on_bools[] = {"And", "Or", "Xor"};
     tn_value *x = node->inputs[0], *y = node->inputs[1];
-    int64_t code = tn_mlx_code(b, node, "code", SHIFT_RIGHT);
+    int64_t code = tn_mlx_code(b, node, "code", TN_MLX_SHIFT_RIGHT);
     tn_mlx_expect(b, !tn_dtype_is_float(x->tensor.dtype), "its operands must be integers");
-    if (code >= SHIFT_LEFT)
-        tn_mlx_finish(b, shift_integer(b, x, y, code == SHIFT_LEFT), x);
+    if (code >= TN_MLX_SHIFT_LEFT)
+        tn_mlx_finish(b, shift_integer(b, x, y, code == TN_MLX_SHIFT_LEFT), x);
     else
         tn_set_output(
             b, 0, tn_binary(b, (x->tensor.dtype == TN_BOOL ? on_bools : on_integers)[code], x, y));
@@ -60,16 +58,13 @@ static tn_value *with_last_sizes(tn_builder *b, tn_value *x, int kept, const tn_
     return tn_reshape_sizes(b, x, dims, kept + count);
 }
 
-static tn_value *split_words(tn_builder *b, tn_value *x, int bits, int64_t count)
+tn_value *tn_mlx_split_words(tn_builder *b, tn_value *x, int bits, int64_t count)
 {
-    int axis = tn_axis(b, x, -1);
-    tn_dim total = tn_dim_mul(tn_mlx_dims(b), x->tensor.dims[axis], count);
     tn_value *offsets = tn_constant(b, x->tensor.dtype, 1, &count, NULL);
     for (int64_t i = 0; i < count && b->status == TN_OK; i++)
         tn_set_int(&offsets->tensor, (size_t)i, i * bits);
     tn_value *pieces = tn_mlx_shift(b, tn_unsqueeze(b, x, TN_INTS(-1)), "RIGHT", offsets);
-    pieces = tn_with_number(b, "BitwiseAnd", pieces, ldexp(1, bits) - 1);
-    return with_last_sizes(b, pieces, axis, &total, 1);
+    return tn_with_number(b, "BitwiseAnd", pieces, ldexp(1, bits) - 1);
 }
 
 static tn_value *join_words(tn_builder *b, tn_value *x, int bits, int64_t count)
@@ -92,8 +87,11 @@ tn_value *tn_mlx_regroup_bits(tn_builder *b, tn_value *x, int from, int to)
     while (from % common || to % common)
         common--;
     x = tn_cast(b, x, word_for(TN_MAX(from, to)));
-    if (from > common)
-        x = split_words(b, x, common, from / common);
+    if (from > common) {
+        int axis = tn_axis(b, x, -1);
+        tn_dim total = tn_dim_mul(tn_mlx_dims(b), x->tensor.dims[axis], from / common);
+        x = with_last_sizes(b, tn_mlx_split_words(b, x, common, from / common), axis, &total, 1);
+    }
     return to > common ? join_words(b, x, common, to / common) : x;
 }
 

@@ -103,9 +103,9 @@ void tn_mlx_gather_mm(tn_builder *b, const tn_node *node)
     }
     tn_value *all = tn_matmul(b, tn_reshape_sizes(b, left, (tn_dim[]){l[0], l[2]}, 2), right);
     all = tn_reshape_sizes(b, all, (tn_dim[]){tn_dim_mul(dims, r[0], l[0]), 1, r[2]}, 3);
-    tn_value *positions = tn_cast(b, experts, TN_INT64);
-    positions = tn_mul(b, positions, tn_size_value(b, l[0]));
-    positions = tn_add(b, positions, tn_cast(b, rows, TN_INT64));
+    tn_value *positions = tn_cast(b, experts, TN_INT32);
+    positions = tn_mul(b, positions, tn_cast(b, tn_size_value(b, l[0]), TN_INT32));
+    positions = tn_add(b, positions, tn_cast(b, rows, TN_INT32));
     tn_set_output(b, 0, tn_gather(b, all, positions, 0));
 }
 

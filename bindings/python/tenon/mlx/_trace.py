@@ -207,14 +207,20 @@ def trace(fun: Callable[..., Any], arguments: Mapping[Key, Any], shapeless: bool
         )
         return _leaves(result)
 
-    records: list[Description] = []
+    args = [arrays[key] for key in positions]
+    kwargs = {key: value for key, value in arrays.items() if isinstance(key, str)}
+    export: Callable[..., None] = mx.export_function
+
+    def record() -> Trace:
+        records: list[Description] = []
+        export(records.append, call, *args, shapeless=shapeless, **kwargs)
+        return Trace(records, shapeless, list(arrays))
+
     with _settled(getattr(fun, "__self__", fun)):
-        export: Callable[..., None] = mx.export_function
-        export(
-            records.append,
-            call,
-            *(arrays[key] for key in positions),
-            shapeless=shapeless,
-            **{key: value for key, value in arrays.items() if isinstance(key, str)},
-        )
-    return Trace(records, shapeless, list(arrays))
+        try:
+            return record()
+        except ValueError as error:
+            if "primitive Load" not in str(error):
+                raise
+        mx.eval(call(*args, **kwargs))  # reads the weights that are still in their files
+        return record()
