@@ -8,16 +8,13 @@
 
 #define TN_MAX_OPERANDS 3
 
-/* Each means what its ONNX namesake does. */
+/* Each means what its ONNX namesake does. SQUARE, CUBE and POW_HALF are Pow by 2, 3 and 0.5. */
+/* clang-format off */
 #define TN_EACH_OPERATION(X)                                                                       \
-    X(ADD)                                                                                         \
-    X(SUB)                                                                                         \
-    X(MUL)                                                                                         \
-    X(DIV)                                                                                         \
-    X(MIN) X(MAX) X(LESS) X(EQUAL) X(WHERE) X(NOT) X(COPY) X(NEG) X(ABS) X(FLOOR) X(ROUND) X(SQRT) \
-        X(EXP) X(LOG) X(ERF) X(SQUARE) X(CUBE)                                                     \
-            X(POW_HALF) /* Pow with the exponents 2, 3 and 0.5 */                                  \
-        X(ACTIVATE)
+    X(ADD) X(SUB) X(MUL) X(DIV) X(MIN) X(MAX) X(LESS) X(EQUAL) X(WHERE) X(NOT) X(COPY)             \
+    X(NEG) X(ABS) X(FLOOR) X(ROUND) X(SQRT) X(EXP) X(LOG) X(ERF) X(SQUARE) X(CUBE) X(POW_HALF)     \
+    X(ACTIVATE)
+/* clang-format on */
 
 #define TN_OPERATION_NAME_(name) TN_OPERATION_##name,
 typedef enum tn_operation { TN_EACH_OPERATION(TN_OPERATION_NAME_) } tn_operation;

@@ -15,7 +15,8 @@
 #define TASKS_PER_THREAD 12
 #define LEAST_TASK_WORK 500000
 
-/* From Zen 3 on, AMD's cores start two additions in the same cycle as two multiply-adds. */
+/* From Zen 3 on, AMD's cores start two additions in the same cycle as two multiply-adds. They are
+ * also the first of AMD's to have VPCLMULQDQ, by which they are known here. */
 static bool has_spare_adders(tn_isa isa)
 {
 #ifdef __x86_64__

@@ -1,6 +1,6 @@
 /* Elementary functions on vectors. Each keeps NaN, and is right on infinities and huge values.
  *
- * The polynomials are minimax fits on the stated ranges. Relative errors are below 3e-7, and
+ * The polynomials are minimax fits on the stated ranges. Relative errors are below 4e-7, and
  * below 2e-6 for the Gelus. */
 #pragma once
 
@@ -45,12 +45,9 @@ TN_INLINE tn_vf tn_vf_horner(tn_vf x, const float *terms, int term_count)
 /* Splits exp(x) into the new x times 2^n. The low bits of each exponent hold n + 127. */
 TN_INLINE void tn_vf_exp_parts_each(tn_vf *x, int count, tn_vu *exponents)
 {
-    static const float exp_terms[] = {1,
-                                      0.999999702f,
-                                      0.499991506f,
-                                      0.166676372f,
-                                      0.0418979637f,
-                                      0.0082903076f};   /* within ln(2) / 2 of 0 */
+    /* Within ln(2) / 2 of 0. */
+    static const float exp_terms[] = {1.0f,         0.999999702f,  0.499991506f,
+                                      0.166676372f, 0.0418979637f, 0.0082903076f};
     const tn_vf rounder = tn_vf_splat(0x1.8p23f + 127); /* a sum with it has no fraction */
     TN_UNROLL
     for (int i = 0; i < count; i++)

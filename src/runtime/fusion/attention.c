@@ -130,8 +130,8 @@ static bool scale_scores(match *m, double factor)
     return isnormal((float)m->scale) && (m->softcap == 0 || isnormal((float)m->softcap));
 }
 
-/* Whether `scores` is a product that is then only scaled, capped and masked. It leaves `m` alone
- * or overwrites it from the product on, so a failed try does no harm to the next. */
+/* Whether `scores` is a product that is then only scaled, capped and masked. Reaching the
+ * product starts `m` afresh, so a failed try does no harm to the next. */
 static bool match_scores(const tn_value *scores, int nodes_left, match *m)
 {
     const tn_node *node = scores->producer;

@@ -89,29 +89,38 @@ static void multiply_items(void *context, size_t task, int thread)
         multiply_item(j, item, j->workspace + (size_t)thread * j->workspace_each);
 }
 
+/* Rows are divided only if there are too few bands for the threads, since each part packs anew. */
+static void divide(job *j, size_t threads)
+{
+    const tn_stack *out = &j->product->out;
+    size_t depth = j->product->left.columns, matrices = tn_stack_size(out);
+    j->band = tn_round_up(tn_ceil_div(LEAST_BAND_FLOATS, depth), TN_GEMM_COLUMN_UNIT);
+    j->band = TN_MIN(j->band, tn_round_up(out->columns, TN_PANEL));
+    j->bands = tn_ceil_div(out->columns, j->band);
+
+    size_t parts = threads == 1 ? 1 : tn_ceil_div(2 * threads, matrices * j->bands);
+    j->part_rows = tn_round_up(tn_ceil_div(out->rows, parts), TN_GEMM_ROW_UNIT);
+    j->part_rows = TN_MAX(j->part_rows, LEAST_PART_ROWS);
+    j->parts = tn_ceil_div(out->rows, j->part_rows);
+    j->items = matrices * j->parts * j->bands;
+
+    /* Reading the right factor takes about as long as a tile of rows. */
+    double work =
+        (double)(matrices * out->columns) * (double)(out->rows + TN_GEMM_ROW_UNIT) * (double)depth;
+    size_t most = TN_MIN(j->items, threads * TASKS_PER_THREAD);
+    j->tasks = (size_t)TN_MIN(work / LEAST_TASK_WORK + 1, (double)most);
+}
+
 tn_status tn_multiply_loose(tn_call *c, const tn_loose_product *p)
 {
-    size_t rows = p->out.rows, depth = p->left.columns, matrices = tn_stack_size(&p->out);
+    size_t depth = p->left.columns, threads = (size_t)tn_pool_threads(c->pool);
     if (depth == 0) {
         memset(p->out.tensor.data, 0, tn_byte_size(&p->out.tensor));
         return TN_OK;
     }
-    job j = {p, tn_gemm_kernels_for(p->isa), tn_dot_kernels_for(p->isa),
-             .takes_dots =
-                 has_dense_columns(p) && (rows <= MOST_DOTTED_ROWS || p->out.columns == 1)};
-    j.band = tn_round_up(tn_ceil_div(LEAST_BAND_FLOATS, depth), TN_GEMM_COLUMN_UNIT);
-    j.band = TN_MIN(j.band, tn_round_up(p->out.columns, TN_PANEL));
-    j.bands = tn_ceil_div(p->out.columns, j.band);
-
-    size_t threads = (size_t)tn_pool_threads(c->pool);
-    size_t parts = threads == 1 ? 1 : tn_ceil_div(2 * threads, matrices * j.bands);
-    j.part_rows = TN_MAX(tn_round_up(tn_ceil_div(rows, parts), TN_GEMM_ROW_UNIT), LEAST_PART_ROWS);
-    j.parts = tn_ceil_div(rows, j.part_rows);
-    j.items = matrices * j.parts * j.bands;
-
-    double work = (double)(tn_count(&p->out.tensor) / rows) * (double)(rows + 4) * (double)depth;
-    j.tasks = (size_t)TN_MIN(work / LEAST_TASK_WORK + 1,
-                             (double)TN_MIN(j.items, threads * TASKS_PER_THREAD));
+    job j = {.product = p, .gemm = tn_gemm_kernels_for(p->isa), .dot = tn_dot_kernels_for(p->isa)};
+    j.takes_dots = has_dense_columns(p) && (p->out.rows <= MOST_DOTTED_ROWS || p->out.columns == 1);
+    divide(&j, threads);
     j.workspace_each = j.takes_dots ? 0 : j.band * depth;
     j.workspace = tn_scratch(c, threads, j.workspace_each * sizeof(float));
     if (!j.workspace)
