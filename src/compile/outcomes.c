@@ -210,8 +210,25 @@ static void describe_misfit(tn_text *text, const tn_outcome *outcome, const char
         tn_text_format(text, "%sit becomes %s", separator, history->piece_ops);
 }
 
-static bool conclude_running(tn_module *module, tn_outcome *outcome)
+/* No rewrite can succeed on sizes that the target does not take, so they come first. */
+static const char *best_fix(const tn_plan *plan, const tn_history *history)
 {
+    const tn_piece *piece = history->main_piece;
+    const tn_node *node = piece->node;
+    if (history->approximation_offer)
+        return history->approximation_offer;
+    bool was_out_of_reach =
+        piece->finding.verdict == TN_VERDICT_CUSTOM && node->op && node->output_count > 0 &&
+        !plan->request.as_written && plan->request.target->needs_fixed_shapes &&
+        !tn_shape_is_known(&node->outputs[0]->tensor) && tn_has_open_inputs(plan->graph);
+    return was_out_of_reach
+               ? "give the sizes with --dim or --shape first; a rewrite may then fit it"
+               : piece->finding.fix;
+}
+
+static bool conclude_running(const tn_plan *plan, tn_outcome *outcome)
+{
+    tn_module *module = plan->graph->module;
     const tn_history *history = outcome->history;
     const tn_piece *piece = history->main_piece;
     tn_finding *finding = &outcome->finding;
@@ -221,7 +238,7 @@ static bool conclude_running(tn_module *module, tn_outcome *outcome)
     outcome->blocked_by = outcome->blocked_by == outcome ? NULL : outcome->blocked_by;
     finding->verdict = piece->finding.verdict;
     finding->cause = piece->finding.cause;
-    finding->fix = history->approximation_offer ? history->approximation_offer : piece->finding.fix;
+    finding->fix = best_fix(plan, history);
 
     tn_text text = {0};
     const char **place = &finding->detail;
@@ -297,7 +314,7 @@ tn_status tn_conclude(tn_plan *plan, tn_error *err)
         outcome->history->is_placed = outcome->history->main_piece != NULL;
         if (!outcome->history->is_placed)
             conclude_folded(plan, outcome);
-        else if (!conclude_running(plan->graph->module, outcome))
+        else if (!conclude_running(plan, outcome))
             return tn_out_of_memory(err);
     }
     place_folded(plan);

@@ -28,6 +28,14 @@ tn_status tn_plan_request_read(tn_arena *arena, const tn_options *options, tn_pl
     return opset ? tn_target_check_opset(out->target, out->opset, err) : TN_OK;
 }
 
+bool tn_has_open_inputs(const tn_graph *graph)
+{
+    for (int i = 0; i < graph->input_count; i++)
+        if (!tn_shape_is_known(&graph->inputs[i]->tensor))
+            return true;
+    return false;
+}
+
 static bool needs_lowering(const tn_graph *graph)
 {
     for (const tn_node *node = graph->first; node; node = node->next)

@@ -102,3 +102,6 @@ tn_status tn_plan_cut(const tn_plan *plan, tn_parts *out, tn_error *err);
 
 /* "preamble", "core" or "postamble". */
 const char *tn_part_name(tn_part part);
+
+/* Whether a size of one of the graph's inputs is not fixed. */
+bool tn_has_open_inputs(const tn_graph *graph);

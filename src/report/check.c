@@ -122,14 +122,6 @@ static bool waits_for_sizes(const tn_check_result *result)
            misfits->items[0]->examples[0]->misfit->verdict == TN_VERDICT_DEPENDS;
 }
 
-bool tn_has_open_inputs(const tn_graph *graph)
-{
-    for (int i = 0; i < graph->input_count; i++)
-        if (!tn_shape_is_known(&graph->inputs[i]->tensor))
-            return true;
-    return false;
-}
-
 void tn_print_answer(tn_text *text, const tn_check_result *result)
 {
     const tn_plan *plan = result->plan;

@@ -29,7 +29,6 @@ typedef struct tn_check_result {
 tn_status tn_summarize_plan(const char *model, const tn_plan *plan, tn_gates gates,
                             tn_check_result *out, tn_error *err);
 
-bool tn_has_open_inputs(const tn_graph *graph);
 const char *tn_placement_name(tn_placement placement);
 /* Appends all that there is to say of why the node is where it is; nothing for a plain one. */
 void tn_print_reason(tn_text *text, const tn_outcome *outcome);

@@ -6,7 +6,7 @@
 
 #include "ops/table.h"
 
-#define FIX_SIZES "fix the sizes with --dim NAME=SIZE or --shape INPUT=1x3x224x224"
+#define FIX_SIZES "give the sizes with --dim NAME=SIZE or --shape INPUT=1x3x224x224"
 
 /* One node's judgement in progress. */
 typedef struct hearing {
@@ -244,7 +244,7 @@ static bool check_fixed(hearing *h, const tn_value *value)
     return refuse(
         h, TN_VERDICT_DEPENDS,
         say(h, "the target needs fixed shapes, and this one depends on %s", size ? size : ""),
-        size && *size == '`' ? FIX_SIZES : FIX_SIZES "; sizes that follow from the data cannot be");
+        size && *size == '`' ? FIX_SIZES : FIX_SIZES ", unless they follow from the data");
 }
 
 static bool check_shapes(hearing *h)
