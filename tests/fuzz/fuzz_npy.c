@@ -19,8 +19,9 @@ static void write_and_read(cli_arena *arena, const tn_array *array)
         TN_OK)
         fuzz_fail("tenon reads what it writes", err.message);
     size_t size = tn_array_count(array) * tn_dtype_size(array->dtype);
-    if (again.dtype != array->dtype || again.rank != array->rank ||
-        (array->dtype != TN_STRING && size > 0 && memcmp(again.data, array->data, size) != 0))
+    bool has_same_bytes = again.dtype == array->dtype && array->dtype != TN_STRING;
+    if (again.dtype != cli_npy_dtype(array->dtype) || again.rank != array->rank ||
+        (has_same_bytes && size > 0 && memcmp(again.data, array->data, size) != 0))
         fuzz_fail("an array survives being written", tn_dtype_name(array->dtype));
 }
 
