@@ -1,6 +1,7 @@
 /* Infers a trace, and holds it to the shapes that its file declares.
  *
- * One thing has to be worked out. Where a slice takes a single element of an axis, MLX sets the
+ * Two things have to be worked out: the shapes that an unknown primitive gives, and lost steps.
+ * Where a slice takes a single element of an axis, MLX sets the
  * step to 1 and leaves the stop as it was, so x[0:2:2] is exported as x[0:2]. */
 #include <string.h>
 
@@ -11,6 +12,8 @@
 /* A lost step is at least the length of the range, and larger steps than this are rare. */
 #define MOST_LOST_STEP 8
 #define MOST_SUSPECTS 16
+/* Nodes to look at for the shape of an unknown primitive's result. */
+#define MOST_VISITS 32
 
 /* A range on an axis of some size. Slices that share all three come from the same expression. */
 typedef struct range {
@@ -73,8 +76,57 @@ static void read_stops(reading *r, const tn_node *node, const int64_t *written)
     }
 }
 
+static bool shape_if_told(const tn_value *value, tn_tensor *out)
+{
+    const tn_node *spread = tn_mlx_made_by(value, "Broadcast");
+    const tn_attr *shape = spread ? tn_attr_given(spread, "shape") : NULL;
+    const tn_tensor *told =
+        value->declared && value->declared->rank >= 0 ? value->declared : &value->tensor;
+    if (!shape && value->is_constant && !value->producer)
+        return false; /* a graph that was written by hand may leave its Broadcast out */
+    if (shape && shape->count <= TN_MAX_RANK)
+        tn_set_shape(out, (int)shape->count, shape->ints);
+    else
+        tn_set_shape(out, told->rank, told->dims);
+    return tn_shape_is_known(out) && tn_shape_check(out, NULL) == TN_OK;
+}
+
+/* All that an element-wise node touches has one shape, so any of it tells that of `value`. */
+static bool shape_from_readers(const tn_value *value, int *visits, tn_tensor *out)
+{
+    for (const tn_use *use = value->uses; use && (*visits)++ < MOST_VISITS; use = use->next) {
+        const tn_node *node = use->node;
+        if (!tn_mlx_is_elementwise(node))
+            continue;
+        for (int i = 0; i < node->input_count; i++)
+            if (shape_if_told(node->inputs[i], out))
+                return true;
+        if (shape_if_told(node->outputs[0], out) ||
+            shape_from_readers(node->outputs[0], visits, out))
+            return true;
+    }
+    return false;
+}
+
+/* A wrong guess could only turn the refusal of that primitive into another. */
+static tn_status guess_unknown_shapes(const tn_node *node, tn_error *err)
+{
+    for (int i = 0; i < node->output_count; i++) {
+        tn_value *value = node->outputs[i];
+        tn_tensor guess = value->declared ? *value->declared : value->tensor;
+        if (guess.rank >= 0 || !shape_from_readers(value, &(int){0}, &guess))
+            continue;
+        value->declared = tn_arena_copy(&node->graph->module->arena, &guess, sizeof guess);
+        if (!value->declared)
+            return tn_out_of_memory(err);
+    }
+    return TN_OK;
+}
+
 static tn_status infer_node(const reading *r, tn_node *node, tn_error *err)
 {
+    if (!node->op)
+        TN_TRY(guess_unknown_shapes(node, err));
     TN_TRY(tn_infer_node(node, err));
     for (int i = 0; r->is_strict && tn_mlx_is_elementwise(node) && i < node->input_count; i++)
         if (tn_shape_is_known(&node->outputs[0]->tensor) &&

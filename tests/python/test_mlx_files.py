@@ -333,6 +333,18 @@ def test_what_complex_numbers_cannot_do(tmp_path, function, refused, cause):
     assert cause in tenon("convert", path, "-o", tmp_path / "m.onnx", ok=1).stderr
 
 
+@pytest.mark.parametrize("rest", [lambda y, x: nn.relu(-y), lambda y, x: y + x])
+def test_the_shape_of_an_unknown_primitive_is_taken_from_its_readers(tmp_path, rest):
+    def as_custom(graph):
+        next(n for n in graph["nodes"] if n["op"] == "Exp")["op"] = "CustomKernel"
+
+    def function(x):
+        return rest(mx.exp(x), x)[:, 1:].flatten()
+
+    path = trace(tmp_path / "g.json", function, normal(3, 4), edit=as_custom).path
+    assert tenon_json("check", path, ok=1)["unsupported_ops"] == ["CustomKernel"]
+
+
 def test_a_refused_node_on_constants_is_refused_too(write):
     nodes = [node("Inverse", "C", "B", False, False)]
     constant = tensor("C", [1, 1], values=[[2.0]])

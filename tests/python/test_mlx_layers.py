@@ -47,7 +47,6 @@ def lowered(layer, *shape):
         (trained(nn.Conv1d(4, 4, 3, groups=4)), SIGNAL, "Conv"),
         (trained(nn.Conv3d(2, 3, 2)), VOLUME, "Conv"),
     ],
-    ids=repr,
 )
 def test_a_channels_last_layer_is_one_operator(layer, shape, op):
     assert lowered(layer, *shape) == ["Transpose", op, "Transpose"]
@@ -67,7 +66,6 @@ def test_a_channels_last_layer_is_one_operator(layer, shape, op):
         (partial(mx.softmax, axis=1), "Softmax"),
         (partial(mx.mean, axis=1, keepdims=True), "ReduceMean"),
     ],
-    ids=repr,
 )
 def test_a_formula_is_one_operator(layer, op):
     assert lowered(lambda x: layer(x * 4), *SIGNAL) == ["Mul", op]
