@@ -18,12 +18,13 @@ TN_INLINE void tn_vf_horner_each(tn_vf *x, int count, const float *terms, int te
 {
     tn_vf sums[TN_BATCH];
     TN_UNROLL
-    for (int k = term_count - 1; k >= 0; k--) {
+    for (int i = 0; i < count; i++)
+        sums[i] = tn_vf_splat(terms[term_count - 1]);
+    TN_UNROLL
+    for (int k = term_count - 2; k >= 0; k--) {
         TN_UNROLL
-        for (int i = 0; i < count; i++) {
-            tn_vf term = tn_vf_splat(terms[k]);
-            sums[i] = k == term_count - 1 ? term : tn_vf_in_order(tn_vf_fma(sums[i], x[i], term));
-        }
+        for (int i = 0; i < count; i++)
+            sums[i] = tn_vf_in_order(tn_vf_fma(sums[i], x[i], tn_vf_splat(terms[k])));
     }
     TN_UNROLL
     for (int i = 0; i < count; i++)

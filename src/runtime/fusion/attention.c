@@ -164,12 +164,12 @@ static bool match_scores(const tn_value *scores, int nodes_left, match *m)
     return false;
 }
 
-static int use_count(const tn_value *value)
+static bool has_use_count(const tn_value *value, int count)
 {
-    int count = 0;
-    for (const tn_use *use = value->uses; use; use = use->next)
-        count++;
-    return count;
+    const tn_use *use = value->uses;
+    for (; use && count > 0; count--)
+        use = use->next;
+    return !use && count == 0;
 }
 
 /* If `value` is Where(IsNaN(x), 0, x) and nothing else reads x, gives x. In primitives, IsNaN(x) is
@@ -185,7 +185,7 @@ static tn_value *match_nan_guard(const tn_value *value)
     tn_value *x = where->inputs[negation ? 2 : 1];
     double fill;
     bool matches = equal && tn_only_consumer(is_number) && equal->inputs[0] == x &&
-                   equal->inputs[1] == x && use_count(x) == 3 &&
+                   equal->inputs[1] == x && has_use_count(x, 3) &&
                    tn_is_number_for(where->inputs[negation ? 1 : 2], x, &fill) && fill == 0;
     return matches ? x : NULL;
 }

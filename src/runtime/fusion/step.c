@@ -7,6 +7,9 @@
 
 #include "ops/constant.h"
 
+/* Every reader of a value may ask about the others, which must not take quadratic time. */
+#define MOST_USES_SEEN 64
+
 static tn_status visit(tn_graph *graph, bool backward, tn_fuse_fn fuse, tn_error *err)
 {
     size_t count = 0;
@@ -155,7 +158,8 @@ tn_value *tn_reshaped_from(const tn_value *value)
 
 bool tn_is_gathered(const tn_value *value)
 {
-    for (const tn_use *use = value->uses; use; use = use->next)
+    const tn_use *use = value->uses;
+    for (int seen = 0; use && seen < MOST_USES_SEEN; seen++, use = use->next)
         if (tn_is(use->node, "Gather"))
             return true;
     return false;

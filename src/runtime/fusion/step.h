@@ -44,7 +44,7 @@ tn_value *tn_match_scaling(const tn_value *value, double *factor);
 tn_value *tn_unexpanded(const tn_value *value, const tn_value *like);
 /* The input of the node that made `value` if that only reshapes; otherwise NULL. */
 tn_value *tn_reshaped_from(const tn_value *value);
-/* Whether a Gather reads `value`. */
+/* Whether a Gather reads `value`. It is only a hint: one among very many readers may be missed. */
 bool tn_is_gathered(const tn_value *value);
 /* Whether the attribute "axis" names the last axis of input 0. */
 bool tn_is_on_last_axis(const tn_node *node);
