@@ -139,7 +139,7 @@ static tn_status tap_shared(duel *d, tn_graph *graph, tn_error *err)
             const tn_value *value = node->outputs[i];
             names[value->id] = value->name && tn_map_get(&d->by_name, value->name) ? value->name : NULL;
         }
-    return tn_add_taps(graph, names, err);
+    return tn_add_taps(graph, names, false, err);
 }
 
 static tn_status open_side(duel *d, const tn_side *side, int index, tn_error *err)

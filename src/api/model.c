@@ -26,11 +26,11 @@ static tn_status compile(tn_graph *graph, tn_error *err)
 }
 
 /* Before compiling, so that no rewrite takes a named tensor away. */
-static tn_status keep_tensors(tn_graph *graph, tn_error *err)
+static tn_status keep_tensors(tn_graph *graph, bool with_inputs, tn_error *err)
 {
     bool wanted = false;
     TN_TRY(tn_option_bool(graph->module->options, "keep-tensors", &wanted, err));
-    return wanted ? tn_add_taps(graph, NULL, err) : TN_OK;
+    return wanted ? tn_add_taps(graph, NULL, with_inputs, err) : TN_OK;
 }
 
 static void free_text(void *text)
@@ -153,7 +153,7 @@ static tn_status run_in_parts(tn_model *model, const tn_loaded *loaded, tn_error
             continue;
         tn_graph *graph;
         TN_TRY(load_part(loaded, model, parts[i], &graph, err));
-        TN_TRY(keep_tensors(graph, err));
+        TN_TRY(keep_tensors(graph, model->stage_count == 0, err));
         TN_TRY(add_stage(model, graph, parts[i], err));
     }
     return join_stages(model, true, err);
@@ -189,7 +189,7 @@ static tn_status prepare(const tn_loaded *loaded, tn_model **out, tn_error *err)
         return tn_fail(err, TN_INVALID_ARGUMENT,
                        "a core executor was given, but the model has no core; package it with the "
                        "accelerator as --target");
-    TN_TRY(keep_tensors(graph, err));
+    TN_TRY(keep_tensors(graph, true, err));
     if (!package)
         TN_TRY(compile(graph, err));
     TN_TRY(create(graph, out, err));

@@ -109,7 +109,7 @@ static tn_status watch_tensors(const tn_quantize_plan *plan, tn_graph **out, tn_
         if (plan->tensors[i].same_as < 0 &&
             !(names[plan->tensors[i].value->id] = tn_arena_format(&module->arena, "%d", i)))
             return tn_out_of_memory(err);
-    return tn_add_taps(copy, names, err);
+    return tn_add_taps(copy, names, true, err);
 }
 
 static tn_status run_samples(tn_trial_run *trial, survey *s, size_t count, tn_error *err)

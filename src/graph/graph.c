@@ -210,7 +210,7 @@ static bool is_dead(const tn_node *node)
     for (int i = 0; i < node->output_count; i++)
         if (node->outputs[i]->uses)
             return false;
-    return node->graph && node->output_count > 0;
+    return node->graph && node->output_count > 0 && !node->is_watcher;
 }
 
 void tn_remove_if_dead(tn_value *value)

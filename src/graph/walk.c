@@ -167,6 +167,7 @@ static bool copy_node(tn_graph *graph, const tn_node *node, tn_value **copies)
     copy->newest_signature = node->newest_signature;
     copy->origin = node->origin;
     copy->state = node->state;
+    copy->is_watcher = node->is_watcher;
     copy->only_retypes = node->only_retypes;
     copy->only_reshapes = node->only_reshapes;
     for (int i = 0; i < edge_count(node); i++) {
