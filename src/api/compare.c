@@ -77,6 +77,7 @@ static tn_status calibrate_pipes(job *j, tn_error *err)
     TN_TRY(tn_option_int(j->options, "calibration-samples", 0, INT64_MAX, &set_aside, err));
     TN_TRY(tn_plan_request_read(&module->arena, j->options, &request, err));
     TN_TRY(make_float_pipe(module->graph, &request, &j->sides[0], err));
+    TN_TRY(tn_name_layers(j->sides[0].parts[TN_CORE], err));
     j->sides[1] = j->sides[0];
     tn_graph *core = j->sides[1].parts[TN_CORE] = tn_graph_clone(j->sides[0].parts[TN_CORE]);
     if (!core)

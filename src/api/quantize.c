@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "api/trial.h"
+#include "compile/quantize_roles.h"
 #include "compile/ranges.h"
 #include "ops/constant.h"
 
@@ -15,7 +16,8 @@ tn_status tn_wants_calibration(const tn_options *options, bool *wanted, tn_error
     if (*wanted && options->samples.count == 0)
         return tn_fail(err, TN_INVALID_ARGUMENT,
                        "calibration needs samples of real data, and none were given");
-    if (!*wanted && (tn_option_text(options, "calibration", NULL) || tn_option_text(options, "keep-float", NULL)))
+    if (!*wanted && (tn_option_text(options, "calibration", NULL) ||
+                     tn_option_text(options, "keep-float", NULL)))
         return tn_fail(err, TN_INVALID_ARGUMENT,
                        "--calibration and --keep-float apply only with --calibrate DATA");
     return TN_OK;
@@ -23,10 +25,14 @@ tn_status tn_wants_calibration(const tn_options *options, bool *wanted, tn_error
 
 /* ---- keep-float ---- */
 
+/* A layer goes by its own name, by its result's, and by that of its activation's result. */
 static bool is_named(const tn_node *node, const char *name, size_t length)
 {
+    const tn_value *result = node->output_count > 0 ? node->outputs[0] : NULL;
+    const tn_node *next = result ? tn_only_consumer(result) : NULL;
     const char *names[] = {node->name, node->origin ? node->origin->name : NULL,
-                           node->output_count > 0 ? node->outputs[0]->name : NULL};
+                           result ? result->name : NULL,
+                           next && tn_is_fused_activation(next) ? next->outputs[0]->name : NULL};
     for (size_t i = 0; i < TN_COUNT(names); i++)
         if (names[i] && length > 0 && strlen(names[i]) == length && !memcmp(names[i], name, length))
             return true;
@@ -58,7 +64,8 @@ static tn_status read_kept_names(const tn_graph *graph, name_list *names, tn_err
                                "--keep-float: no node to be quantized is named '%.*s'; `tenon "
                                "compare` lists the layers",
                                (int)length, text);
-            names->items = tn_arena_grow(&graph->module->arena, names->items, names->count, sizeof(tn_string));
+            names->items =
+                tn_arena_grow(&graph->module->arena, names->items, names->count, sizeof(tn_string));
             if (!names->items)
                 return tn_out_of_memory(err);
             names->items[names->count++] = (tn_string){text, length};
@@ -122,7 +129,8 @@ static tn_status run_samples(tn_trial_run *trial, survey *s, size_t count, tn_er
             return tn_fail(err, TN_INVALID_INPUT,
                            "sample %zu gives NaN or infinity in %s, which int8 cannot hold; check "
                            "the sample, or leave the layers around it out with --keep-float",
-                           i + 1, value->producer ? tn_node_label(value->producer).text : value->name);
+                           i + 1,
+                           value->producer ? tn_node_label(value->producer).text : value->name);
     }
     return TN_OK;
 }
@@ -153,11 +161,14 @@ tn_status tn_calibrate_and_quantize(const tn_calibration *job, tn_scales *scales
     const tn_quantization *scheme = &job->target->quantization;
     int by_histogram = scheme->activations == TN_RANGE_HISTOGRAM;
     name_list kept = {0};
-    TN_TRY(tn_option_choice(job->graph->module->options, "calibration", "minmax histogram", &by_histogram, err));
+    TN_TRY(tn_option_choice(job->graph->module->options, "calibration", "minmax histogram",
+                            &by_histogram, err));
     TN_TRY(tn_fold_constants(job->graph, err));
+    TN_TRY(tn_name_layers(job->graph, err));
     TN_TRY(read_kept_names(job->graph, &kept, err));
 
-    tn_quantize_request request = {scheme->is_used, scheme->weights_per_channel, keeps_float, &kept};
+    tn_quantize_request request = {scheme->is_used, scheme->weights_per_channel, keeps_float,
+                                   &kept};
     tn_quantize_plan plan;
     TN_TRY(tn_quantize_choose(job->graph, &request, &plan, err));
     tn_trial_run trial = {0};

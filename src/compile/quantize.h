@@ -43,6 +43,9 @@ typedef struct tn_quantize_plan {
     int node_count;
 } tn_quantize_plan;
 
+/* Names the results that have no name by their place, so that each layer can be spoken of. */
+tn_status tn_name_layers(tn_graph *graph, tn_error *err);
+
 /* Chooses the nodes and tensors of a graph whose constants are folded. */
 tn_status tn_quantize_choose(tn_graph *graph, const tn_quantize_request *request,
                              tn_quantize_plan *out, tn_error *err);

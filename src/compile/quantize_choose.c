@@ -28,21 +28,24 @@ bool tn_is_embedding(const tn_node *node)
 {
     const tn_value *table = tn_is(node, "Gather") ? node->inputs[0] : NULL;
     return table && table->is_constant && table->tensor.dtype == TN_FLOAT32 &&
-           table->tensor.rank == 2 && tn_count(&table->tensor) >= 4096 && tn_attr_int(node, "axis") == 0;
+           table->tensor.rank == 2 && tn_count(&table->tensor) >= 4096 &&
+           tn_attr_int(node, "axis") == 0;
 }
 
 /* Its outputs hold only elements of its first input, so they can share its scale. */
 static bool only_selects(const tn_node *node)
 {
-    return is_one_of(node, "MaxPool GlobalMaxPool Reshape Flatten Squeeze Unsqueeze Transpose Slice "
-                           "Split Identity DepthToSpace SpaceToDepth") ||
+    return is_one_of(node,
+                     "MaxPool GlobalMaxPool Reshape Flatten Squeeze Unsqueeze Transpose Slice "
+                     "Split Identity DepthToSpace SpaceToDepth") ||
            (tn_is(node, "Resize") && tn_attr_is(node, "mode", "nearest") &&
             !tn_attr_is(node, "coordinate_transformation_mode", "tf_crop_and_resize"));
 }
 
 int tn_data_input_count(const tn_node *node)
 {
-    return is_one_of(node, "Add Sub Mul Div Concat MatMul Gemm Conv Max Min Sum") && !tn_is_weighted(node)
+    return is_one_of(node, "Add Sub Mul Div Concat MatMul Gemm Conv Max Min Sum") &&
+                   !tn_is_weighted(node)
                ? (tn_is(node, "Gemm") || tn_is(node, "Conv") ? 2 : node->input_count)
                : TN_MIN(node->input_count, 1);
 }
@@ -98,7 +101,8 @@ static void add_tensor(chooser *c, tn_value *value)
     const tn_node *producer = value->producer;
     bool shares = producer && c->computes_in_int8[producer->id] && only_selects(producer);
     int same_as = shares ? c->tensor_of[producer->inputs[0]->id] - 1 : -1;
-    c->plan->tensors[c->plan->tensor_count++] = (tn_quantized_tensor){.value = value, .same_as = same_as};
+    c->plan->tensors[c->plan->tensor_count++] =
+        (tn_quantized_tensor){.value = value, .same_as = same_as};
     c->tensor_of[value->id] = c->plan->tensor_count;
 }
 
@@ -114,8 +118,23 @@ static void add_node(chooser *c, tn_node *node)
     for (int i = 0; i < tn_data_input_count(node) && !is_fused_into_producer(c, node); i++)
         add_tensor(c, node->inputs[i]);
     for (int i = 0; i < node->output_count && c->plan->request.every_node; i++)
-        if (node->outputs[i]->uses && !is_fused_into_producer(c, tn_only_consumer(node->outputs[i])))
+        if (node->outputs[i]->uses &&
+            !is_fused_into_producer(c, tn_only_consumer(node->outputs[i])))
             add_tensor(c, node->outputs[i]);
+}
+
+tn_status tn_name_layers(tn_graph *graph, tn_error *err)
+{
+    size_t place = 0;
+    for (const tn_node *node = graph->first; node; node = node->next, place++) {
+        tn_value *result = node->output_count > 0 ? node->outputs[0] : NULL;
+        if (!tn_is_activation(result) || result->name || !result->uses)
+            continue;
+        result->name = tn_arena_format(&graph->module->arena, "%s@%zu", node->type, place);
+        if (!result->name)
+            return tn_out_of_memory(err);
+    }
+    return TN_OK;
 }
 
 tn_status tn_quantize_choose(tn_graph *graph, const tn_quantize_request *request,

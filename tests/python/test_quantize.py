@@ -8,6 +8,7 @@ import pytest
 from onnx import numpy_helper
 
 from fusion_support import Graph
+from mlx_support import cnn, normal, trace
 from support import DIGITS, operators, randn, run_ort, run_tenon, save, tenon, tenon_json
 
 MODEL, HELD_OUT = DIGITS / "model.onnx", DIGITS / "held_out.npz"
@@ -148,3 +149,13 @@ def test_embeddings_shrink_too(tmp_path):
     tenon("package", source, "--calibrate", tmp_path / "data.npz", "-o", path)
     assert path.stat().st_size < 0.3 * source.stat().st_size
     assert snr(run_tenon(path, g.feeds)[y], run_ort(source, g.feeds)[y]) > 30
+
+
+def test_layers_without_names_can_be_found_and_kept(tmp_path):
+    traced = trace(tmp_path / "cnn.json", cnn(), normal(2, 16, 16, 3))
+    np.savez(tmp_path / "data.npz", **traced.feeds)
+    command = ("compare", traced.path, "--target", "metis", "-i", tmp_path / "data.npz")
+    layers = {x["name"]: x for x in tenon_json(*command)["tensors"] if x["op"] == "Convolution"}
+    name = next(name for name, layer in layers.items() if layer["added_noise"] > 0)
+    kept = {x["name"]: x for x in tenon_json(*command, "--keep-float", name)["tensors"]}
+    assert len(layers) >= 2 and kept[name]["snr_db"] > layers[name]["snr_db"]

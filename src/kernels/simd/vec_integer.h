@@ -97,10 +97,8 @@ TN_INLINE tn_vi tn_vi_load_pairs(const int8_t *p)
 
 TN_INLINE tn_vi tn_vi_add_pairs(tn_vi sum, tn_vi a, tn_vi w)
 {
-    sum = (tn_vi)((tn_vu)sum + (tn_vu)_mm256_madd_epi16((__m256i)a, (__m256i)w));
-    /* Otherwise all of a tile's products are made first, and do not fit in the registers. */
-    __asm__ volatile("" : "+x"(sum));
-    return sum;
+    tn_vu total = (tn_vu)sum + (tn_vu)_mm256_madd_epi16((__m256i)a, (__m256i)w);
+    return (tn_vi)tn_vf_in_order((tn_vf)total);
 }
 
 TN_QUAD_TARGET TN_INLINE tn_vi tn_vi_add_quads(tn_vi sum, tn_vi a, tn_vi w)
