@@ -29,6 +29,7 @@ import ray
 
 DIGITS = Path(__file__).resolve().parents[1] / "digits"
 WORKERS = 2
+BATCH = 30
 
 Batch = dict[str, NDArray[Any]]
 
@@ -48,12 +49,12 @@ def classify(images: NDArray[np.float32]) -> NDArray[np.float32]:
     ray.data.DataContext.get_current().wait_for_min_actors_s = 300
     rows = [{"row": row, "image": image} for row, image in enumerate(images)]
     results = (
-        ray.data.from_items(rows, override_num_blocks=16)
+        ray.data.from_items(rows, override_num_blocks=len(rows) // BATCH)
         .map_batches(
             Classifier,
             fn_constructor_args=(tenon.InferenceSession(DIGITS / "model.onnx", threads=1),),
             compute=ray.data.ActorPoolStrategy(size=WORKERS),
-            batch_size=32,
+            batch_size=BATCH,
         )
         .take_all()
     )

@@ -19,5 +19,7 @@ def test_two_workers_give_the_results_of_one_process(tmp_path):
     )
     assert "2 workers took part" in printed
     images = np.load(DIGITS / "held_out.npz")["image"]
-    (alone,) = tenon.InferenceSession(DIGITS / "model.onnx").run(None, {"image": images})
-    assert_close(np.load(tmp_path / "out.npy"), alone, 0, 0)
+    session = tenon.InferenceSession(DIGITS / "model.onnx")
+    # The example's batches: the size of a batch can change the rounding.
+    alone = [session.run(None, {"image": batch})[0] for batch in images.reshape(-1, 30, 1, 8, 8)]
+    assert_close(np.load(tmp_path / "out.npy"), np.concatenate(alone), 0, 0)
