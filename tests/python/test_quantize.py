@@ -95,7 +95,7 @@ def test_a_missing_pipe_is_explained(tmp_path):
 
 @pytest.fixture
 def fragile(tmp_path):
-    """Three layers. Each column of the middle one has a huge weight, on an input that is always 0."""
+    """Three layers. The middle one has huge weights on an input that is always 0."""
     g = Graph()
     first, middle = randn(16, 16) * 0.3, randn(16, 16, seed=1) * 0.3
     first[:, 0], middle[0] = 0, 60
