@@ -35,7 +35,9 @@ def formals(schema: OpSchema, parameters: list[OpSchema.FormalParameter]) -> str
         arity = {"Single": "ONE", "Optional": "MAYBE", "Variadic": "MANY"}[parameter.option.name]
         if arity == "MANY" and not parameter.is_homogeneous:
             arity, group = "MIXED", 0
-        entries.append(f'{arity}("{parameter.name}", {type_set(list(parameter.types)):#x}, {group})')
+        entries.append(
+            f'{arity}("{parameter.name}", {type_set(list(parameter.types)):#x}, {group})'
+        )
     return f"FORMALS({' '.join(entries)})"
 
 

@@ -25,7 +25,8 @@ struct tn_custom_call {
     bool is_running;
 };
 
-static tn_status describe_input(const tn_tensor *tensor, tn_arena *arena, tn_array *out, tn_error *err)
+static tn_status describe_input(const tn_tensor *tensor, tn_arena *arena, tn_array *out,
+                                tn_error *err)
 {
     *out = (tn_array){.kind = TN_ARRAY_NONE};
     if (!tensor)
@@ -79,7 +80,8 @@ static tn_status encode_node(const tn_node *node, binding *bound, tn_error *err)
 static tn_status infer_custom(tn_call *c)
 {
     binding *bound = (binding *)c->node->state;
-    if (c->dims && bound->shape) /* only while compiling, when the input types have just become known */
+    if (c->dims &&
+        bound->shape) /* only while compiling, when the input types have just become known */
         TN_TRY(encode_node(c->node, bound, c->err));
     return bound->shape ? call_application(c, bound->shape, false) : TN_OK;
 }
@@ -115,7 +117,8 @@ const tn_array *tn_custom_attribute(const tn_custom_call *call, const char *name
 {
     const tn_node *node = call->call->node;
     const tn_attr *attr = tn_attr_given(node, name);
-    const tn_array *array = attr ? &((const binding *)node->state)->attrs[attr - node->attrs] : NULL;
+    const tn_array *array =
+        attr ? &((const binding *)node->state)->attrs[attr - node->attrs] : NULL;
     return array && array->dtype != TN_UNDEFINED ? array : NULL;
 }
 
@@ -131,8 +134,8 @@ static tn_status allocate(tn_call *c, int index, const tn_tensor *wanted, void *
 {
     tn_tensor *out = c->out[index];
     if (out->data && (out->dtype != wanted->dtype || !tn_shape_same(out, wanted)))
-        return tn_fail(c->err, TN_INVALID_ARGUMENT, "output %d is %s, but was declared as %s", index,
-                       tn_tensor_label(NULL, wanted).text, tn_tensor_label(NULL, out).text);
+        return tn_fail(c->err, TN_INVALID_ARGUMENT, "output %d is %s, but was declared as %s",
+                       index, tn_tensor_label(NULL, wanted).text, tn_tensor_label(NULL, out).text);
     if (!out->data) {
         tn_set_like(out, wanted);
         TN_TRY(tn_allocate_output(c, index));
@@ -314,14 +317,16 @@ tn_status tn_hand_over_core(tn_graph *core, int opset, tn_error *err)
     tn_value **outputs = TN_NEW(&module->arena, tn_value *, count);
     if (!bound || !outputs)
         return tn_out_of_memory(err);
-    *bound = (binding){.kernel = module->options->core_executor, .context = module->options->core_context};
+    *bound = (binding){.kernel = module->options->core_executor,
+                       .context = module->options->core_context};
     tn_text onnx = {0};
     TN_TRY(keep_onnx(module, bound, &onnx, tn_onnx_encode(core, opset, &onnx, err), err));
 
     tn_builder b;
     tn_builder_append(&b, core, err);
-    tn_node *node = tn_emit_internal(&b, &runnable, bound, (tn_inputs){core->inputs, core->input_count},
-                                     TN_NO_ATTRS, outputs, count);
+    tn_node *node =
+        tn_emit_internal(&b, &runnable, bound, (tn_inputs){core->inputs, core->input_count},
+                         TN_NO_ATTRS, outputs, count);
     if (!node)
         return b.status;
     node->name = "core";

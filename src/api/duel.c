@@ -9,24 +9,26 @@
 
 typedef struct duel {
     tn_comparison *result;
-    tn_arena *arena;      /* the first module's */
+    tn_arena *arena; /* the first module's */
     tn_trial_run runs[2];
     tn_map by_name;       /* to tn_compared */
     tn_arena sample;      /* what the first side computed for the current sample */
     tn_array **first_saw; /* by tensor */
     size_t *partners;     /* for each pair of outputs, its index on each side */
     tn_detector detector;
-    bool failed;          /* out of memory */
+    bool failed; /* out of memory */
 } duel;
 
 /* ---- The tensors that both sides name ---- */
 
 typedef tn_status (*value_visit)(duel *d, const tn_value *value, void *context, tn_error *err);
 
-static tn_status each_value(duel *d, const tn_side *side, value_visit visit, void *context, tn_error *err)
+static tn_status each_value(duel *d, const tn_side *side, value_visit visit, void *context,
+                            tn_error *err)
 {
     for (int part = 0; part < TN_MOST_STAGES; part++)
-        for (const tn_node *node = side->parts[part] ? side->parts[part]->first : NULL; node; node = node->next)
+        for (const tn_node *node = side->parts[part] ? side->parts[part]->first : NULL; node;
+             node = node->next)
             for (int i = 0; i < node->output_count; i++)
                 if (!node->outputs[i]->is_constant)
                     TN_TRY(visit(d, node->outputs[i], context, err));
@@ -45,7 +47,8 @@ static const tn_node *layer_of(const tn_value *value, const tn_map *shared)
     const tn_value *input = tn_input(node, 0);
     bool is_activation = tn_is(node, "Relu") || tn_is(node, "Clip");
     return is_activation && input->producer && !(input->name && tn_map_get(shared, input->name))
-               ? input->producer : node;
+               ? input->producer
+               : node;
 }
 
 static tn_status list_if_shared(duel *d, const tn_value *value, void *names, tn_error *err)
@@ -101,8 +104,12 @@ static tn_array *copy_array(tn_arena *arena, const tn_array *array)
     size_t count = tn_array_count(array);
     bool is_sequence = array->kind == TN_ARRAY_SEQUENCE;
     tn_array *copy = tn_arena_copy(arena, array, sizeof *array);
-    if (!copy || !(copy->shape = tn_arena_copy(arena, array->shape, (size_t)array->rank * sizeof(int64_t))) ||
-        !(copy->data = tn_arena_copy(arena, array->data, count * (is_sequence ? sizeof *array : tn_dtype_size(array->dtype)))))
+    if (!copy ||
+        !(copy->shape =
+              tn_arena_copy(arena, array->shape, (size_t)array->rank * sizeof(int64_t))) ||
+        !(copy->data =
+              tn_arena_copy(arena, array->data,
+                            count * (is_sequence ? sizeof *array : tn_dtype_size(array->dtype)))))
         return NULL;
     /* Strings and the elements of a sequence's items last until that side's next run. */
     return copy;
@@ -112,7 +119,8 @@ static bool watch_first(void *context, const tn_step *step)
 {
     duel *d = context;
     const tn_compared *tensor = tn_map_get(&d->by_name, step->output_names[0]);
-    if (tensor && !(d->first_saw[tensor - d->result->tensors] = copy_array(&d->sample, &step->outputs[0])))
+    if (tensor &&
+        !(d->first_saw[tensor - d->result->tensors] = copy_array(&d->sample, &step->outputs[0])))
         d->failed = true;
     return true;
 }
@@ -137,7 +145,8 @@ static tn_status tap_shared(duel *d, tn_graph *graph, tn_error *err)
     for (const tn_node *node = graph->first; node; node = node->next)
         for (int i = 0; i < node->output_count; i++) {
             const tn_value *value = node->outputs[i];
-            names[value->id] = value->name && tn_map_get(&d->by_name, value->name) ? value->name : NULL;
+            names[value->id] =
+                value->name && tn_map_get(&d->by_name, value->name) ? value->name : NULL;
         }
     return tn_add_taps(graph, names, false, err);
 }
@@ -170,7 +179,8 @@ static tn_status pair_outputs(duel *d, tn_error *err)
         return tn_out_of_memory(err);
     for (size_t i = 0; i < first->output_count; i++) {
         size_t at = 0;
-        while (at < second->output_count && strcmp(second->outputs[at].name, first->outputs[i].name) != 0)
+        while (at < second->output_count &&
+               strcmp(second->outputs[at].name, first->outputs[i].name) != 0)
             at++;
         if (at == second->output_count && first->output_count != second->output_count)
             continue;
@@ -195,7 +205,8 @@ static tn_status score_outputs(duel *d, int64_t label, tn_error *err)
 {
     tn_comparison *result = d->result;
     size_t count = result->output_count;
-    tn_array *outputs[] = {TN_NEW(&d->sample, tn_array, count), TN_NEW(&d->sample, tn_array, count)};
+    tn_array *outputs[] = {TN_NEW(&d->sample, tn_array, count),
+                           TN_NEW(&d->sample, tn_array, count)};
     if (!outputs[0] || !outputs[1] || d->failed)
         return tn_out_of_memory(err);
     for (size_t i = 0; i < count; i++) {
@@ -208,15 +219,19 @@ static tn_status score_outputs(duel *d, int64_t label, tn_error *err)
         return TN_OK;
     if (!result->are_detections)
         tn_count_top1(outputs[0], outputs[1], &result->agreed, &result->agreement_total);
-    else if (!tn_match_detections(&d->detector, outputs[0], outputs[1], result->outputs, &result->agreed, &result->agreement_total))
+    else if (!tn_match_detections(&d->detector, outputs[0], outputs[1], result->outputs,
+                                  &result->agreed, &result->agreement_total))
         return tn_out_of_memory(err);
     result->labelled += label >= 0;
     for (int side = 0; side < 2 && label >= 0; side++)
-        result->right[side] += label == (result->are_detections ? tn_best_detection(&d->detector, outputs[side]) : tn_predicted_class(outputs[side]));
+        result->right[side] +=
+            label == (result->are_detections ? tn_best_detection(&d->detector, outputs[side])
+                                             : tn_predicted_class(outputs[side]));
     return TN_OK;
 }
 
-static tn_status fight(duel *d, const tn_side sides[2], size_t first_sample, bool by_tensor, tn_error *err)
+static tn_status fight(duel *d, const tn_side sides[2], size_t first_sample, bool by_tensor,
+                       tn_error *err)
 {
     tn_comparison *result = d->result;
     result->are_detections = tn_find_detector(sides[0].whole, &d->detector);
@@ -240,8 +255,8 @@ static tn_status fight(duel *d, const tn_side sides[2], size_t first_sample, boo
     return by_tensor ? each_value(d, &sides[0], attribute_noise, &noises, err) : TN_OK;
 }
 
-tn_status tn_duel(const tn_side sides[2], size_t first_sample, bool by_tensor, tn_comparison *result,
-                  tn_error *err)
+tn_status tn_duel(const tn_side sides[2], size_t first_sample, bool by_tensor,
+                  tn_comparison *result, tn_error *err)
 {
     tn_module *module = sides[0].whole->module;
     if (!module->options || module->options->samples.count <= first_sample)

@@ -13,5 +13,5 @@ typedef struct tn_side {
 /* Runs the samples from `first_sample` on, and fills in what `result` says of outputs and, with
  * `by_tensor`, of the tensors that both sides name. It works on copies of the graphs. Samples come
  * from the options of the first side's module, where the result lives too. */
-tn_status tn_duel(const tn_side sides[2], size_t first_sample, bool by_tensor, tn_comparison *result,
-                  tn_error *err);
+tn_status tn_duel(const tn_side sides[2], size_t first_sample, bool by_tensor,
+                  tn_comparison *result, tn_error *err);

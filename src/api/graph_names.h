@@ -8,4 +8,7 @@
 /* "true" when the model itself, and not just its core, was quantized. */
 #define TN_ENTRY_QUANTIZED "quantized"
 
-#define TN_PART_GRAPHS {"preamble", "core", "postamble"}
+#define TN_PART_GRAPHS                                                                             \
+    {                                                                                              \
+        "preamble", "core", "postamble"                                                            \
+    }

@@ -53,7 +53,8 @@ static tn_status create(tn_graph *whole, tn_model **out, tn_error *err)
         .target = "cpu",
         .pipe = "float",
     };
-    bool is_whole = model->inputs && model->outputs && model->results && tn_arena_defer(&whole->module->arena, free_text, &model->custom_nodes);
+    bool is_whole = model->inputs && model->outputs && model->results &&
+                    tn_arena_defer(&whole->module->arena, free_text, &model->custom_nodes);
     return is_whole ? TN_OK : tn_out_of_memory(err);
 }
 
@@ -102,7 +103,8 @@ static tn_status load_part(const tn_loaded *loaded, const tn_model *model, const
     if (strcmp(part, "core") != 0)
         return tn_load_graph(loaded, part, out, err);
     if (!options || !options->core_executor)
-        return tn_load_graph(loaded, strcmp(model->pipe, "int8") ? part : TN_GRAPH_CORE_INT8, out, err);
+        return tn_load_graph(loaded, strcmp(model->pipe, "int8") ? part : TN_GRAPH_CORE_INT8, out,
+                             err);
     TN_TRY(tn_load_graph(loaded, TN_GRAPH_CORE_FITTED, out, err));
     TN_TRY(tn_fold_constants(*out, err));
     int opset = TN_NEWEST_OPSET;
@@ -255,9 +257,12 @@ const char *tn_model_property(const tn_model *model, const char *name)
     if (!model || !name)
         return NULL;
     const tn_metadata properties[] = {
-        {"format", model->format}, {"sha256", model->sha256},
-        {"target", model->target}, {"pipe", model->pipe},
-        {"custom-nodes", model->custom_nodes.bytes}, {"isa", tn_isa_name(tn_choose_isa())},
+        {"format", model->format},
+        {"sha256", model->sha256},
+        {"target", model->target},
+        {"pipe", model->pipe},
+        {"custom-nodes", model->custom_nodes.bytes},
+        {"isa", tn_isa_name(tn_choose_isa())},
     };
     for (size_t i = 0; i < TN_COUNT(properties); i++)
         if (!strcmp(properties[i].key, name))

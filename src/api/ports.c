@@ -26,7 +26,14 @@ static bool describe(tn_module *module, const char *name, const tn_tensor *tenso
             names[i] = dim_name(&module->dims, declared, i);
     }
     tn_dtype dtype = tensor->dtype == TN_UNDEFINED && declared ? declared->dtype : tensor->dtype;
-    *port = (tn_port){name, dtype, rank, numbers, names, least, most, tensor->is_sequence,
+    *port = (tn_port){name,
+                      dtype,
+                      rank,
+                      numbers,
+                      names,
+                      least,
+                      most,
+                      tensor->is_sequence,
                       (declared ? declared : tensor)->is_optional};
     return true;
 }
@@ -35,7 +42,8 @@ tn_port *tn_input_ports(const tn_graph *graph)
 {
     tn_port *ports = TN_NEW(&graph->module->arena, tn_port, graph->input_count);
     for (int i = 0; ports && i < graph->input_count; i++)
-        if (!describe(graph->module, graph->inputs[i]->name, &graph->inputs[i]->tensor, NULL, &ports[i]))
+        if (!describe(graph->module, graph->inputs[i]->name, &graph->inputs[i]->tensor, NULL,
+                      &ports[i]))
             return NULL;
     return ports;
 }

@@ -28,7 +28,8 @@ tn_status tn_trial_fetch(tn_trial_run *trial, size_t index, int64_t *label, tn_e
     int64_t given = -1;
     tn_error theirs;
     theirs.message[0] = '\0';
-    tn_status status = samples->get(samples->context, trial->model, index, trial->inputs, &given, &theirs);
+    tn_status status =
+        samples->get(samples->context, trial->model, index, trial->inputs, &given, &theirs);
     theirs.message[sizeof theirs.message - 1] = '\0';
     if (label)
         *label = given;
@@ -59,6 +60,7 @@ tn_status tn_trial_execute(tn_trial_run *trial, const tn_trial_run *source, size
 {
     if (source != trial)
         TN_TRY(copy_inputs(trial, source, err));
-    tn_status status = tn_session_run(trial->session, trial->inputs, trial->model->input_count, err);
+    tn_status status =
+        tn_session_run(trial->session, trial->inputs, trial->model->input_count, err);
     return status == TN_OK ? TN_OK : tn_wrap(err, status, "sample %zu", index + 1);
 }

@@ -6,7 +6,8 @@
 #define TN_MAX_RANK 12
 
 #define TN_LIMIT_OPTIONS                                                                           \
-    " max-memory max-depth max-rank max-nodes max-decompressed max-fold-growth max-unroll timeout "
+    " max-memory max-depth max-rank max-nodes max-decompressed max-fold-growth max-unroll "        \
+    "timeout "
 
 typedef struct tn_limits {
     uint64_t max_memory;       /* bytes: a session's working memory, or a model's derived weights */

@@ -13,12 +13,13 @@
 
 typedef struct applier {
     const tn_quantize_plan *plan;
-    tn_value **rounded;   /* by value: what int8 nodes read in its place */
-    tn_scale *scale_of;   /* by value */
+    tn_value **rounded; /* by value: what int8 nodes read in its place */
+    tn_scale *scale_of; /* by value */
     tn_error *err;
 } applier;
 
-static tn_value *dequantize(tn_builder *b, tn_value *codes, tn_value *scales, tn_value *zeros, int axis)
+static tn_value *dequantize(tn_builder *b, tn_value *codes, tn_value *scales, tn_value *zeros,
+                            int axis)
 {
     tn_attr along = axis == PER_TENSOR ? (tn_attr){.name = "axis"} : tn_int("axis", axis);
     return tn_emit(b, "DequantizeLinear", TN_IN(codes, scales, zeros), TN_ATTRS(along));
@@ -49,7 +50,8 @@ static channels channels_of(const tn_node *node, bool per_channel)
                                               : (weights->rank == 2 ? 1 : PER_TENSOR);
     if (!per_channel || axis == PER_TENSOR)
         return (channels){PER_TENSOR, 1, tn_count(weights)};
-    return (channels){axis, (size_t)weights->dims[axis], tn_count_between(weights, axis + 1, weights->rank)};
+    return (channels){axis, (size_t)weights->dims[axis],
+                      tn_count_between(weights, axis + 1, weights->rank)};
 }
 
 static tn_value *per_channel(tn_builder *b, tn_dtype dtype, channels by)
@@ -63,7 +65,8 @@ static tn_value *weight_scales(tn_builder *b, tn_value *weights, channels by)
     const float *values = tn_constant_data(b, weights);
     tn_value *result = per_channel(b, TN_FLOAT32, by);
     float *scales = result->tensor.data;
-    for (size_t at = 0, channel = 0; scales && at < tn_count(&weights->tensor); channel = (channel + 1) % by.count)
+    for (size_t at = 0, channel = 0; scales && at < tn_count(&weights->tensor);
+         channel = (channel + 1) % by.count)
         for (size_t end = at + by.run; at < end; at++) {
             if (!(fabsf(values[at]) <= FLT_MAX))
                 tn_builder_fail(b, TN_UNSUPPORTED, "a weight is not finite; use --keep-float");
@@ -74,13 +77,15 @@ static tn_value *weight_scales(tn_builder *b, tn_value *weights, channels by)
     return result;
 }
 
-static tn_value *encode(tn_builder *b, tn_value *source, tn_dtype dtype, tn_value *scales, channels by)
+static tn_value *encode(tn_builder *b, tn_value *source, tn_dtype dtype, tn_value *scales,
+                        channels by)
 {
     const float *values = tn_constant_data(b, source), *steps = scales->tensor.data;
     tn_value *codes = tn_constant(b, dtype, source->tensor.rank, source->tensor.dims, NULL);
     if (b->status != TN_OK)
         return codes;
-    for (size_t at = 0, channel = 0; at < tn_count(&source->tensor); channel = (channel + 1) % by.count)
+    for (size_t at = 0, channel = 0; at < tn_count(&source->tensor);
+         channel = (channel + 1) % by.count)
         for (size_t end = at + by.run; at < end; at++)
             tn_set_double(&codes->tensor, at, nearbyint((double)values[at] / steps[channel]));
     if (source->name)
@@ -94,7 +99,8 @@ static tn_value *integer_bias(tn_builder *b, const tn_node *node, channels by)
     tn_value *bias = tn_input(node, 2);
     if (!bias || !bias->is_constant || bias->tensor.rank != 1 ||
         (by.axis != PER_TENSOR && tn_count(&bias->tensor) != by.count) ||
-        (tn_is(node, "Gemm") && (tn_attr_float(node, "alpha") != 1 || tn_attr_float(node, "beta") != 1)))
+        (tn_is(node, "Gemm") &&
+         (tn_attr_float(node, "alpha") != 1 || tn_attr_float(node, "beta") != 1)))
         return NULL;
     const float *values = tn_constant_data(b, bias);
     for (size_t i = 0; values && i < tn_count(&bias->tensor); i++)
@@ -104,15 +110,18 @@ static tn_value *integer_bias(tn_builder *b, const tn_node *node, channels by)
 }
 
 /* A bias is counted in units of the two scales multiplied, so tiny weights need a coarser scale. */
-static tn_value *quantize_bias(tn_builder *b, tn_value *bias, float input_scale, tn_value *scales, channels by)
+static tn_value *quantize_bias(tn_builder *b, tn_value *bias, float input_scale, tn_value *scales,
+                               channels by)
 {
-    channels vector = {by.axis == PER_TENSOR ? PER_TENSOR : 0, by.count, tn_count(&bias->tensor) / by.count};
+    channels vector = {by.axis == PER_TENSOR ? PER_TENSOR : 0, by.count,
+                       tn_count(&bias->tensor) / by.count};
     tn_value *units = per_channel(b, TN_FLOAT32, vector);
     if (b->status != TN_OK)
         return units;
     float *steps = scales->tensor.data;
     for (size_t i = 0; i < tn_count(&bias->tensor); i++) {
-        double needed = fmax(fabs(tn_get_double(&bias->tensor, i)) / LARGEST_BIAS, FLT_MIN) / input_scale;
+        double needed =
+            fmax(fabs(tn_get_double(&bias->tensor, i)) / LARGEST_BIAS, FLT_MIN) / input_scale;
         steps[i / vector.run] = fmaxf(steps[i / vector.run], (float)needed);
     }
     for (size_t i = 0; i < by.count; i++)
@@ -198,7 +207,8 @@ static tn_status add_round_trip(applier *a, int index, tn_scales *scales)
     b.origin = value->producer ? value->producer->origin : b.origin;
     a->rounded[value->id] = round_trip(&b, value, tensor->scale);
     a->scale_of[value->id] = tensor->scale;
-    if (b.status == TN_OK && value->is_input && !tn_map_put(&scales->by_name, value->name, &tensor->scale))
+    if (b.status == TN_OK && value->is_input &&
+        !tn_map_put(&scales->by_name, value->name, &tensor->scale))
         return tn_out_of_memory(a->err);
     return b.status;
 }

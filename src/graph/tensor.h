@@ -17,7 +17,8 @@ typedef struct tn_tensor {
 
     /* Dense, row-major and aligned; NULL until known, and never NULL once known, even if empty. */
     void *data;
-    /* While compiling: the elements of a small integer or bool tensor, when only some are numbers. */
+    /* While compiling: the elements of a small integer or bool tensor, when only some are numbers.
+     */
     const tn_dim *symbolic;
 
     /* A sequence has rank 1, dims[0] items and their dtype; `data` holds `const tn_tensor *`. */

@@ -59,7 +59,8 @@ void tn_comparison_summary(const tn_comparison *c, tn_text *out)
         tn_text_add(out, " on the CPU: it is not bit-exact, and predicts no device speed.\n");
     }
     if (c->is_self_calibrated)
-        tn_text_add(out, "It was calibrated on these same samples, which flatters it; give others with --calibrate.\n");
+        tn_text_add(out, "It was calibrated on these same samples, which flatters it; give others "
+                         "with --calibrate.\n");
     if (c->agreement_total > 0)
         tn_text_format(out, "%s: %.2f%% (%" PRIu64 " of %" PRIu64 ")\n",
                        c->are_detections ? "Detections matched by overlap" : "Top-1 agreement",
@@ -67,7 +68,8 @@ void tn_comparison_summary(const tn_comparison *c, tn_text *out)
     if (c->labelled > 0)
         tn_text_format(out, "Accuracy: %.2f%% %s, %.2f%% %s, on %" PRIu64 " labelled\n",
                        percent(c->right[0], c->labelled), c->is_pipes ? "float" : "first",
-                       percent(c->right[1], c->labelled), c->is_pipes ? "int8" : "second", c->labelled);
+                       percent(c->right[1], c->labelled), c->is_pipes ? "int8" : "second",
+                       c->labelled);
     for (size_t i = 0; i < c->output_count; i++) {
         const tn_difference *d = &c->outputs[i];
         tn_text_add(out, "Output ");
@@ -75,10 +77,12 @@ void tn_comparison_summary(const tn_comparison *c, tn_text *out)
         if (d->shapes_differ)
             tn_text_add(out, ": the shapes differ");
         else
-            tn_text_format(out, ": cosine similarity %.5f, signal-to-noise ratio %s, largest error %.2g",
+            tn_text_format(out,
+                           ": cosine similarity %.5f, signal-to-noise ratio %s, largest error %.2g",
                            tn_cosine(d), tn_snr_label(d).text, d->largest_error);
         if (d->mismatches > 0)
-            tn_text_format(out, ", %" PRIu64 " of %" PRIu64 " values do not match", d->mismatches, d->count);
+            tn_text_format(out, ", %" PRIu64 " of %" PRIu64 " values do not match", d->mismatches,
+                           d->count);
         tn_text_add(out, "\n");
     }
 }
@@ -116,15 +120,18 @@ static void print_tensors(const tn_comparison *c, tn_text *out)
         if (d->shapes_differ)
             tn_text_format(out, "  %34s  ", "the shapes differ");
         else
-            tn_text_format(out, "  %13.2e  %8.1e  %9s  ", d->largest_error, tn_relative_error(d), tn_snr_label(d).text);
+            tn_text_format(out, "  %13.2e  %8.1e  %9s  ", d->largest_error, tn_relative_error(d),
+                           tn_snr_label(d).text);
         print_place(tensor, false, out);
         tn_text_add(out, tensor == first ? "   <- first divergence\n" : "\n");
     }
     if (!first) {
-        tn_text_format(out, "\nAll %zu tensors that both name agree within %g.\n", c->tensor_count, c->tolerance);
+        tn_text_format(out, "\nAll %zu tensors that both name agree within %g.\n", c->tensor_count,
+                       c->tolerance);
         return;
     }
-    tn_text_format(out, "\nThe first divergence, beyond %g of the largest value, is at ", c->tolerance);
+    tn_text_format(out, "\nThe first divergence, beyond %g of the largest value, is at ",
+                   c->tolerance);
     print_place(first, false, out);
     tn_text_add(out, first->node[0] ? ", from node " : "");
     tn_text_name(out, first->node);
@@ -178,7 +185,10 @@ void tn_comparison_json(const tn_comparison *c, tn_text *out)
     tn_json_string(&json, "simulated", c->simulated);
     tn_json_uint(&json, "samples", c->sample_count);
     tn_json_bool(&json, "passed", c->miss_count == 0);
-    tn_json_string(&json, "agreement_kind", c->agreement_total == 0 ? NULL : c->are_detections ? "overlap" : "top1");
+    tn_json_string(&json, "agreement_kind",
+                   c->agreement_total == 0 ? NULL
+                   : c->are_detections     ? "overlap"
+                                           : "top1");
     tn_json_number(&json, "agreement", share(c->agreed, c->agreement_total));
     tn_json_number(&json, "reference_accuracy", share(c->right[0], c->labelled));
     tn_json_number(&json, "accuracy", share(c->right[1], c->labelled));

@@ -7,7 +7,8 @@
 typedef struct tn_compared {
     const char *name, *node, *op; /* the node that makes it; "" for an input */
     tn_difference difference;
-    double added_noise; /* its noise ratio less the highest among the tensors that it is made from */
+    double
+        added_noise; /* its noise ratio less the highest among the tensors that it is made from */
 } tn_compared;
 
 typedef struct tn_comparison {

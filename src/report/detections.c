@@ -22,7 +22,8 @@ static const tn_tensor *output_type(const tn_graph *graph, int index)
 {
     const tn_tensor *inferred = &tn_output(graph, index)->tensor;
     const tn_tensor *declared = graph->declared_outputs[index];
-    bool is_vague = inferred->rank < 0 || (inferred->rank > 0 && inferred->dims[inferred->rank - 1] < 0);
+    bool is_vague =
+        inferred->rank < 0 || (inferred->rank > 0 && inferred->dims[inferred->rank - 1] < 0);
     return is_vague && declared ? declared : inferred;
 }
 
@@ -114,8 +115,9 @@ static void add_pair(const list *a, size_t i, const list *b, size_t j, tn_differ
         tn_difference_add_pair(&differences[detector->classes], class_of(a, i), class_of(b, j));
 }
 
-bool tn_match_detections(const tn_detector *detector, const tn_array *reference, const tn_array *other,
-                         tn_difference *differences, uint64_t *matched, uint64_t *total)
+bool tn_match_detections(const tn_detector *detector, const tn_array *reference,
+                         const tn_array *other, tn_difference *differences, uint64_t *matched,
+                         uint64_t *total)
 {
     list a = list_of(detector, reference), b = list_of(detector, other);
     bool *is_used = calloc(b.count + 1, sizeof *is_used);
@@ -149,5 +151,5 @@ int64_t tn_best_detection(const tn_detector *detector, const tn_array *outputs)
     for (size_t i = 1; i < found.count; i++)
         best = score_of(&found, i) > score_of(&found, best) ? i : best;
     double class = found.count > 0 ? class_of(&found, best) : -1;
-    return class >= 0 && class < 0x1p53 ? (int64_t)class : -1;
+    return class >= 0 && class < 0x1p53 ? (int64_t) class : -1;
 }

@@ -1,5 +1,5 @@
-/* Comparing two lists of detections. Their order and length change with the slightest noise, so they
- * are matched by overlap. */
+/* Comparing two lists of detections. Their order and length change with the slightest noise, so
+ * they are matched by overlap. */
 #pragma once
 
 #include "graph/graph.h"
@@ -7,8 +7,8 @@
 
 #define TN_NO_OUTPUT (-1)
 
-/* Which outputs hold what. `boxes` has rows of four corners, or of six numbers: the corners, a score
- * and a class. */
+/* Which outputs hold what. `boxes` has rows of four corners, or of six numbers: the corners, a
+ * score and a class. */
 typedef struct tn_detector {
     int boxes, scores, classes;
 } tn_detector;

@@ -17,7 +17,8 @@ double tn_array_number(const tn_array *array, size_t index)
 
 static bool same_shape(const tn_array *a, const tn_array *b)
 {
-    if (a->kind != b->kind || a->rank != b->rank || (a->dtype == TN_STRING) != (b->dtype == TN_STRING))
+    if (a->kind != b->kind || a->rank != b->rank ||
+        (a->dtype == TN_STRING) != (b->dtype == TN_STRING))
         return false;
     for (int i = 0; i < a->rank; i++)
         if (a->shape[i] != b->shape[i])
@@ -75,7 +76,8 @@ static tn_array as_real(const tn_array *array, int64_t *count)
     if (!tn_dtype_in(array->dtype, TN_TYPES_COMPLEX))
         return *array;
     *count = 2 * (int64_t)tn_array_count(array);
-    return (tn_array){array->dtype == TN_COMPLEX64 ? TN_FLOAT32 : TN_FLOAT64, 1, count, array->data, TN_ARRAY_TENSOR};
+    return (tn_array){array->dtype == TN_COMPLEX64 ? TN_FLOAT32 : TN_FLOAT64, 1, count, array->data,
+                      TN_ARRAY_TENSOR};
 }
 
 void tn_difference_add(tn_difference *d, const tn_array *reference, const tn_array *other)
@@ -128,7 +130,8 @@ typedef struct score_layout {
 static bool read_layout(const tn_array *scores, score_layout *out)
 {
     size_t count = tn_array_count(scores);
-    if (scores->kind != TN_ARRAY_TENSOR || scores->rank < 1 || count == 0 || !tn_dtype_is_float(scores->dtype))
+    if (scores->kind != TN_ARRAY_TENSOR || scores->rank < 1 || count == 0 ||
+        !tn_dtype_is_float(scores->dtype))
         return false;
     int axis = scores->rank == 4 ? 1 : scores->rank - 1;
     *out = (score_layout){.classes = (size_t)scores->shape[axis], .run = 1};
@@ -150,7 +153,8 @@ static size_t best_class(const tn_array *scores, score_layout layout, size_t pla
     return best;
 }
 
-bool tn_count_top1(const tn_array *reference, const tn_array *other, uint64_t *agreed, uint64_t *total)
+bool tn_count_top1(const tn_array *reference, const tn_array *other, uint64_t *agreed,
+                   uint64_t *total)
 {
     score_layout layout;
     if (!same_shape(reference, other) || !read_layout(reference, &layout))

@@ -100,7 +100,8 @@ static void plan_step(planner *p, int index)
         place->offset = i == 0 && reused != TN_NO_SLOT ? p->places[reused].offset
                                                        : take(p, padded(place->size));
     }
-    for (int slot = step->first_freed; slot != TN_NO_SLOT; slot = p->program->slots[slot].next_freed)
+    for (int slot = step->first_freed; slot != TN_NO_SLOT;
+         slot = p->program->slots[slot].next_freed)
         if (slot != reused && is_planned_root(p, slot))
             give_back(p, (tn_gap){p->places[slot].offset, padded(p->places[slot].size)});
 }

@@ -9,13 +9,13 @@
 typedef struct tn_slot {
     const tn_value *value;
     int root;
-    int last_step; /* of a root: the last that reads it or a view; past the end for an output */
+    int last_step;  /* of a root: the last that reads it or a view; past the end for an output */
     int next_freed; /* the next root with the same last step, or TN_NO_SLOT */
 } tn_slot;
 
 typedef struct tn_program_step {
     const tn_node *node;
-    int input_count; /* with the captures */
+    int input_count;             /* with the captures */
     const int *inputs, *outputs; /* slots; TN_NO_SLOT for an omitted input */
     int first_freed;             /* the first root whose last step this is, or TN_NO_SLOT */
     int first_subprogram;
@@ -31,6 +31,6 @@ typedef struct tn_program {
     int subprogram_count;
 } tn_program;
 
-/* Fuses the graph in place, unless the option "optimize" is "false", and lays out its steps. The graph must be inferred,
- * with constants folded. The program lives in the module's arena. */
+/* Fuses the graph in place, unless the option "optimize" is "false", and lays out its steps. The
+ * graph must be inferred, with constants folded. The program lives in the module's arena. */
 tn_status tn_program_create(tn_graph *graph, tn_program **out, tn_error *err);

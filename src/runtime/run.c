@@ -26,8 +26,8 @@ tn_status tn_run_check_interrupt(const tn_run *run, tn_error *err)
 
 static tn_status check_memory(const tn_run *run, size_t more, tn_error *err)
 {
-    return tn_limit_check((uint64_t)run->memory + TN_MIN(more, SIZE_MAX / 2), run->limits.max_memory,
-                          "bytes of working memory", "max-memory", err);
+    return tn_limit_check((uint64_t)run->memory + TN_MIN(more, SIZE_MAX / 2),
+                          run->limits.max_memory, "bytes of working memory", "max-memory", err);
 }
 
 void *tn_run_allocate(tn_run *run, size_t size, tn_error *err)
@@ -105,7 +105,7 @@ void tn_spares_put(tn_spares *spares, void *block, size_t size)
 
 void tn_spares_free(tn_spares *spares, tn_run *run)
 {
-    for (size_t class = 0; class < TN_COUNT(spares->by_class); class++)
+    for (size_t class = 0; class < TN_COUNT(spares->by_class); class ++)
         while (spares->by_class[class]) {
             void *block = spares->by_class[class];
             spares->by_class[class] = *(void **)block;

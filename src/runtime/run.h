@@ -10,8 +10,8 @@
 typedef struct tn_run {
     tn_pool *pool;
     tn_limits limits;
-    size_t memory;  /* bytes held by all of the below and by the executors */
-    tn_arena kept;  /* strings and the items of sequences, until the next run */
+    size_t memory; /* bytes held by all of the below and by the executors */
+    tn_arena kept; /* strings and the items of sequences, until the next run */
     atomic_bool cancelled;
     tn_step_fn on_step; /* may be NULL */
     void *step_context;
@@ -32,7 +32,8 @@ void *tn_run_take(tn_run *run, tn_arena *arena, size_t size, tn_error *err);
 void tn_run_reset_arena(tn_run *run, tn_arena *arena);
 void tn_run_free_arena(tn_run *run, tn_arena *arena);
 
-/* Blocks for values whose size is known only while running, reused by size class. Zeroed is empty. */
+/* Blocks for values whose size is known only while running, reused by size class. Zeroed is empty.
+ */
 typedef struct tn_spares {
     void *by_class[64];
 } tn_spares;

@@ -39,10 +39,11 @@ static tn_status run_sizes(tn_call *c)
 {
     const tn_tensor *formula = c->node->state;
     for (size_t i = 0; i < tn_count(formula); i++) {
-        tn_dim size =
-            tn_dim_evaluate(&c->node->graph->module->dims, formula->symbolic[i], tn_call_symbols(c));
+        tn_dim size = tn_dim_evaluate(&c->node->graph->module->dims, formula->symbolic[i],
+                                      tn_call_symbols(c));
         if (!tn_dim_is_number(size))
-            return tn_bad_data(c, "a size computed from those of the inputs overflows or divides by zero");
+            return tn_bad_data(
+                c, "a size computed from those of the inputs overflows or divides by zero");
         tn_set_int(c->out[0], i, size);
     }
     return TN_OK;
@@ -89,7 +90,8 @@ tn_status tn_compute_sizes_directly(tn_graph *graph, tn_error *err)
     tn_status status = TN_OK;
     for (tn_node *node = graph->last, *previous; node && status == TN_OK; node = previous) {
         previous = node->previous;
-        if (node->output_count != 1 || !follows_from_inputs(dims, &node->outputs[0]->tensor, symbols))
+        if (node->output_count != 1 ||
+            !follows_from_inputs(dims, &node->outputs[0]->tensor, symbols))
             continue;
         if (node->outputs[0]->uses)
             status = replace_node(node, err);

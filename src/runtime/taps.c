@@ -38,7 +38,8 @@ static tn_status tap_values(tn_graph *graph, tn_node *next, tn_value *const *val
         if (!name || values[i]->is_constant)
             continue;
         tn_value *nothing;
-        tn_node *node = tn_emit_internal(&b, &tap, name, TN_IN(values[i]), TN_NO_ATTRS, &nothing, 1);
+        tn_node *node =
+            tn_emit_internal(&b, &tap, name, TN_IN(values[i]), TN_NO_ATTRS, &nothing, 1);
         if (node)
             node->is_watcher = true;
     }
@@ -49,7 +50,8 @@ tn_status tn_add_taps(tn_graph *graph, const char *const *names, bool with_input
 {
     tn_remove_dead_nodes(graph);
     tn_node *node = graph->first;
-    TN_TRY(tap_values(graph, node, graph->inputs, with_inputs ? graph->input_count : 0, names, err));
+    TN_TRY(
+        tap_values(graph, node, graph->inputs, with_inputs ? graph->input_count : 0, names, err));
     for (tn_node *next; node; node = next) {
         next = node->next;
         TN_TRY(tap_values(graph, next, node->outputs, node->output_count, names, err));
