@@ -81,6 +81,8 @@ static tn_status load(tn_loaded *loaded, const tn_source *source, tn_error *err)
         TN_TRY(tn_file_map(&module->arena, source->path, &file, err));
     loaded->file = file;
     TN_TRY(read_model(loaded, &file, source->path, err));
+    if (module->dims.failed)
+        return tn_out_of_memory(err);
     TN_TRY(check_inputs(module->graph, err));
     TN_TRY(tn_add_custom_shapes(module->graph, err));
     TN_TRY(tn_infer_with_options(module->graph, module->options, err));

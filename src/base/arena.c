@@ -135,6 +135,15 @@ bool tn_arena_defer(tn_arena *arena, void (*release)(void *), void *object)
     return true;
 }
 
+void *tn_arena_find(const tn_arena *arena, void (*release)(void *),
+                    bool (*matches)(const void *object, const void *key), const void *key)
+{
+    for (const cleanup *entry = arena->cleanups; entry; entry = entry->next)
+        if (entry->release == release && matches(entry->object, key))
+            return entry->object;
+    return NULL;
+}
+
 size_t tn_arena_room(const tn_arena *arena)
 {
     size_t left = arena->blocks ? arena->blocks->size - arena->blocks->used : 0;

@@ -31,6 +31,10 @@ void *tn_arena_grow(tn_arena *arena, void *items, size_t count, size_t size);
  * once and gives false. */
 bool tn_arena_defer(tn_arena *arena, void (*release)(void *), void *object);
 
+/* The first object deferred with `release` for which matches(object, key) holds, or NULL. */
+void *tn_arena_find(const tn_arena *arena, void (*release)(void *),
+                    bool (*matches)(const void *object, const void *key), const void *key);
+
 /* The largest buffer that it can give without asking the system. */
 size_t tn_arena_room(const tn_arena *arena);
 

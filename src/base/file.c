@@ -13,6 +13,7 @@
 
 /* A stream has no size to check first, and may never end. */
 #define LONGEST_STREAM ((size_t)INT32_MAX)
+#define LEAST_RELEASED ((size_t)64 << 10)
 
 static tn_status cannot_read(tn_error *err)
 {
@@ -98,6 +99,23 @@ void tn_file_release(const tn_file *file, size_t offset, size_t size)
     size_t start = (offset + page - 1) / page * page, end = (offset + size) / page * page;
     if (file->is_mapped && start < end)
         madvise((char *)file->bytes + start, end - start, MADV_DONTNEED);
+}
+
+static bool holds(const void *object, const void *bytes)
+{
+    const tn_file *file = object;
+    return (uintptr_t)bytes - (uintptr_t)file->bytes < file->size;
+}
+
+void tn_release_if_mapped(const tn_arena *arena, const void *bytes, size_t size)
+{
+    const tn_file *file = size >= LEAST_RELEASED ? tn_arena_find(arena, unmap, holds, bytes) : NULL;
+    if (!file)
+        return;
+    /* The system maps pages around each one that is read, so the neighbours go too. */
+    size_t offset = (size_t)((const char *)bytes - (const char *)file->bytes);
+    size_t before = TN_MIN(offset, LEAST_RELEASED);
+    tn_file_release(file, offset - before, before + size);
 }
 
 static tn_status make_folder(const char *path, tn_error *err)

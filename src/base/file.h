@@ -16,6 +16,8 @@ tn_status tn_file_map(tn_arena *arena, const char *path, tn_file *out, tn_error 
 /* Gives back the pages that lie wholly in that part of a mapped file, so that reading a large file
  * once does not grow the process. They are read again on demand. */
 void tn_file_release(const tn_file *file, size_t offset, size_t size);
+/* The same for any bytes, if they are many and lie in a file that was mapped into `arena`. */
+void tn_release_if_mapped(const tn_arena *arena, const void *bytes, size_t size);
 
 /* Outputs that appear together or not at all. Errors name the path.
  *

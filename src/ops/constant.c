@@ -3,6 +3,7 @@
 
 #include <string.h>
 
+#include "base/file.h"
 #include "kernels/layout.h"
 #include "ops/evaluate.h"
 #include "ops/infer.h"
@@ -34,7 +35,17 @@ bool tn_scalar_value(const tn_value *value, double *out)
     return true;
 }
 
-static void unpack_raw(const tn_tensor *tensor, const uint8_t *raw)
+/* In pieces, so that a large weight is never in memory twice. */
+static void copy_from_file(const tn_arena *arena, uint8_t *to, const uint8_t *from, size_t size)
+{
+    const size_t piece = (size_t)4 << 20;
+    for (size_t at = 0; at < size; at += piece) {
+        memcpy(to + at, from + at, TN_MIN(size - at, piece));
+        tn_release_if_mapped(arena, from + at, TN_MIN(size - at, piece));
+    }
+}
+
+static void unpack_raw(const tn_arena *arena, const tn_tensor *tensor, const uint8_t *raw)
 {
     size_t count = tn_count(tensor);
     int bits = tn_dtype_bits(tensor->dtype);
@@ -49,7 +60,7 @@ static void unpack_raw(const tn_tensor *tensor, const uint8_t *raw)
             bytes[i] = (uint8_t)((code ^ sign) - sign);
         }
     } else {
-        memcpy(bytes, raw, tn_byte_size(tensor));
+        copy_from_file(arena, bytes, raw, tn_byte_size(tensor));
     }
 }
 
@@ -59,7 +70,7 @@ static tn_status unpack(tn_module *module, tn_value *value, tn_error *err)
     tn_weight_layout layout = value->stored.layout;
     TN_TRY(tn_module_allocate(module, tn_byte_size(tensor), &tensor->data, err));
     if (layout.id == 0)
-        unpack_raw(tensor, value->stored.bytes);
+        unpack_raw(&module->arena, tensor, value->stored.bytes);
     else
         tn_layout_unpack(layout.id, layout.groups, tn_element_size(tensor), tensor->rank,
                          tensor->dims, value->stored.bytes, tensor->data);

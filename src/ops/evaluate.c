@@ -37,13 +37,13 @@ static void *take_kept(tn_call *c, size_t size)
 static tn_status count_growth(tn_call *c, size_t size)
 {
     tn_module *module = ((folder *)c->host_data)->module;
-    size_t largest_input = 0;
+    size_t input_size = 0;
     for (int i = 0; i < c->in_count; i++)
-        if (c->in[i] && c->in[i]->data)
-            largest_input = TN_MAX(largest_input, tn_byte_size(c->in[i]));
-    if (size <= largest_input || tn_is(c->node, "Cast"))
+        if (c->in[i] && c->in[i]->data && (i == 0 || c->in[i] != c->in[i - 1]))
+            input_size += tn_byte_size(c->in[i]);
+    if (size <= input_size || tn_is(c->node, "Cast"))
         return TN_OK;
-    module->fold_growth += size - largest_input;
+    module->fold_growth += size - input_size;
     return tn_limit_check(module->fold_growth, module->limits.max_fold_growth,
                           "bytes of growth by constant folding", "max-fold-growth", c->err);
 }

@@ -5,6 +5,7 @@ import pytest
 
 from fusion_support import Graph
 from support import (
+    TENON,
     assert_close,
     assert_matches_ort,
     make_model,
@@ -196,3 +197,24 @@ def test_inspect_counts_parameters_and_compute(tmp_path):
     assert (report["parameters"], report["weight_bytes"]) == (216, 864)
     assert report["operations"] == 8 * 8 * 8 * (2 * 27 + 1)
     assert report["activation_bytes"] == 2 * 8 * 8 * 8 * 4
+
+
+def test_folding_that_keeps_doubling_is_refused_by_its_limit(tmp_path):
+    g = Graph()
+    grown = g.weights(2000)
+    for _ in range(30):
+        grown = g.Concat(grown, grown, axis=0)
+    path = save(g.model(g.Add(g.input(1), grown)), tmp_path / "m.onnx")
+    done = tenon("package", path, "-o", tmp_path / "m.tenon", "--max-fold-growth", "4M", ok=1)
+    assert "--max-fold-growth" in done.stderr
+
+
+def test_weights_are_not_held_twice_when_a_model_runs_straight_from_its_file(tmp_path):
+    if "asan" in str(TENON):
+        pytest.skip("the sanitizer's own memory hides the weights'")
+    g = Graph()
+    y = g.input(1, 1024)
+    for _ in range(12):
+        y = g.MatMul(y, g.weights(1024, 1024))
+    path = save(g.model(y), tmp_path / "m.onnx")
+    assert tenon_json("bench", path, "--runs", 1)["peak_rss_mb"] < 1.6e-6 * path.stat().st_size

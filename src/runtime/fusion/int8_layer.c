@@ -3,6 +3,7 @@
 
 #include <string.h>
 
+#include "base/file.h"
 #include "runtime/fusion/channels_last.h"
 #include "runtime/fusion/image_step.h"
 #include "runtime/fusion/step.h"
@@ -222,6 +223,7 @@ static void pack_weights(tn_builder *b, const tn_int8_match *match, tn_int8_sour
         zero_codes[n] = (uint8_t)(entry_of(b, match->w.zero, n, 0) + source.flip);
     }
     tn_int8_pack(s->products, &s->layer, &source, packed, sums, zeros);
+    tn_release_if_mapped(&b->module->arena, source.codes, tn_count(&s->weights));
     for (size_t n = 0; n < s->outputs; n++)
         if (zeros[n] != 0)
             s->layer.output.weight_zeros = zeros;

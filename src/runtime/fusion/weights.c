@@ -3,6 +3,7 @@
 
 #include <string.h>
 
+#include "base/file.h"
 #include "ops/constant.h"
 
 bool tn_is_float_weight(const tn_value *value)
@@ -54,6 +55,7 @@ const void *tn_packed_weight(tn_builder *b, tn_value *value, tn_weight_layout la
         return NULL;
     tn_layout_pack(layout.id, layout.groups, element_size, t->rank, t->dims, plain, 0, size,
                    packed);
+    tn_release_if_mapped(&b->module->arena, plain, tn_byte_size(t));
 
     /* The next to ask finds it here. A reader of the plain form would have to unpack it. */
     if (tn_dtype_bits(t->dtype) >= 8 && (t->data || has_one_role(value)))
