@@ -69,6 +69,9 @@ tn_status cli_write_model(cli_call *call, cli_writer write, tn_error *err)
     if (status == TN_OK)
         status = write(&(tn_source){.path = call->operands[0]}, cli_value(call, "output"),
                        call->options, &report, err);
+    if (status == TN_OK && cli_value(call, "second-trace"))
+        cli_note("what is equal in both traces is taken as fixed, as n // 2 would be at 2 and 3; "
+                 "check the model against MLX at a third size");
     if (status == TN_OK)
         cli_print_report(call, report);
     cli_samples_close(&samples);

@@ -145,3 +145,9 @@ def test_one_trace_keeps_its_sizes(tmp_path):
     assert (
         "another size" in tenon("convert", path, "--second-trace", path, "-o", output, ok=2).stderr
     )
+
+
+def test_the_user_is_told_what_two_traces_cannot_show(tmp_path):
+    first, second = (trace(tmp_path / f"{n}.json", mx.exp, normal(n, 4)).path for n in (2, 3))
+    done = tenon("convert", first, "--second-trace", second, "-o", tmp_path / "model.onnx")
+    assert "third size" in done.stderr
