@@ -7,6 +7,7 @@
 #include "ops/constant.h"
 #include "ops/formula.h"
 #include "ops/infer.h"
+#include "ops/match.h"
 
 static bool all_equal(const tn_value *list, int64_t wanted)
 {
@@ -24,20 +25,10 @@ static bool is_one(const tn_value *value)
     return tn_scalar_value(value, &number) && number == 1;
 }
 
-/* A Transpose's permutation; its rank must be known. */
-static void read_perm(const tn_node *node, int64_t *perm)
-{
-    size_t count;
-    const int64_t *given = tn_attr_ints(node, "perm", &count);
-    int rank = node->inputs[0]->tensor.rank;
-    for (int i = 0; i < rank; i++)
-        perm[i] = count == (size_t)rank ? (given[i] + rank) % rank : rank - 1 - i;
-}
-
 static bool keeps_order(const tn_node *transpose)
 {
-    int64_t perm[TN_MAX_RANK];
-    read_perm(transpose, perm);
+    int perm[TN_MAX_RANK];
+    tn_read_perm(transpose, perm);
     for (int i = 0; i < transpose->inputs[0]->tensor.rank; i++)
         if (perm[i] != i)
             return false;
@@ -86,11 +77,12 @@ static void merge_transposes(tn_builder *b, const tn_node *node)
     if (!inner || inner->inputs[0]->tensor.rank < 0)
         return;
     int rank = inner->inputs[0]->tensor.rank;
-    int64_t first[TN_MAX_RANK], perm[TN_MAX_RANK];
-    read_perm(inner, first);
-    read_perm(node, perm);
+    int first[TN_MAX_RANK], second[TN_MAX_RANK];
+    int64_t perm[TN_MAX_RANK];
+    tn_read_perm(inner, first);
+    tn_read_perm(node, second);
     for (int i = 0; i < rank; i++)
-        perm[i] = first[perm[i]];
+        perm[i] = first[second[i]];
     tn_set_output(b, 0, tn_transpose(b, inner->inputs[0], perm, rank));
 }
 

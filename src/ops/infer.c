@@ -21,7 +21,7 @@ static void forget_outputs(tn_node *node, bool keep_types)
     }
 }
 
-static bool has_untyped_input(const tn_node *node)
+bool tn_has_untyped_input(const tn_node *node)
 {
     for (int i = 0; i < node->input_count + node->capture_count; i++)
         if (node->inputs[i] && node->inputs[i]->tensor.dtype == TN_UNDEFINED)
@@ -64,7 +64,7 @@ static tn_status infer_shapes(tn_node *node, tn_error *err)
                                        : tn_try_rules(node, copy_results, err);
     /* Inside another rule's expansion, giving up lets that operator try its next rule. */
     bool may_stay_unknown = (status == TN_UNSUPPORTED && !node->graph->module->trial) ||
-                            (status == TN_INVALID_MODEL && has_untyped_input(node));
+                            (status == TN_INVALID_MODEL && tn_has_untyped_input(node));
     if (!may_stay_unknown)
         return status;
     forget_outputs(node, true);

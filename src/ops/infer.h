@@ -20,3 +20,6 @@ void tn_share_captures(const tn_node *node, tn_graph *subgraph);
 double tn_node_cost(const tn_node *node);
 /* The same for a call with known shapes. */
 double tn_call_cost(const tn_call *c);
+
+/* Whether it reads a value, itself or in a subgraph, whose type nothing has given. */
+bool tn_has_untyped_input(const tn_node *node);

@@ -48,7 +48,7 @@ tn_status tn_run_kernel(tn_executor *e)
         c->out[0]->data = c->in[0]->data;
         return tn_shape_is_known(c->out[0]) ? TN_OK : tn_allocate_output(c, 0);
     }
-    bool has_work = c->out_count == 0;
+    bool has_work = false;
     for (int i = 0; i < c->out_count && !has_work; i++)
         has_work = !c->out[i]->data || tn_count(c->out[i]) > 0;
     tn_status status = has_work ? c->node->op->run(c) : TN_OK;
