@@ -145,6 +145,24 @@ static void *work(void *argument)
     }
 }
 
+/* Linux may queue a new thread behind its busy creator for milliseconds, while other cores idle.
+ * Barring that one core for a moment moves it, and leaves it free to run anywhere. */
+static void send_to_another_core(pthread_t thread)
+{
+#if defined(__linux__) && !defined(__ANDROID__)
+    cpu_set_t allowed, others;
+    int own = sched_getcpu();
+    if (own < 0 || sched_getaffinity(0, sizeof allowed, &allowed) != 0)
+        return;
+    others = allowed;
+    CPU_CLR((size_t)own, &others);
+    if (CPU_COUNT(&others) > 0 && pthread_setaffinity_np(thread, sizeof others, &others) == 0)
+        pthread_setaffinity_np(thread, sizeof allowed, &allowed);
+#else
+    (void)thread;
+#endif
+}
+
 /* Runs at the first job, and again after fork(), which copies locks but not threads. If the system
  * refuses a thread, the others do its share. Signals are left to the application's threads. */
 static void start_workers(tn_pool *pool)
@@ -163,6 +181,7 @@ static void start_workers(tn_pool *pool)
         share *own = &pool->shares[pool->workers + 1];
         if (pthread_create(&own->thread, NULL, work, own) != 0)
             break;
+        send_to_another_core(own->thread);
     }
     pthread_sigmask(SIG_SETMASK, &before, NULL);
 }

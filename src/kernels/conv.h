@@ -28,6 +28,9 @@ typedef struct tn_conv {
      * for each channel. Either may be NULL. */
     const tn_pointwise *expansion;
     float *means;
+    /* Likewise, it may hand its results to `projection`, whose own go to `output`. The epilogue's
+     * residual is then the projection's, and there are no means. */
+    const tn_pointwise *projection;
 } tn_conv;
 
 /* Whether groups of that size are too narrow for a matrix product, as depthwise ones are. */

@@ -1,5 +1,6 @@
 /* Convolution in narrow groups. A task fills a small padded tile with one panel of channels for a
- * band of rows, by gathering or by computing the expansion, and convolves it while it is cached. */
+ * band of rows, by gathering or by computing the expansion, and convolves it while it is cached.
+ * One that has all the band's panels projects it too. */
 #include <string.h>
 
 #include "kernels/conv.h"
@@ -9,6 +10,8 @@
 
 /* The floats that a band may keep in the second-level cache. */
 #define BAND_FLOATS 65536
+/* More tiles at once would speed the expansion less than they crowd the first-level cache. */
+#define MOST_TILES 3
 
 typedef struct job {
     const tn_conv *conv;
@@ -16,10 +19,13 @@ typedef struct job {
     size_t outputs, panels;
     size_t bands, panel_parts; /* bands in each item; they depend on the shape alone */
 
-    size_t tile_columns;
+    size_t tile_columns, tile_floats;
+    size_t tiles; /* that are filled together, and lie one after the other */
     tn_thread_buffers buffers;
     const size_t *tile_pixels; /* where the expansion puts the pixels of whole input rows */
     float *band_sums;          /* [item][band][outputs] */
+    float *results;            /* all of them; NULL if each band is projected from `band_results` */
+    tn_thread_buffers band_results;
 } job;
 
 static size_t extent(const tn_slide *s, size_t outputs)
@@ -33,42 +39,52 @@ static void clear_pixels(float *tile, size_t first, size_t end)
         memset(tile + pixel * TN_PANEL, 0, TN_PANEL * sizeof(float));
 }
 
-static void expand(const job *j, const tn_patch *patch, float *tile)
+/* Finishes the rows that the expansion wrote, and clears what lies around them. */
+static void pad_expanded(const job *j, const tn_patch *patch, tn_span rows, float *tile)
+{
+    size_t width = j->conv->input.width, cleared = 0;
+    tn_activation activation = j->conv->expansion->activation;
+    for (size_t row = rows.first; row < rows.end; row++) {
+        size_t first = row * patch->columns + (size_t)-patch->x;
+        clear_pixels(tile, cleared, first);
+        cleared = first + width;
+        if (activation.kind > TN_ACTIVATION_CLIP)
+            tn_depthwise_kernels_for(j->isa)->activate(activation, width * TN_PANEL,
+                                                       tile + first * TN_PANEL);
+    }
+    clear_pixels(tile, cleared, patch->rows * patch->columns);
+}
+
+/* Fills a tile for each of those panels. */
+static void expand(const job *j, const tn_patch *patch, tn_span panels, float *tiles)
 {
     const tn_image *in = &j->conv->input;
     const tn_pointwise *expansion = j->conv->expansion;
     tn_span rows = tn_span_inside(patch->y, 1, patch->rows, in->height);
-    size_t width = patch->columns, cleared = 0, left = (size_t)-patch->x;
     if (rows.first < rows.end) {
         size_t pixel = tn_pixel_at(in, patch->item, 0, (size_t)patch->y + rows.first, 0);
-        bool clips = expansion->activation.kind <= TN_ACTIVATION_CLIP;
+        size_t channel = panels.first * TN_PANEL;
         tn_gemm gemm = {.rows = (rows.end - rows.first) * in->width,
-                        .columns = patch->channels,
+                        .columns = TN_MIN(panels.end * TN_PANEL, j->outputs) - channel,
                         .depth = in->channels,
                         .a = in->parts->data + pixel * in->parts->stride,
                         .a_stride = in->parts->stride,
-                        .w = expansion->weights + patch->channel * in->channels,
+                        .w = expansion->weights + channel * in->channels,
                         .panel_stride = in->channels * TN_PANEL,
-                        .c = tile + rows.first * width * TN_PANEL,
+                        .c = tiles + rows.first * patch->columns * TN_PANEL,
                         .c_stride = TN_PANEL,
-                        .row_targets = j->tile_pixels};
-        gemm.epilogue.bias = expansion->bias ? expansion->bias + patch->channel : NULL;
-        if (clips)
+                        .row_targets = j->tile_pixels,
+                        .c_gap = j->tile_floats - TN_PANEL};
+        gemm.epilogue.bias = expansion->bias ? expansion->bias + channel : NULL;
+        if (expansion->activation.kind <= TN_ACTIVATION_CLIP)
             gemm.epilogue.activation = expansion->activation;
         tn_gemm_kernels_for(j->isa)->multiply(&gemm);
     }
-    for (size_t row = rows.first; row < rows.end; row++) {
-        size_t first = row * width + left;
-        clear_pixels(tile, cleared, first);
-        cleared = first + in->width;
-        if (expansion->activation.kind > TN_ACTIVATION_CLIP)
-            tn_depthwise_kernels_for(j->isa)->activate(expansion->activation, in->width * TN_PANEL,
-                                                       tile + first * TN_PANEL);
-    }
-    clear_pixels(tile, cleared, patch->rows * width);
+    for (size_t i = 0; i < panels.end - panels.first; i++)
+        pad_expanded(j, patch, rows, tiles + i * j->tile_floats);
 }
 
-/* Fills the tile with the inputs of the panel of outputs from `channel` on. */
+/* Gives the tile the inputs of the panel of outputs from `channel` on, unless it is expanded. */
 static void fill_tile(const job *j, tn_patch patch, size_t channel, float *buffer,
                       tn_depthwise_tile *tile)
 {
@@ -83,11 +99,28 @@ static void fill_tile(const job *j, tn_patch patch, size_t channel, float *buffe
     }
     patch.channel = channel / conv->group_outputs * conv->group_inputs;
     patch.channels = TN_MIN(conv->groups * conv->group_inputs - patch.channel, TN_PANEL);
-    if (conv->expansion)
-        expand(j, &patch, buffer);
-    else
+    if (!conv->expansion)
         tn_image_kernels_for(j->isa)->gather(&conv->input, &patch, buffer, TN_PANEL);
     tile->input = buffer;
+}
+
+/* The projection of `count` pixels, from pixel number `first` on. */
+static tn_gemm projecting(const job *j, const float *results, size_t first, size_t count)
+{
+    const tn_pointwise *projection = j->conv->projection;
+    tn_epilogue epilogue = j->conv->epilogue;
+    epilogue.bias = projection->bias;
+    epilogue.activation = projection->activation;
+    return (tn_gemm){.rows = count,
+                     .columns = projection->outputs,
+                     .depth = j->outputs,
+                     .a = results,
+                     .a_stride = j->outputs,
+                     .w = projection->weights,
+                     .panel_stride = j->outputs * TN_PANEL,
+                     .c = j->conv->output + first * projection->outputs,
+                     .c_stride = projection->outputs,
+                     .epilogue = tn_epilogue_at(epilogue, first, 0)};
 }
 
 static void convolve_band(void *context, size_t task, int thread)
@@ -117,18 +150,29 @@ static void convolve_band(void *context, size_t task, int thread)
         tile.x = tile.y;
         tile.y = *x;
     }
+    float *results =
+        j->results ? j->results + pixel * j->outputs : tn_buffer_of(j->band_results, thread);
+    tn_epilogue epilogue = conv->epilogue;
+    epilogue.residual = conv->projection ? NULL : epilogue.residual;
     for (size_t panel = panels.first; panel < panels.end; panel++) {
-        size_t channel = panel * TN_PANEL;
-        fill_tile(j, patch, channel, tn_buffer_of(j->buffers, thread), &tile);
+        size_t channel = panel * TN_PANEL, place = (panel - panels.first) % j->tiles;
+        float *buffer = tn_buffer_of(j->buffers, thread) + place * j->tile_floats;
+        if (conv->expansion && place == 0)
+            expand(j, &patch, (tn_span){panel, TN_MIN(panel + j->tiles, panels.end)}, buffer);
+        fill_tile(j, patch, channel, buffer, &tile);
         tile.weights = conv->weights + channel * y->kernel * x->kernel * tile.group_inputs;
         tile.channels = TN_MIN(j->outputs - channel, TN_PANEL);
-        tile.output = conv->output + pixel * j->outputs + channel;
-        tile.epilogue = tn_epilogue_at(conv->epilogue, pixel, channel);
+        tile.output = results + channel;
+        tile.epilogue = tn_epilogue_at(epilogue, pixel, channel);
         tn_depthwise_kernels_for(j->isa)->convolve(&tile);
         if (conv->means)
             tn_pooling_kernels_for(j->isa)->add_columns(height * x->output, tile.channels,
                                                         tile.output, j->outputs, NULL,
                                                         j->band_sums + band * j->outputs + channel);
+    }
+    if (!j->results) {
+        tn_gemm gemm = projecting(j, results, pixel, height * x->output);
+        tn_gemm_kernels_for(j->isa)->multiply(&gemm);
     }
 }
 
@@ -137,6 +181,8 @@ static void divide_work(job *j, const tn_workspace *space)
     const tn_conv *conv = j->conv;
     const tn_slide *y = &conv->axes[TN_HEIGHT], *x = &conv->axes[TN_WIDTH];
     size_t pixel_floats = TN_PANEL + conv->input.channels;
+    if (conv->projection)
+        pixel_floats += j->outputs / (y->stride * x->stride);
     size_t rows = BAND_FLOATS / (j->tile_columns * pixel_floats * y->stride);
     /* Rows that two bands share are made twice, which an expansion makes costly. */
     size_t shared = tn_ceil_div(extent(y, 1) - TN_MIN(y->stride, extent(y, 1)), y->stride);
@@ -148,6 +194,8 @@ static void divide_work(job *j, const tn_workspace *space)
     double work = (double)(conv->input.batch * y->output * x->output * j->outputs) * each;
     size_t tasks = tn_task_count(space, work), bands = conv->input.batch * j->bands;
     size_t parts = tasks > 1 ? tn_ceil_div(2 * tasks, bands) : 1;
+    if (conv->projection && bands >= 2 * (size_t)tn_pool_threads(space->pool))
+        parts = 1;
     j->panel_parts = TN_MIN(parts, j->panels);
 }
 
@@ -157,7 +205,8 @@ static bool take_memory(job *j, const tn_workspace *space)
     const tn_slide *y = &conv->axes[TN_HEIGHT], *x = &conv->axes[TN_WIDTH];
     size_t rows = extent(y, tn_ceil_div(y->output, j->bands));
     size_t slack = TN_DEPTHWISE_STRIP * TN_MAX(x->stride, y->stride);
-    if (!tn_take_buffers(space, (rows * j->tile_columns + slack) * TN_PANEL, &j->buffers))
+    j->tile_floats = ((rows * j->tile_columns + slack) | 1) * TN_PANEL;
+    if (!tn_take_buffers(space, j->tiles * j->tile_floats, &j->buffers))
         return false;
 
     if (conv->expansion) {
@@ -170,6 +219,16 @@ static bool take_memory(job *j, const tn_workspace *space)
             for (size_t column = 0; column < width; column++)
                 *pixels++ = row * j->tile_columns + (size_t)x->pad + column;
     }
+    size_t row_floats = x->output * j->outputs;
+    if (!conv->projection)
+        j->results = conv->output;
+    else if (j->panel_parts > 1)
+        j->results =
+            space->take(space->context, conv->input.batch * y->output, row_floats * sizeof(float));
+    else
+        tn_take_buffers(space, tn_ceil_div(y->output, j->bands) * row_floats, &j->band_results);
+    if (!j->results && !j->band_results.floats)
+        return false;
     if (conv->means) {
         size_t count = conv->input.batch * j->bands * j->outputs;
         j->band_sums = space->take(space->context, count, sizeof(float));
@@ -195,11 +254,17 @@ bool tn_conv_depthwise(const tn_conv *conv, const tn_workspace *space)
     job j = {.conv = conv, .isa = space->isa, .outputs = conv->groups * conv->group_outputs};
     j.panels = tn_ceil_div(j.outputs, TN_PANEL);
     j.tile_columns = TN_MAX(extent(x, x->output), (size_t)x->pad + conv->input.width);
+    j.tiles = conv->expansion ? TN_MIN(tn_gemm_kernels_for(j.isa)->tile_panels, MOST_TILES) : 1;
     divide_work(&j, space);
     if (!take_memory(&j, space))
         return false;
     tn_parallel(space->pool, conv->input.batch * j.bands * j.panel_parts, convolve_band, &j);
     if (conv->means)
         average_bands(&j);
+    if (conv->projection && j.results) {
+        size_t pixels = conv->input.batch * conv->axes[TN_HEIGHT].output * x->output;
+        tn_gemm gemm = projecting(&j, j.results, 0, pixels);
+        tn_gemm_parallel(tn_gemm_kernels_for(j.isa), &gemm, space->pool);
+    }
     return true;
 }

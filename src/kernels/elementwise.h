@@ -13,7 +13,7 @@
 #define TN_EACH_OPERATION(X)                                                                       \
     X(ADD) X(SUB) X(MUL) X(DIV) X(MIN) X(MAX) X(LESS) X(EQUAL) X(WHERE) X(NOT) X(COPY)             \
     X(NEG) X(ABS) X(FLOOR) X(ROUND) X(SQRT) X(EXP) X(LOG) X(ERF) X(SQUARE) X(CUBE) X(POW_HALF)     \
-    X(ACTIVATE)
+    X(SIN) X(COS) X(ACTIVATE)
 /* clang-format on */
 
 #define TN_OPERATION_NAME_(name) TN_OPERATION_##name,
@@ -25,6 +25,7 @@ typedef struct tn_elementwise_kernels {
     void (*apply)(tn_operation operation, const tn_activation *activation,
                   const float *const operands[TN_MAX_OPERANDS], size_t count, float *y);
     void (*widen_booleans)(const uint8_t *x, size_t count, float *y);
+    void (*narrow_booleans)(const float *x, size_t count, uint8_t *y);
 } tn_elementwise_kernels;
 
 TN_DECLARE_KERNELS(tn_elementwise_kernels, tn_elementwise_kernels_for)

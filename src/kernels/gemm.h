@@ -37,9 +37,13 @@ typedef struct tn_gemm {
     size_t segment_count;
     /* They may also scatter them: row i is row row_targets[i] of `c` and of the residual. */
     const size_t *row_targets;
+    /* What `c` skips after each TN_PANEL columns. With it, the activation may only be a clip, there
+     * is no residual, and the product is not cut into parts. */
+    size_t c_gap;
 } tn_gemm;
 
 typedef struct tn_gemm_kernels {
+    size_t tile_panels; /* a narrower product leaves registers idle */
     /* A product of any size, on this thread. One of few rows takes several panels at a time. */
     void (*multiply)(const tn_gemm *gemm);
     /* Packs from[depth][columns] into tn_packed_count(depth, columns) floats. */
@@ -56,6 +60,10 @@ TN_DECLARE_KERNELS(tn_gemm_kernels, tn_gemm_kernels_for)
 
 /* Those rows and columns of a product. `column` is a multiple of TN_PANEL. */
 tn_gemm tn_gemm_part(const tn_gemm *gemm, size_t row, size_t rows, size_t column, size_t columns);
+
+/* Those terms of a product, or of each of its segments. Done in order, such stages make the whole.
+ */
+tn_gemm tn_gemm_stage(const tn_gemm *gemm, size_t first, size_t depth);
 
 /* A product on the pool's threads, if it is large enough to gain from them. */
 void tn_gemm_parallel(const tn_gemm_kernels *kernels, const tn_gemm *gemm, tn_pool *pool);

@@ -2,11 +2,15 @@
 #include "kernels/int8.h"
 
 /* Gathered rows stay in the second-level cache while every column passes over them. */
-#define BLOCK_BYTES ((size_t)128 << 10)
+#define BLOCK_BYTES ((size_t)192 << 10)
+#define ROW_UNIT 8
 #define MOST_BLOCK_ROWS 96
-#define TILES_AT_ONCE 4 /* that are finished together */
-#define MOST_SQUARES 30 /* that share one pass over Winograd's weights */
+#define BLOCK_SUMS ((size_t)TN_INT8_MOST_TURNED_ROWS * TN_INT8_COLUMNS)
+#define ROWS_AT_ONCE ((size_t)4 * TN_INT8_ROWS) /* that are multiplied, and then finished */
+#define MOST_SQUARES 30                         /* that share one pass over Winograd's weights */
 #define PRODUCT_STRIDE ((size_t)MOST_SQUARES * TN_INT8_COLUMNS + 16)
+
+_Static_assert(ROWS_AT_ONCE * 3 / 2 * TN_INT8_COLUMNS <= BLOCK_SUMS, "the last rows fit too");
 
 typedef struct job {
     const tn_int8_product_kernels *products;
@@ -16,75 +20,87 @@ typedef struct job {
     size_t pixels, lanes, stride;
     size_t row_blocks, column_parts; /* of a product */
     const tn_int8_winograd_kernels *winograd;
-    size_t down, across, pieces, tasks; /* Winograd's squares, or a depthwise layer's patches */
+    size_t down, across, pieces, tasks; /* Winograd's squares */
 } job;
 
-static void multiply_block(const job *j, size_t group, tn_span pixels, tn_span chunks,
-                           int32_t *rows)
+/* Some gathered rows, and room for their sums. */
+typedef struct block {
+    size_t group, first, count;
+    int32_t *rows, *turned, *sums;
+    int32_t row_sums[MOST_BLOCK_ROWS];
+} block;
+
+static void multiply_chunk(const job *j, const block *b, size_t chunk)
 {
     const tn_int8_layer *layer = j->layer;
-    size_t count = pixels.end - pixels.first, tiles = tn_ceil_div(count, TN_INT8_ROWS);
-    size_t column_bytes = j->lanes * j->products->terms;
-    const int8_t *weights =
-        (const int8_t *)layer->weights +
-        group * tn_round_up(layer->group_outputs, j->products->panel) * column_bytes;
-    _Alignas(64) int32_t sums[TILES_AT_ONCE * TN_INT8_ROWS * TN_INT8_COLUMNS];
-    int32_t row_sums[MOST_BLOCK_ROWS];
-    j->products->gather(layer, group, pixels.first, count, rows, j->stride,
-                        layer->output.weight_zeros ? row_sums : NULL);
-    for (size_t chunk = chunks.first; chunk < chunks.end; chunk++) {
-        size_t column = chunk * TN_INT8_COLUMNS;
-        size_t columns = TN_MIN(layer->group_outputs - column, TN_INT8_COLUMNS);
-        for (size_t t = 0, finished = 0; t < tiles; t++) {
-            tn_span part = tn_share(count, tiles, t);
-            j->products->multiply(
-                part.end - part.first, columns, j->lanes, rows + part.first * j->stride, j->stride,
-                weights + column * column_bytes, sums + (part.first - finished) * TN_INT8_COLUMNS);
-            if ((t + 1) % TILES_AT_ONCE != 0 && t + 1 < tiles)
-                continue;
-            j->kernels->finish(&layer->output,
-                               &(tn_int8_tile){sums, row_sums + finished, pixels.first + finished,
-                                               part.end - finished,
-                                               group * layer->group_outputs + column, columns});
-            finished = part.end;
-        }
+    const tn_int8_extra_kernels *extras = j->products->extras;
+    size_t column = chunk * TN_INT8_COLUMNS;
+    size_t columns = TN_MIN(layer->group_outputs - column, TN_INT8_COLUMNS);
+    size_t before = b->group * tn_round_up(layer->group_outputs, TN_PANEL) + column;
+    const int8_t *weights = (const int8_t *)layer->weights + before * j->lanes * j->products->terms;
+    if (extras) {
+        const size_t *starts = layer->extra_starts + b->group * tn_int8_chunks(layer) + chunk;
+        extras->multiply(b->count, columns, b->turned, layer->extras + starts[0],
+                         starts[1] - starts[0], b->sums);
+    }
+    for (size_t row = 0, rows; row < b->count; row += rows) {
+        int32_t *sums = b->sums + (extras ? row * TN_INT8_COLUMNS : 0);
+        rows = b->count - row < ROWS_AT_ONCE * 3 / 2 ? b->count - row : ROWS_AT_ONCE;
+        j->products->multiply(rows, columns, j->lanes, b->rows + row * j->stride, j->stride,
+                              weights, sums);
+        j->kernels->finish(&layer->output,
+                           &(tn_int8_tile){sums, b->row_sums + row, TN_INT8_COLUMNS, b->first + row,
+                                           rows, b->group * layer->group_outputs + column,
+                                           columns});
     }
 }
 
 static void product_task(void *context, size_t task, int thread)
 {
     const job *j = context;
-    size_t tiles = tn_ceil_div(j->pixels, TN_INT8_ROWS);
-    tn_span block = tn_share(tiles, j->row_blocks, task % j->row_blocks);
-    tn_span pixels = {block.first * TN_INT8_ROWS, TN_MIN(block.end * TN_INT8_ROWS, j->pixels)};
-    tn_span chunks = tn_share(tn_ceil_div(j->layer->group_outputs, TN_INT8_COLUMNS),
-                              j->column_parts, task / j->row_blocks);
-    for (size_t group = 0; group < j->layer->groups; group++)
-        multiply_block(j, group, pixels, chunks, (int32_t *)tn_buffer_of(j->buffers, thread));
+    const tn_int8_layer *layer = j->layer;
+    tn_span units = tn_share(tn_ceil_div(j->pixels, ROW_UNIT), j->row_blocks, task % j->row_blocks);
+    tn_span chunks = tn_share(tn_int8_chunks(layer), j->column_parts, task / j->row_blocks);
+    block b;
+    b.first = units.first * ROW_UNIT;
+    b.count = TN_MIN(units.end * ROW_UNIT, j->pixels) - b.first;
+    b.sums = (int32_t *)tn_buffer_of(j->buffers, thread);
+    b.rows = b.sums + BLOCK_SUMS;
+    b.turned = b.rows + b.count * j->stride;
+    for (b.group = 0; b.group < layer->groups; b.group++) {
+        j->products->gather(layer, b.group, b.first, b.count, b.rows, j->stride,
+                            layer->output.weight_zeros ? b.row_sums : NULL);
+        if (j->products->extras)
+            j->products->extras->turn(b.count, j->lanes, b.rows, j->stride, b.turned);
+        for (size_t chunk = chunks.first; chunk < chunks.end; chunk++)
+            multiply_chunk(j, &b, chunk);
+    }
 }
 
 static bool run_products(job *j, const tn_workspace *space)
 {
     const tn_int8_layer *layer = j->layer;
-    size_t depth = tn_int8_depth(layer), tiles = tn_ceil_div(j->pixels, TN_INT8_ROWS);
+    size_t depth = tn_int8_depth(layer), units = tn_ceil_div(j->pixels, ROW_UNIT);
     j->lanes = tn_ceil_div(depth, j->products->terms);
     /* An odd number of cache lines keeps the rows of a tile in different sets. */
     j->stride = tn_round_up(j->lanes + TN_INT8_SLACK / 4, 16) | 16;
-    size_t block_tiles = BLOCK_BYTES / (j->stride * sizeof(int32_t) * TN_INT8_ROWS);
-    block_tiles = TN_MAX(TN_MIN(block_tiles, MOST_BLOCK_ROWS / TN_INT8_ROWS), 1);
+    size_t most_rows = j->products->extras ? TN_INT8_MOST_TURNED_ROWS : MOST_BLOCK_ROWS;
+    most_rows = TN_MIN(BLOCK_BYTES / (j->stride * sizeof(int32_t)), most_rows);
+    size_t block_units = TN_MAX(most_rows / ROW_UNIT, 1);
 
     /* Few rows are shared out by column, so that each thread reads only its own weights. */
     double work =
         (double)j->pixels * (double)depth * (double)(layer->groups * layer->group_outputs);
     size_t wanted = tn_task_count(space, work),
            threads = TN_MIN((size_t)tn_pool_threads(space->pool), wanted);
-    size_t chunks = tn_ceil_div(layer->group_outputs, TN_INT8_COLUMNS);
-    bool by_column = j->pixels < layer->group_outputs && chunks >= 2 * threads;
+    bool by_column = j->pixels < layer->group_outputs && tn_int8_chunks(layer) >= 2 * threads;
     j->column_parts = by_column ? threads : 1;
-    j->row_blocks = tn_ceil_div(tiles, block_tiles);
+    j->row_blocks = tn_ceil_div(units, block_units);
     if (!by_column)
-        j->row_blocks = TN_MIN(tn_round_up(TN_MAX(j->row_blocks, wanted), threads), tiles);
-    if (!tn_take_buffers(space, block_tiles * TN_INT8_ROWS * j->stride, &j->buffers))
+        j->row_blocks = TN_MIN(tn_round_up(TN_MAX(j->row_blocks, wanted), threads), units);
+    size_t rows = tn_round_up(tn_ceil_div(units, j->row_blocks) * ROW_UNIT, TN_PANEL);
+    size_t copies = j->products->extras ? 2 : 1;
+    if (!tn_take_buffers(space, BLOCK_SUMS + copies * rows * j->stride, &j->buffers))
         return false;
     tn_parallel(wanted > 1 ? space->pool : NULL, j->row_blocks * j->column_parts, product_task, j);
     return true;
@@ -115,25 +131,22 @@ static void winograd_task(void *context, size_t task, int thread)
     const job *j = context;
     const tn_int8_layer *layer = j->layer;
     tn_span squares = tn_share(j->pieces, j->tasks, task);
-    size_t count = squares.end - squares.first, tiles = tn_ceil_div(count, TN_INT8_ROWS);
-    size_t all_columns = tn_round_up(layer->group_outputs, j->products->panel);
+    size_t count = squares.end - squares.first;
+    size_t all_columns = tn_round_up(layer->group_outputs, TN_PANEL);
     size_t square_stride = TN_INT8_POINTS * j->stride + 16;
     int32_t *products = (int32_t *)tn_buffer_of(j->buffers, thread);
     int32_t *points = products + TN_INT8_POINTS * PRODUCT_STRIDE;
     for (size_t i = 0; i < count; i++)
         j->winograd->spread(layer, squares.first + i, points + i * square_stride, j->stride);
     for (size_t column = 0; column < layer->group_outputs; column += TN_INT8_COLUMNS) {
-        tn_int8_tile tile = {.column = column,
+        tn_int8_tile tile = {.stride = TN_INT8_COLUMNS,
+                             .column = column,
                              .columns = TN_MIN(layer->group_outputs - column, TN_INT8_COLUMNS)};
         for (size_t point = 0; point < TN_INT8_POINTS; point++)
-            for (size_t t = 0; t < tiles; t++) {
-                tn_span part = tn_share(count, tiles, t);
-                j->winograd->multiply(
-                    part.end - part.first, tile.columns, j->lanes,
-                    points + part.first * square_stride + point * j->stride, square_stride,
-                    (const int32_t *)layer->weights + (point * all_columns + column) * j->lanes,
-                    products + point * PRODUCT_STRIDE + part.first * TN_INT8_COLUMNS);
-            }
+            j->winograd->multiply(
+                count, tile.columns, j->lanes, points + point * j->stride, square_stride,
+                (const int32_t *)layer->weights + (point * all_columns + column) * j->lanes,
+                products + point * PRODUCT_STRIDE);
         for (size_t i = 0; i < count;)
             i += finish_squares(j, products + i * TN_INT8_COLUMNS, squares.first + i, count - i,
                                 tile);
@@ -161,46 +174,6 @@ static bool run_winograd(job *j, const tn_workspace *space)
     return true;
 }
 
-static void depthwise_task(void *context, size_t task, int thread)
-{
-    const job *j = context;
-    const tn_int8_layer *layer = j->layer;
-    size_t slabs = tn_ceil_div(layer->groups, TN_INT8_SLAB);
-    tn_span pieces = tn_share(j->pieces, j->tasks, task);
-    for (size_t piece = pieces.first; piece < pieces.end; piece++) {
-        size_t place = piece / slabs, channel = piece % slabs * TN_INT8_SLAB;
-        tn_span columns = tn_share(layer->across.output, j->across, place % j->across);
-        tn_span rows = tn_share(layer->down.output, j->down, place / j->across % j->down);
-        tn_patch patch = {.item = place / j->across / j->down,
-                          .y = (ptrdiff_t)rows.first,
-                          .x = (ptrdiff_t)columns.first,
-                          .rows = rows.end - rows.first,
-                          .columns = columns.end - columns.first,
-                          .channel = channel,
-                          .channels = TN_MIN(layer->groups - channel, TN_INT8_SLAB)};
-        j->kernels->depthwise(layer, &patch, tn_buffer_of(j->buffers, thread));
-    }
-}
-
-static bool run_depthwise(job *j, const tn_workspace *space)
-{
-    const tn_int8_layer *layer = j->layer;
-    size_t rows = tn_ceil_div(TN_INT8_PATCH, layer->down.stride),
-           columns = tn_ceil_div(TN_INT8_PATCH, layer->across.stride);
-    j->down = tn_ceil_div(layer->down.output, rows);
-    j->across = tn_ceil_div(layer->across.output, columns);
-    j->pieces = layer->batch * j->down * j->across * tn_ceil_div(layer->groups, TN_INT8_SLAB);
-    double work =
-        (double)j->pixels * (double)(layer->groups * (tn_int8_depth(layer) + 4) * TN_MOVE_WORK);
-    j->tasks = TN_MIN(tn_task_count(space, work), j->pieces);
-    size_t pixels = tn_int8_span(&layer->down, TN_MIN(rows, layer->down.output)) *
-                    tn_int8_span(&layer->across, TN_MIN(columns, layer->across.output));
-    if (!tn_take_buffers(space, pixels * TN_INT8_SLAB, &j->buffers))
-        return false;
-    tn_parallel(space->pool, j->tasks, depthwise_task, j);
-    return true;
-}
-
 bool tn_int8_convolve(const tn_int8_product_kernels *kernels, const tn_int8_layer *layer,
                       const tn_workspace *space)
 {
@@ -208,5 +181,6 @@ bool tn_int8_convolve(const tn_int8_product_kernels *kernels, const tn_int8_laye
              .pixels = layer->batch * layer->down.output * layer->across.output};
     if (tn_int8_suits_winograd(kernels, layer))
         return run_winograd(&j, space);
-    return tn_int8_is_depthwise(layer) ? run_depthwise(&j, space) : run_products(&j, space);
+    return tn_int8_is_depthwise(layer) ? tn_int8_convolve_depthwise(layer, space)
+                                       : run_products(&j, space);
 }

@@ -26,25 +26,38 @@ bool tn_has_quad_products(tn_isa isa)
 #endif
 }
 
-const tn_int8_product_kernels *tn_choose_int8_products(tn_isa isa)
+bool tn_int8_extras_pay(const tn_int8_layer *layer, size_t count)
 {
-    return tn_has_quad_products(isa) ? tn_int8_quad_kernels_for(isa)
-                                     : tn_int8_pair_kernels_for(isa);
+    /* In instructions for a vector of results. */
+    double depth = (double)tn_int8_depth(layer), columns = (double)layer->group_outputs;
+    double extras = 3.5 * (double)count / columns / (double)layer->groups;
+    double turning = 7 + 1.75 * depth / columns;
+    return extras + turning < 0.4 * depth;
+}
+
+const tn_int8_product_kernels *tn_choose_int8_products(tn_isa isa, const tn_int8_layer *layer)
+{
+    if (tn_has_quad_products(isa))
+        return tn_int8_quad_kernels_for(isa);
+    const tn_int8_product_kernels *pairs = tn_int8_pair_kernels_for(isa);
+    bool caps = (isa == TN_ISA_AVX2 || isa == TN_ISA_AVX512) && tn_int8_extras_pay(layer, 0) &&
+                !tn_int8_is_depthwise(layer) && !tn_int8_suits_winograd(pairs, layer);
+    return caps ? tn_int8_capped_kernels_for(isa) : pairs;
 }
 
 size_t tn_int8_packed_size(const tn_int8_product_kernels *kernels, const tn_int8_layer *layer)
 {
     size_t depth = tn_int8_depth(layer);
     if (tn_int8_is_depthwise(layer))
-        return tn_round_up(layer->groups, TN_INT8_SLAB) * depth * sizeof(float);
+        return tn_packed_count(depth, layer->groups) * sizeof(float);
     if (tn_int8_suits_winograd(kernels, layer))
-        return TN_INT8_POINTS * tn_round_up(layer->group_outputs, kernels->panel) *
+        return TN_INT8_POINTS * tn_round_up(layer->group_outputs, TN_PANEL) *
                tn_round_up(layer->group_inputs, 2) * sizeof(int16_t);
-    return layer->groups * tn_round_up(layer->group_outputs, kernels->panel) *
+    return layer->groups * tn_round_up(layer->group_outputs, TN_PANEL) *
            tn_round_up(depth, kernels->terms);
 }
 
-/* As floats, [channel / slab][tap][slab], with nothing left to make up for. */
+/* As floats in panels, with nothing left to make up for. */
 static void pack_depthwise(const tn_int8_layer *layer, const tn_int8_source *source, float *packed)
 {
     size_t taps = tn_int8_depth(layer);
@@ -52,7 +65,7 @@ static void pack_depthwise(const tn_int8_layer *layer, const tn_int8_source *sou
         for (size_t tap = 0; tap < taps; tap++) {
             int code =
                 source->codes[n * source->output_stride + tap * source->tap_stride] ^ source->flip;
-            packed[(n / TN_INT8_SLAB * taps + tap) * TN_INT8_SLAB + n % TN_INT8_SLAB] =
+            packed[(n / TN_PANEL * taps + tap) * TN_PANEL + n % TN_PANEL] =
                 (float)(code - source->zeros[n]);
         }
 }
@@ -65,13 +78,12 @@ static void spread_weights(int a, int b, int c, int *out)
     out[3] = 2 * c;
 }
 
-/* Twice Winograd's G along each axis, which keeps them whole: [point][column / panel][input / 2]
- * [panel][2], with nothing left to make up for. */
-static void pack_winograd(const tn_int8_layer *layer, const tn_int8_source *source, size_t panel,
-                          int16_t *packed)
+/* Twice Winograd's G along each axis, which keeps them whole: [point][column / TN_PANEL]
+ * [input / 2][TN_PANEL][2], with nothing left to make up for. */
+static void pack_winograd(const tn_int8_layer *layer, const tn_int8_source *source, int16_t *packed)
 {
     size_t inputs = tn_round_up(layer->group_inputs, 2);
-    size_t point_size = tn_round_up(layer->group_outputs, panel) * inputs;
+    size_t point_size = tn_round_up(layer->group_outputs, TN_PANEL) * inputs;
     for (size_t n = 0; n < layer->group_outputs; n++)
         for (size_t c = 0; c < layer->group_inputs; c++) {
             const uint8_t *codes =
@@ -81,8 +93,8 @@ static void pack_winograd(const tn_int8_layer *layer, const tn_int8_source *sour
                 w[tap] = (codes[tap * source->tap_stride] ^ source->flip) - source->zeros[n];
             for (size_t y = 0; y < 3; y++)
                 spread_weights(w[3 * y], w[3 * y + 1], w[3 * y + 2], half[y]);
-            int16_t *out =
-                packed + n / panel * panel * inputs + c / 2 * 2 * panel + n % panel * 2 + c % 2;
+            int16_t *out = packed + n / TN_PANEL * TN_PANEL * inputs + c / 2 * 2 * TN_PANEL +
+                           n % TN_PANEL * 2 + c % 2;
             for (size_t x = 0; x < 4; x++) {
                 int whole[4];
                 spread_weights(half[0][x], half[1][x], half[2][x], whole);
@@ -97,14 +109,14 @@ static int32_t pack_column(const tn_int8_product_kernels *kernels, const tn_int8
                            tn_int8_source source, int8_t *column)
 {
     size_t taps = layer->down.kernel * layer->across.kernel, inputs = layer->group_inputs;
-    size_t last_term = kernels->terms - 1, panel = kernels->panel, k = 0;
+    size_t last_term = kernels->terms - 1, k = 0;
     int32_t sum = 0;
     for (size_t tap = 0; tap < taps; tap++)
         for (size_t c = 0; c < inputs; c++, k++) {
             int weight =
                 (source.codes[tap * source.tap_stride + c * source.input_stride] ^ source.flip) -
                 128;
-            column[(k & ~last_term) * panel + (k & last_term)] = (int8_t)weight;
+            column[(k & ~last_term) * TN_PANEL + (k & last_term)] = (int8_t)weight;
             sum += weight;
         }
     return sum;
@@ -113,7 +125,7 @@ static int32_t pack_column(const tn_int8_product_kernels *kernels, const tn_int8
 void tn_int8_pack(const tn_int8_product_kernels *kernels, const tn_int8_layer *layer,
                   const tn_int8_source *source, void *packed, int32_t *sums, int32_t *zeros)
 {
-    size_t outputs = layer->groups * layer->group_outputs, panel = kernels->panel;
+    size_t outputs = layer->groups * layer->group_outputs;
     size_t size = tn_int8_packed_size(kernels, layer);
     memset(packed, 0, size);
     memset(sums, 0, outputs * sizeof *sums);
@@ -123,19 +135,37 @@ void tn_int8_pack(const tn_int8_product_kernels *kernels, const tn_int8_layer *l
         return;
     }
     if (tn_int8_suits_winograd(kernels, layer)) {
-        pack_winograd(layer, source, panel, packed);
+        pack_winograd(layer, source, packed);
         return;
     }
     size_t depth = tn_round_up(tn_int8_depth(layer), kernels->terms);
     for (size_t n = 0; n < outputs; n++) {
         size_t group = n / layer->group_outputs, within = n % layer->group_outputs;
         int8_t *column = (int8_t *)packed + group * (size / layer->groups) +
-                         within / panel * panel * depth + within % panel * kernels->terms;
+                         within / TN_PANEL * TN_PANEL * depth + within % TN_PANEL * kernels->terms;
         tn_int8_source own = *source;
         own.codes += n * source->output_stride;
         sums[n] = pack_column(kernels, layer, own, column);
         zeros[n] = source->zeros[n] - 128;
     }
+}
+
+size_t tn_int8_take_extras(const tn_int8_product_kernels *kernels, const tn_int8_layer *layer,
+                           void *packed, tn_int8_extra *extras, size_t *starts)
+{
+    size_t lanes = tn_ceil_div(tn_int8_depth(layer), kernels->terms), count = 0;
+    int8_t *panel = packed;
+    for (size_t group = 0; group < layer->groups; group++)
+        for (size_t column = 0; column < layer->group_outputs; column += TN_PANEL) {
+            if (extras && column % TN_INT8_COLUMNS == 0)
+                *starts++ = count;
+            count += kernels->extras->take(panel, lanes, column % TN_INT8_COLUMNS,
+                                           extras ? extras + count : NULL);
+            panel += lanes * kernels->terms * TN_PANEL;
+        }
+    if (extras)
+        *starts = count;
+    return count;
 }
 
 /* The sum of (a - za) (w - zw) is that of a w, less za sum(w), less zw sum(a), plus depth za zw.
@@ -145,7 +175,8 @@ void tn_int8_offsets(const tn_int8_product_kernels *kernels, const tn_int8_layer
                      int32_t *offsets)
 {
     int64_t zero = layer->coding.zero - kernels->shift, depth = (int64_t)tn_int8_depth(layer);
-    for (size_t n = 0; n < layer->groups * layer->group_outputs; n++)
-        offsets[n] =
-            (int32_t)(uint32_t)((bias ? bias[n] : 0) + zero * (depth * zeros[n] - sums[n]));
+    int64_t surplus = tn_int8_is_depthwise(layer) ? TN_ROUNDER_BITS : 0;
+    for (size_t n = 0, outputs = layer->groups * layer->group_outputs; n < outputs; n++)
+        offsets[n] = (int32_t)(uint32_t)((bias ? bias[n] : 0) - surplus +
+                                         zero * (depth * zeros[n] - sums[n]));
 }

@@ -31,3 +31,13 @@ static inline void emulated_mask_storeu_ps(float *p, simde__mmask16 mask, simde_
 }
 #define _mm512_mask_storeu_ps emulated_mask_storeu_ps
 #endif
+
+#ifndef _mm512_cvtepu8_epi32
+static inline simde__m512i emulated_cvtepu8_epi32(__m128i bytes)
+{
+    __m256i low = _mm256_cvtepu8_epi32(bytes),
+            high = _mm256_cvtepu8_epi32(_mm_srli_si128(bytes, 8));
+    return simde_mm512_inserti64x4(simde_mm512_castsi256_si512(low), high, 1);
+}
+#define _mm512_cvtepu8_epi32 emulated_cvtepu8_epi32
+#endif

@@ -128,6 +128,14 @@ def test_a_chain_is_one_step():
     assert g.check(g.Where(g.input(value=randn(3, 700) > 0), y, 2.0)) == {"Elementwise": 1}
 
 
+def test_a_chain_may_end_in_booleans():
+    g, x = Graph(), randn(5, 203)
+    x[::2, ::7] = np.nan
+    x, seen = g.input(value=x), g.input(value=randn(1, 203) > -1)
+    y = g.Or(g.And(g.GreaterOrEqual(x, g.input(5, 1)), seen), g.IsNaN(x))
+    assert g.check(g.Not(y)) == {"Elementwise": 1}
+
+
 def test_a_value_that_others_read_survives():
     g = Graph()
     shared = g.Tanh(g.input(40))

@@ -49,6 +49,31 @@ def test_an_inverted_residual_with_squeeze_and_excite():
     g.check_threads(y)
 
 
+@pytest.mark.parametrize("size", [(1, 9, 7), (3, 150, 41)])
+@pytest.mark.parametrize(
+    "tail",
+    [
+        lambda g, y, x: y,
+        lambda g, y, x: g.Relu(g.Add(y, x)),
+        lambda g, y, x: g.Add(silu(g, y), x),
+    ],
+)
+def test_an_inverted_residual_is_one_step(size, tail):
+    g = Graph()
+    x = conv(g, g.input(("batch", size[0]), 3, *size[1:]), 3, 12)
+    wide = silu(g, conv(g, g.Relu(conv(g, x, 12, 70, 1)), 70, 70, group=70))
+    y = tail(g, conv(g, wide, 70, 12, 1), x)
+    assert g.check(y, package=True) == {"Convolution": 2, "Transpose": 1}
+    g.check_threads(y)
+
+
+@pytest.mark.parametrize(("rank", "group"), [(1, 24), (2, 6), (2, 24)])
+def test_narrow_groups_take_the_layer_after_them(rank, group):
+    g = Graph()
+    x = conv(g, g.input(2, 24, *[29] * rank), 24, 24, rank=rank, group=group, strides=[2] * rank)
+    assert g.check(conv(g, g.Relu(x), 24, 17, 1, rank))["Convolution"] == 1
+
+
 def test_a_dense_block_copies_no_concatenation():
     g = Graph()
     features = [conv(g, g.input(1, 3, 13, 14), 3, 10)]

@@ -135,3 +135,16 @@ def test_a_result_that_is_also_an_output_keeps_its_floats():
     y = g.Conv(x, weights(g, np.int8, 8, 8, 3, 3)[0], g.weights(8))
     model = g.model(y, g.QuantizeLinear(y, 0.05, np.int8(0)))
     assert_close(run_tenon(model, g.feeds)[y], run_ort(model, g.feeds)[y])
+
+
+@pytest.mark.parametrize("rows", [1, 49, 150])
+@pytest.mark.parametrize("spread", [5, 40, 200])
+def test_no_pair_of_products_saturates(rows, spread):
+    """Few, some or most pairs of these weights would pass 16 bits beside a code of 255."""
+    g, random = Graph(), np.random.default_rng(spread)
+    x = np.maximum(codes(np.uint8, rows, 301), 255 * (random.random((rows, 301)) < 0.5))
+    w = np.clip(random.normal(0, spread, (301, 150)), -128, 127).astype(np.int8)
+    w[:4, :4] = [[64, 64, -64, -128], [64, 65, -65, -128]] * 2
+    y = g.MatMulInteger(g.input(value=x.astype(np.uint8)), w)
+    got = run_tenon(g.model(y), g.feeds, "--threads", 3)[y]
+    np.testing.assert_array_equal(got, x.astype(np.int64) @ w)

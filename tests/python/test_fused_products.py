@@ -129,13 +129,13 @@ def test_threads_do_not_change_products():
 GATES = {"RNN": 1, "GRU": 3, "LSTM": 4}
 
 
-def recur(g, op, units, direction, full=True, layout=0, **attributes):
+def recur(g, op, units, direction, full=True, layout=0, lengths=(7, 2, 5), **attributes):
     ways, width = 2 if direction == "bidirectional" else 1, GATES[op] * units
-    x = g.input(*(("steps", 7), ("batch", 3))[:: -1 if layout else 1], 10)
+    x = g.input(*(("steps", 7), ("batch", len(lengths)))[:: -1 if layout else 1], 10)
     operands = [x, g.weights(ways, width, 10), g.weights(ways, width, units, scale=units**-0.5)]
     if full:
-        operands += [g.weights(ways, 2 * width), g.input(value=np.array([7, 2, 5], np.int32))]
-        state = (ways, 3)[:: -1 if layout else 1]
+        operands += [g.weights(ways, 2 * width), g.input(value=np.array(lengths, np.int32))]
+        state = (ways, len(lengths))[:: -1 if layout else 1]
         operands += [g.input(*state, units) for _ in range(1 + (op == "LSTM"))]
     attributes |= {"hidden_size": units, "direction": direction, "layout": layout}
     return getattr(g, op)(*operands, outputs=2 + (op == "LSTM"), **attributes)
@@ -149,9 +149,10 @@ CELLS = [("RNN", {}), ("LSTM", {}), ("GRU", {}), ("GRU", {"linear_before_reset":
     ("units", "direction", "full"),
     [(5, "forward", False), (150, "reverse", True), (70, "bidirectional", True)],
 )
-def test_recurrences(op, attributes, units, direction, full):
+@pytest.mark.parametrize("lengths", [(7, 2, 5), (6,)])
+def test_recurrences(op, attributes, units, direction, full, lengths):
     g = Graph()
-    outputs = recur(g, op, units, direction, full, **attributes)
+    outputs = recur(g, op, units, direction, full, lengths=lengths, **attributes)
     assert g.check(*outputs, package=full) == {"Recurrence": 1}
 
 
@@ -170,9 +171,11 @@ def test_unusual_cells_keep_their_meaning(attributes):
     assert g.check(*recur(g, "LSTM", 6, "forward", **attributes)) == {"LSTM": 1}
 
 
-def test_threads_do_not_change_recurrences():
+@pytest.mark.parametrize(("op", "attributes"), CELLS)
+@pytest.mark.parametrize("lengths", [(7, 2, 5), (7,)])
+def test_threads_do_not_change_recurrences(op, attributes, lengths):
     g = Graph()
-    g.check_threads(*recur(g, "LSTM", 200, "bidirectional"))
+    g.check_threads(*recur(g, op, 270, "bidirectional", lengths=lengths, **attributes))
 
 
 def test_rows_of_any_size_keep_their_own_accuracy():
@@ -182,9 +185,17 @@ def test_rows_of_any_size_keep_their_own_accuracy():
     g.check(g.Div(y, g.input(value=sizes)))
 
 
+def test_a_row_that_is_not_finite_leaves_its_neighbours_alone():
+    g, x = Graph(), randn(41, 1600)
+    x[[4, 7, 40], [0, 900, 1599]] = np.nan, np.inf, -np.inf
+    y = g.Add(g.MatMul(g.input(value=x), g.weights(1600, 200, scale=0.03)), g.weights(200))
+    g.check(g.Tanh(y))
+    g.check_threads(y)
+
+
 def test_a_large_batch_of_sequences():
     g = Graph()
-    weights = g.weights(1, 600, 10), g.weights(1, 600, 200, scale=0.1)
-    y = g.GRU(g.input(4, 18, 10), *weights, hidden_size=200, linear_before_reset=1)
+    weights = g.weights(1, 624, 10), g.weights(1, 624, 208, scale=0.1)
+    y = g.GRU(g.input(4, 35, 10), *weights, hidden_size=208, linear_before_reset=1)
     g.check(y)
     g.check_threads(y)

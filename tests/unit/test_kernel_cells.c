@@ -1,6 +1,7 @@
 /* The gates of recurrent cells against ONNX's formulas. */
 #include "kernel_test.h"
 #include "kernels/cells.h"
+#include "kernels/layout.h"
 
 static double sigmoid(double x)
 {
@@ -81,8 +82,48 @@ static void cells_match_their_formulas(void **state)
     }
 }
 
+static void check_recall(const tn_cell_kernels *k, size_t gates, size_t steps, uint64_t *seed)
+{
+    size_t units = random_size(seed, 1, TN_PANEL), end = random_size(seed, 1, 40);
+    size_t first = random_size(seed, 0, end), size = gates * units;
+    float *w = random_floats(seed, gates * end * TN_PANEL), *hidden = random_floats(seed, 2 * end);
+    float *start = random_floats(seed, size), *sums = random_floats(seed, steps * size);
+    tn_recall r = {gates,
+                   units,
+                   w,
+                   end * TN_PANEL,
+                   units,
+                   .hidden = {hidden, hidden + end},
+                   .starts = {start, NULL},
+                   .sums = {sums, sums + size}};
+    k->recall(&r, steps, first, end);
+    for (size_t i = 0; i < steps * size; i++) {
+        double sum = i < size ? start[i] : 0;
+        for (size_t term = first; term < end; term++)
+            sum += (double)hidden[i / size * end + term] *
+                   w[(i % size / units * end + term) * TN_PANEL + i % units];
+        assert_close(sums[i], sum, 1e-5);
+    }
+    free_floats(w, gates * end * TN_PANEL);
+    free_floats(hidden, 2 * end);
+    free_floats(start, size);
+    free_floats(sums, steps * size);
+}
+
+static void recalls_match_plain_sums(void **state)
+{
+    (void)state;
+    const size_t gates[] = {1, 3, 4};
+    uint64_t seed = 2;
+    FOR_EACH_ISA (isa) {
+        for (size_t round = 0; round < 120; round++)
+            check_recall(tn_cell_kernels_for(isa), gates[round % 3], 1 + round % 2, &seed);
+    }
+}
+
 int main(void)
 {
-    const struct CMUnitTest tests[] = {cmocka_unit_test(cells_match_their_formulas)};
+    const struct CMUnitTest tests[] = {cmocka_unit_test(cells_match_their_formulas),
+                                       cmocka_unit_test(recalls_match_plain_sums)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

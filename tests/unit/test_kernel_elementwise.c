@@ -55,6 +55,10 @@ static double plain(tn_operation operation, tn_activation activation, double a, 
         return pow(a, 3);
     case TN_OPERATION_POW_HALF:
         return pow(a, 0.5);
+    case TN_OPERATION_SIN:
+        return sin(a);
+    case TN_OPERATION_COS:
+        return cos(a);
     case TN_OPERATION_ACTIVATE:
         return plain_activation(a, activation);
     }
@@ -125,6 +129,8 @@ static void functions_have_small_relative_errors(void **state)
     (void)state;
     check_accuracy(TN_OPERATION_EXP, 0, -INFINITY, 3e-7);
     check_accuracy(TN_OPERATION_LOG, 0, -INFINITY, 3e-7);
+    check_accuracy(TN_OPERATION_SIN, 0, -INFINITY, 4e-7);
+    check_accuracy(TN_OPERATION_COS, 0, -INFINITY, 4e-7);
     check_accuracy(TN_OPERATION_ERF, 0, -INFINITY, 4e-7);
     check_accuracy(TN_OPERATION_ACTIVATE, TN_ACTIVATION_TANH, -INFINITY, 4e-7);
     check_accuracy(TN_OPERATION_ACTIVATE, TN_ACTIVATION_SIGMOID, -87, 4e-7);
@@ -132,22 +138,42 @@ static void functions_have_small_relative_errors(void **state)
     check_accuracy(TN_OPERATION_ACTIVATE, TN_ACTIVATION_GELU_TANH, -2, 2e-6);
 }
 
-static void booleans_become_numbers(void **state)
+static void cosines_peak_at_exactly_one(void **state)
+{
+    (void)state;
+    enum { COUNT = 1000 };
+    float x[COUNT], y[COUNT];
+    for (size_t i = 0; i < COUNT; i++)
+        x[i] = (float)i * 1e-6F;
+    FOR_EACH_ISA (isa) {
+        tn_elementwise_kernels_for(isa)->apply(TN_OPERATION_COS, &(tn_activation){0},
+                                               (const float *[]){x, x, x}, COUNT, y);
+        assert_close(y[0], 1, 0);
+        for (size_t i = 0; i < COUNT; i++)
+            assert_true(y[i] <= 1);
+    }
+}
+
+static void booleans_become_numbers_and_back(void **state)
 {
     (void)state;
     uint64_t seed = 2;
     FOR_EACH_ISA (isa) {
-        for (size_t count = 1; count < 40; count++) {
-            uint8_t *flags = malloc(count);
+        for (size_t count = 1; count < 70; count++) {
+            uint8_t *flags = malloc(count), *back = malloc(count);
             assert_non_null(flags);
+            assert_non_null(back);
             for (size_t i = 0; i < count; i++)
                 flags[i] = (uint8_t)random_size(&seed, 0, 1);
             float *y = random_floats(&seed, count);
             tn_elementwise_kernels_for(isa)->widen_booleans(flags, count, y);
             for (size_t i = 0; i < count; i++)
                 assert_close(y[i], flags[i], 0);
+            tn_elementwise_kernels_for(isa)->narrow_booleans(y, count, back);
+            assert_memory_equal(back, flags, count);
             free_floats(y, count);
             free(flags);
+            free(back);
         }
     }
 }
@@ -157,7 +183,8 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(operations_match_plain_ones),
         cmocka_unit_test(functions_have_small_relative_errors),
-        cmocka_unit_test(booleans_become_numbers),
+        cmocka_unit_test(cosines_peak_at_exactly_one),
+        cmocka_unit_test(booleans_become_numbers_and_back),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -35,7 +35,7 @@ static tn_int8_layer random_layer(test_memory *memory)
         .height = product ? 1 : random_size(seed, 1, depthwise ? 19 : 6),
         .width = random_size(seed, 1,
                              product     ? 110
-                             : depthwise ? 19
+                             : depthwise ? 40
                                          : 7),
         .groups = depthwise ? random_size(seed, 2, 40)
                   : product ? 1
@@ -45,6 +45,12 @@ static tn_int8_layer random_layer(test_memory *memory)
     };
     layer.down = random_slide(seed, layer.height, product ? 1 : 3, false);
     layer.across = random_slide(seed, layer.width, product ? 1 : 3, false);
+    if (depthwise &&
+        one_in(seed, 4)) { /* on both sides of the taps whose sums need no converting */
+        layer.groups = 3;
+        layer.down = (tn_slide){layer.height, one_in(seed, 2) ? 8 : 16, 1, 1, 0, 15};
+        layer.across = (tn_slide){layer.width, layer.down.kernel, 1, 1, 0, 15};
+    }
     if (!depthwise && !product && one_in(seed, 2)) {
         layer.groups = 1;
         layer.group_inputs = one_in(seed, 8) ? 896 : random_size(seed, 16, 40);
@@ -154,6 +160,16 @@ static void check_layer(const tn_int8_product_kernels *kernels, tn_isa isa, tn_p
         lists[2][n] = (int32_t)random_size(&memory.seed, 0, 20000) - 10000;
     void *packed = take_bytes(&memory, tn_int8_packed_size(kernels, &layer));
     tn_int8_pack(kernels, &layer, &source, packed, lists[0], lists[1]);
+    if (kernels->extras && !tn_int8_is_depthwise(&layer)) {
+        size_t count = tn_int8_take_extras(kernels, &layer, packed, NULL, NULL);
+        tn_int8_extra *extras = take_memory(&memory, count + 1, sizeof *extras);
+        size_t *starts =
+            take_memory(&memory, layer.groups * tn_int8_chunks(&layer) + 1, sizeof *starts);
+        assert_int_equal(tn_int8_take_extras(kernels, &layer, packed, extras, starts), count);
+        assert_int_equal(tn_int8_take_extras(kernels, &layer, packed, NULL, NULL), 0);
+        layer.extras = extras;
+        layer.extra_starts = starts;
+    }
     tn_int8_offsets(kernels, &layer, lists[0], lists[1], lists[2], lists[3]);
     layer.weights = packed;
     layer.output = random_output(&memory, pixels, outputs);
@@ -189,6 +205,7 @@ static void layers_sum_exactly(void **state)
     FOR_EACH_ISA (isa)
         for (uint64_t seed = 0; seed < CASES; seed++) {
             check_layer(tn_int8_pair_kernels_for(isa), isa, seed % 2 ? pool : NULL, seed);
+            check_layer(tn_int8_capped_kernels_for(isa), isa, seed % 2 ? pool : NULL, seed);
             if (can_test_quads(isa))
                 check_layer(tn_int8_quad_kernels_for(isa), isa, seed % 2 ? pool : NULL, seed);
         }

@@ -1,5 +1,6 @@
 /* The thread pool, and the count of cores. */
 #include <limits.h>
+#include <sched.h>
 #include <setjmp.h>
 #include <stdarg.h>
 #include <stdatomic.h>
@@ -86,6 +87,37 @@ static void sleeping_workers_wake(void **state)
     tn_pool_free(pool);
 }
 
+#ifdef __linux__
+typedef struct freedoms {
+    atomic_int arrived;
+    cpu_set_t cores[THREADS];
+} freedoms;
+
+static void note_cores(void *context, size_t task, int thread)
+{
+    freedoms *f = context;
+    meet_task(&f->arrived, task, thread);
+    sched_getaffinity(0, sizeof *f->cores, &f->cores[thread]);
+}
+#endif
+
+static void workers_may_use_the_cores_of_their_caller(void **state)
+{
+    (void)state;
+#ifdef __linux__
+    tn_pool *pool;
+    freedoms f = {0};
+    assert_int_equal(tn_pool_create(THREADS, &pool, NULL), TN_OK);
+    tn_parallel(pool, THREADS, note_cores, &f);
+    assert_true(CPU_COUNT(&f.cores[0]) > 0);
+    for (int thread = 1; thread < THREADS; thread++)
+        assert_true(CPU_EQUAL(&f.cores[thread], &f.cores[0]));
+    tn_pool_free(pool);
+#else
+    skip();
+#endif
+}
+
 static void a_forked_child_gets_its_own_workers(void **state)
 {
     (void)state;
@@ -166,6 +198,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(every_task_runs_once),
         cmocka_unit_test(sleeping_workers_wake),
+        cmocka_unit_test(workers_may_use_the_cores_of_their_caller),
         cmocka_unit_test(a_forked_child_gets_its_own_workers),
         cmocka_unit_test(a_bad_thread_count_is_refused),
         cmocka_unit_test(the_tightest_quota_counts),

@@ -12,7 +12,8 @@
 
 #define GROUP TN_QUERY_GROUP
 #define VECTORS (GROUP / TN_LANES)
-#define TILE_ROWS (VECTORS == 1 ? 8 : 4)
+#define SHORT_TILE (VECTORS == 1 ? 8 : 4) /* rows */
+#define TALL_TILE (SHORT_TILE * 3 / 2)
 
 #define TERMS 4 /* of a sum, in one turn of a loop */
 #define LINE_FLOATS 16
@@ -216,44 +217,56 @@ static void load_block(const tn_attention *h, size_t first, key_block *b)
         b->squares = NAN;
 }
 
-TN_INLINE void add_term(const float *a, size_t row_stride, const lanes row,
-                        tn_vf tile[TILE_ROWS][VECTORS])
+/* out[i] = the sum over k of a[i * row_stride + k * step] * panel[k], plus out[i] * decay if that
+ * is not NULL. Both factors are padded with zeros to a multiple of TERMS. */
+typedef struct lane_product {
+    const float *a;
+    size_t row_stride, step, depth;
+    lanes *panel, *out;
+    const tn_vf *decay;
+} lane_product;
+
+TN_INLINE void add_term(size_t rows, const float *a, size_t row_stride, const lanes terms,
+                        tn_vf *sums)
 {
     TN_UNROLL
-    for (size_t i = 0; i < TILE_ROWS * VECTORS; i++)
-        tn_vf_add_product(&tile[i / VECTORS][i % VECTORS], tn_vf_splat(a[i / VECTORS * row_stride]),
-                          tn_vf_load(row + i % VECTORS * TN_LANES));
+    for (size_t i = 0; i < rows * VECTORS; i++)
+        tn_vf_add_product(&sums[i], tn_vf_splat(a[i / VECTORS * row_stride]),
+                          tn_vf_load(terms + i % VECTORS * TN_LANES));
 }
 
-/* Adds the sum over k of a[i * row_stride + k * step] * panel[k] to row i of the tile. Both are
- * padded with zeros to a multiple of TERMS. */
-TN_INLINE void multiply_tile(const float *a, size_t row_stride, size_t step, lanes *panel,
-                             size_t depth, tn_vf tile[TILE_ROWS][VECTORS])
+TN_INLINE void multiply_tile(size_t rows, lane_product p, size_t first)
 {
-    for (size_t k = 0; k < depth; k += TERMS) {
-        TN_UNROLL
-        for (size_t n = 0; n < TERMS; n++, a += step, panel++)
-            add_term(a, row_stride, *panel, tile);
-    }
-}
-
-TN_INLINE void store_tile(tn_vf tile[TILE_ROWS][VECTORS], lanes *to)
-{
+    tn_vf sums[TALL_TILE * VECTORS];
+    float *out = p.out[first];
+    const float *a = p.a + first * p.row_stride;
     TN_UNROLL
-    for (size_t i = 0; i < TILE_ROWS; i++) {
+    for (size_t i = 0; i < rows * VECTORS; i++)
+        sums[i] = p.decay ? tn_vf_load(out + i * TN_LANES) * p.decay[i % VECTORS] : tn_vf_zero();
+    for (size_t k = 0; k < p.depth; k += TERMS) {
         TN_UNROLL
-        for (size_t v = 0; v < VECTORS; v++)
-            tn_vf_store(&to[i][v * TN_LANES], tile[i][v]);
+        for (size_t n = 0; n < TERMS; n++, a += p.step, p.panel++)
+            add_term(rows, a, p.row_stride, *p.panel, sums);
     }
+    TN_UNROLL
+    for (size_t i = 0; i < rows * VECTORS; i++)
+        tn_vf_store(out + i * TN_LANES, sums[i]);
+}
+
+/* It may go on to the next multiple of SHORT_TILE rows. */
+TN_INLINE void multiply_lanes(size_t rows, lane_product p)
+{
+    size_t row = 0, tall_end = rows - rows % (2 * TALL_TILE);
+    for (; row < tall_end; row += TALL_TILE)
+        multiply_tile(TALL_TILE, p, row);
+    for (; row < rows; row += SHORT_TILE)
+        multiply_tile(SHORT_TILE, p, row);
 }
 
 TN_NOINLINE void score_block(const query_group *g, const key_block *b, size_t depth, lanes *scores)
 {
-    for (size_t key = 0; key < b->count; key += TILE_ROWS) {
-        tn_vf tile[TILE_ROWS][VECTORS] = {0};
-        multiply_tile(b->keys + key * b->key_stride, b->key_stride, 1, g->queries, depth, tile);
-        store_tile(tile, scores + key);
-    }
+    multiply_lanes(b->count,
+                   (lane_product){b->keys, b->key_stride, 1, depth, g->queries, scores, NULL});
 }
 
 /* Turns scores into weights, and gives the factors that bring earlier sums to their scale. */
@@ -298,17 +311,8 @@ TN_NOINLINE void weigh_block(query_group *g, size_t count, lanes *scores, tn_vf 
 TN_NOINLINE void add_block(query_group *g, const key_block *b, size_t value_depth, lanes *weights,
                            const tn_vf decay[VECTORS])
 {
-    for (size_t column = 0; column < value_depth; column += TILE_ROWS) {
-        tn_vf tile[TILE_ROWS][VECTORS];
-        TN_UNROLL
-        for (size_t i = 0; i < TILE_ROWS; i++) {
-            TN_UNROLL
-            for (size_t v = 0; v < VECTORS; v++)
-                tile[i][v] = tn_vf_load(&g->sums[column + i][v * TN_LANES]) * decay[v];
-        }
-        multiply_tile(b->values + column, 1, b->value_stride, weights, b->count, tile);
-        store_tile(tile, g->sums + column);
-    }
+    multiply_lanes(value_depth, (lane_product){b->values, 1, b->value_stride, b->count, weights,
+                                               g->sums, decay});
 }
 
 /* Whether the masks provably give every key of the block a weight of 0. No score exceeds the

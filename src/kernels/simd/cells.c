@@ -1,10 +1,57 @@
 /* The gates of recurrent cells, in ONNX's order. */
 #include "kernels/cells.h"
 
+#include "kernels/layout.h"
 #include "kernels/simd/vec_math.h"
 
 enum { LSTM_INPUT, LSTM_OUTPUT, LSTM_FORGET, LSTM_CANDIDATE };
 enum { GRU_UPDATE, GRU_RESET, GRU_CANDIDATE };
+
+#define VECTORS (TN_PANEL / TN_LANES)
+#define MOST_SUMS (4 * VECTORS)
+
+TN_INLINE void recall_gates(const tn_recall *r, size_t steps, size_t gate, size_t gates,
+                            size_t first, size_t end)
+{
+#define EACH_SUM(statement)                                                                        \
+    TN_UNROLL                                                                                      \
+    for (size_t i = 0; i < steps * gates * VECTORS; i++) {                                         \
+        size_t step = i % steps, lane = TN_MIN(i / steps % VECTORS * TN_LANES, r->units);          \
+        size_t at = (gate + i / steps / VECTORS) * r->sum_stride + lane;                           \
+        statement;                                                                                 \
+    }
+    tn_vf sums[MOST_SUMS];
+    EACH_SUM(sums[i] = r->starts[step] ? tn_vf_load_upto(r->starts[step] + at, r->units - lane)
+                                       : tn_vf_zero())
+    const float *w = r->w + gate * r->w_stride, *hidden[2] = {r->hidden[0], r->hidden[1]};
+    for (size_t k = first, stride = r->w_stride; k < end; k++) {
+        TN_UNROLL
+        for (size_t i = 0; i < gates * VECTORS; i++) {
+            tn_vf weights =
+                tn_vf_load(w + i / VECTORS * stride + k * TN_PANEL + i % VECTORS * TN_LANES);
+            TN_UNROLL
+            for (size_t step = 0; step < steps; step++)
+                tn_vf_add_product(&sums[i * steps + step], tn_vf_splat(hidden[step][k]), weights);
+        }
+    }
+    EACH_SUM(tn_vf_store_upto(r->sums[step] + at, sums[i], r->units - lane))
+}
+
+static void recall(const tn_recall *r, size_t steps, size_t first, size_t end)
+{
+    if (steps == 2) {
+        for (size_t gate = 0; gate + 2 <= r->gates; gate += 2)
+            recall_gates(r, 2, gate, 2, first, end);
+        if (r->gates % 2)
+            recall_gates(r, 2, r->gates - 1, 1, first, end);
+    } else if (r->gates == 4) {
+        recall_gates(r, 1, 0, 4, first, end);
+    } else if (r->gates == 3) {
+        recall_gates(r, 1, 0, 3, first, end);
+    } else {
+        recall_gates(r, 1, 0, 1, first, end);
+    }
+}
 
 TN_INLINE tn_vf load(const tn_cell *c, const float *sums, size_t gate, size_t unit)
 {
@@ -69,6 +116,7 @@ static void gru_after_reset(const tn_cell *c)
 }
 
 const tn_cell_kernels TN_ISA(tn_cell_kernels_for) = {
+    .recall = recall,
     .rnn = rnn,
     .lstm = lstm,
     .gru = gru,

@@ -6,7 +6,7 @@
 #define MOST_HELD_TAPS 7
 
 /* How a vector of output channels finds its inputs in a pixel. */
-typedef enum reading { OWN_CHANNELS, ONE_CHANNEL, ANY_CHANNELS } reading;
+typedef enum reading { OWN_CHANNELS, ONE_CHANNEL, NEAR_CHANNELS, ANY_CHANNELS } reading;
 
 /* What a kernel has as constants. With no `taps` it takes any window. */
 typedef struct variant {
@@ -18,6 +18,8 @@ TN_INLINE tn_vf load_input(variant v, const float *input, tn_vi lanes)
 {
     if (v.reading == ONE_CHANNEL)
         return tn_vf_splat(*input);
+    if (v.reading == NEAR_CHANNELS)
+        return tn_vf_permute_fours(tn_vf_load(input), lanes);
     return v.reading == ANY_CHANNELS ? tn_vf_permute(tn_vf_load(input), lanes) : tn_vf_load(input);
 }
 
@@ -133,18 +135,24 @@ CONVOLVE(own_5_halving, OWN_CHANNELS, 5, 2)
 CONVOLVE(own_7, OWN_CHANNELS, 7, 1)
 CONVOLVE(own_any, OWN_CHANNELS, 0, 0)
 CONVOLVE(one_3, ONE_CHANNEL, 3, 1)
+CONVOLVE(one_3_halving, ONE_CHANNEL, 3, 2)
 CONVOLVE(one_any, ONE_CHANNEL, 0, 0)
+CONVOLVE(near_3, NEAR_CHANNELS, 3, 1)
+CONVOLVE(near_3_halving, NEAR_CHANNELS, 3, 2)
 CONVOLVE(any_3, ANY_CHANNELS, 3, 1)
 CONVOLVE(any_any, ANY_CHANNELS, 0, 0)
 
 static void convolve(const tn_depthwise_tile *t)
 {
     size_t taps = t->x.dilation == 1 ? t->x.kernel : 0, stride = t->x.stride;
+    bool is_usual = taps == 3 && stride <= 2;
     if (t->group_outputs % TN_LANES == 0)
-        (taps == 3 && stride == 1 ? one_3 : one_any)(t);
+        (!is_usual ? one_any : stride == 1 ? one_3 : one_3_halving)(t);
+    else if (t->group_inputs > 1 && t->group_inputs <= 4 && is_usual)
+        (stride == 1 ? near_3 : near_3_halving)(t);
     else if (t->group_outputs > 1)
         (taps == 3 && stride == 1 ? any_3 : any_any)(t);
-    else if (taps == 3 && stride <= 2)
+    else if (is_usual)
         (stride == 1 ? own_3 : own_3_halving)(t);
     else if (taps == 5 && stride <= 2)
         (stride == 1 ? own_5 : own_5_halving)(t);

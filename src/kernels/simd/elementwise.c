@@ -3,6 +3,7 @@
 
 #include "kernels/simd/vec_activation.h"
 #include "kernels/simd/vec_bytes.h"
+#include "kernels/simd/vec_integer.h"
 
 TN_INLINE tn_vf as_number(tn_vi mask)
 {
@@ -57,6 +58,9 @@ TN_INLINE tn_vf compute(tn_operation operation, const tn_activation *activation,
         return a * a * a;
     case TN_OPERATION_POW_HALF:
         return tn_vf_select(a == -INFINITY, -a, tn_vf_sqrt(a + 0));
+    case TN_OPERATION_SIN:
+    case TN_OPERATION_COS:
+        return tn_vf_sinusoid(a, operation == TN_OPERATION_COS);
     case TN_OPERATION_ACTIVATE:
         return tn_vf_activate(a, activation);
     }
@@ -104,7 +108,23 @@ static void widen_booleans(const uint8_t *x, size_t count, float *y)
         tn_vf_store_upto(y + i, as_number(tn_vi_load_bytes(x + i, count - i) != 0), count - i);
 }
 
+static void narrow_booleans(const float *x, size_t count, uint8_t *y)
+{
+    const tn_code_limits as_they_are = tn_code_limits_of(0, 0, 0);
+    size_t i = 0;
+    for (; i + sizeof(tn_vb) <= count; i += sizeof(tn_vb)) {
+        tn_vi levels[4];
+        TN_UNROLL
+        for (size_t v = 0; v < 4; v++)
+            levels[v] = tn_vf_to_int(tn_vf_load(x + i + v * TN_LANES));
+        tn_vi_store(y + i, (tn_vi)tn_vb_narrow(levels, &as_they_are));
+    }
+    for (; i < count; i++)
+        y[i] = x[i] != 0;
+}
+
 const tn_elementwise_kernels TN_ISA(tn_elementwise_kernels_for) = {
     .apply = apply,
     .widen_booleans = widen_booleans,
+    .narrow_booleans = narrow_booleans,
 };

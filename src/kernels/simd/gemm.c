@@ -16,22 +16,13 @@
 /* The terms in each stage of a deep product. */
 #define STAGE_DEPTH 1024
 
-/* Some rows, shared evenly among tiles, since a tile of few rows waits on its own sums. */
-typedef struct row_block {
-    size_t count, height, tall_tiles, short_tiles; /* tall ones have one row more than `height` */
-    struct block_row {
-        const float *a, *residual;
-        float *c;
-    } rows[BLOCK_ROWS * 3 / 2];
-} row_block;
-
-/* One column of tiles. */
+/* One column of tiles. The operands and the epilogue start at its first column. */
 typedef struct strip {
-    const tn_gemm *gemm;
-    const tn_gemm_segment *segments, *segments_end;
+    tn_gemm gemm;
+    const tn_gemm_segment *segments_end;
+    size_t whole_depth; /* what the unrolled loop takes of each segment */
     bool adds_residual, clips_below, clips_above;
-    size_t column;
-    const float *w;
+    size_t row;                           /* of the next tile */
     const float *upcoming, *upcoming_end; /* weights to fetch meanwhile, for the next strip */
 } strip;
 
@@ -56,76 +47,112 @@ TN_INLINE void add_term(int rows, int vectors, tile_sums sums, const float *cons
     }
 }
 
-TN_INLINE void add_products(int rows, int vectors, tile_sums sums, strip *s,
-                            const struct block_row *row)
+/* Finds a tile's rows in a matrix: rows `first` and on, or those that `list` names there. */
+TN_INLINE void find_rows(int rows, const float *matrix, size_t stride, const size_t *list,
+                         size_t first, const float **found)
 {
-    const float *a[TN_MR], *upcoming = s->upcoming;
-    size_t depth = s->gemm->depth, panel_stride = s->gemm->panel_stride;
+    if (list) {
+        TN_UNROLL
+        for (int i = 0; i < rows; i++)
+            found[i] = matrix + list[first + (size_t)i] * stride;
+        return;
+    }
     TN_UNROLL
     for (int i = 0; i < rows; i++)
-        a[i] = row[i].a;
-    for (const tn_gemm_segment *segment = s->segments; segment < s->segments_end; segment++) {
-        const float *w = s->w + segment->w_offset;
-        size_t k = segment->a_offset, end = k + depth;
-        for (; k + UNROLLED_DEPTH <= end; k += UNROLLED_DEPTH) {
+        found[i] = i == 0 ? matrix + first * stride : tn_opaque(found[i - 1] + stride);
+}
+
+TN_INLINE void add_products(int rows, int vectors, tile_sums sums, strip *s)
+{
+    const tn_gemm *g = &s->gemm;
+    const float *a[TN_MR], *upcoming = s->upcoming;
+    if (g->row_offsets)
+        find_rows(rows, g->a, 1, g->row_offsets, s->row, a);
+    else
+        find_rows(rows, g->a, g->a_stride, NULL, s->row, a);
+    size_t panel_stride = g->panel_stride;
+    const tn_gemm_segment *segment = g->segments;
+    do {
+        const float *w = g->w + segment->w_offset;
+        size_t k = segment->a_offset, end = k + s->whole_depth;
+        for (; k != end; k += UNROLLED_DEPTH) {
             tn_prefetch_far(upcoming);
             upcoming += LINE_FLOATS;
             TN_UNROLL
             for (int u = 0; u < UNROLLED_DEPTH; u++, w += TN_PANEL)
                 add_term(rows, vectors, sums, a, k + u, w, panel_stride);
         }
-        for (; k < end; k++, w += TN_PANEL)
+        for (size_t left = g->depth % UNROLLED_DEPTH; left > 0; left--, k++, w += TN_PANEL)
             add_term(rows, vectors, sums, a, k, w, panel_stride);
-    }
-    s->upcoming = upcoming < s->upcoming_end ? upcoming : s->w;
+    } while (++segment < s->segments_end);
+    s->upcoming = upcoming < s->upcoming_end ? upcoming : g->w;
 }
 
-/* Runs the statement for each sum of the tile, which is for row[i] and the columns from `at` on. */
+/* Runs the statement for each sum of the tile, which is for row i and up to `width` columns from
+ * `at` on. Those lie at `c_at` in a row of `c`. */
 #define FOR_EACH_SUM(statement)                                                                    \
     TN_UNROLL                                                                                      \
     for (int i = 0; i < rows; i++) {                                                               \
         TN_UNROLL                                                                                  \
         for (int j = 0; j < vectors; j++) {                                                        \
-            __attribute__((unused)) size_t at = column + (size_t)j * TN_LANES;                     \
+            __attribute__((unused)) size_t at = (size_t)j * TN_LANES;                              \
+            __attribute__((unused)) size_t c_at = at + at / TN_PANEL * c_gap;                      \
+            __attribute__((unused)) size_t width = j + 1 == vectors ? last_width : TN_LANES;       \
             statement;                                                                             \
         }                                                                                          \
     }
 
-/* Only a tile of one vector may pass the last column. */
-TN_INLINE void multiply_tile(int rows, int vectors, strip *s, const struct block_row *row)
+/* Whether a tile's last vector may pass the last column. Only AVX-512 masks it at no cost. */
+#define MAY_BE_RAGGED(vectors) ((vectors) == 1 || TN_LANES == 16)
+
+/* A shallow tile spends much of its time outside the sum, so rows are found anew after it: keeping
+ * them would fill the stack. */
+TN_INLINE void multiply_tile(int rows, int vectors, strip *s)
 {
-    const tn_epilogue *e = &s->gemm->epilogue;
-    size_t column = s->column, width = vectors == 1 ? s->gemm->columns - column : TN_LANES;
+    const tn_gemm *g = &s->gemm;
+    const tn_epilogue *e = &g->epilogue;
+    size_t last_width = MAY_BE_RAGGED(vectors) ? g->columns - (vectors - 1) * TN_LANES : TN_LANES;
+    size_t c_gap = g->c_gap;
+    const float *c[TN_MR], *residual[TN_MR];
     tile_sums sums;
     FOR_EACH_SUM(sums[i][j] = e->bias ? tn_vf_load_upto(e->bias + at, width) : tn_vf_zero())
-    if (s->gemm->accumulate)
-        FOR_EACH_SUM(sums[i][j] += tn_vf_load_upto(row[i].c + at, width))
-    TN_UNROLL
-    for (int i = 0; i < rows; i++) {
-        tn_prefetch(row[i].c + column);
-        if (s->adds_residual)
-            tn_prefetch(row[i].residual + column);
+    if (s->adds_residual) {
+        find_rows(rows, e->residual, e->residual_stride, g->row_targets, s->row, residual);
+        FOR_EACH_SUM(if (at % LINE_FLOATS == 0) tn_prefetch(residual[i] + at))
+    }
+    if (g->c_stride > TN_PANEL || g->accumulate) { /* narrower results need no fetching */
+        find_rows(rows, g->c, g->c_stride, g->row_targets, s->row, c);
+        FOR_EACH_SUM(if (at % LINE_FLOATS == 0) tn_prefetch(c[i] + c_at))
+        if (g->accumulate)
+            FOR_EACH_SUM(sums[i][j] += tn_vf_load_upto(c[i] + c_at, width))
     }
 
-    add_products(rows, vectors, sums, s, row);
+    add_products(rows, vectors, sums, s);
 
-    if (s->adds_residual)
-        FOR_EACH_SUM(sums[i][j] += tn_vf_load_upto(row[i].residual + at, width))
+    s = tn_opaque(s);
+    g = &s->gemm;
+    e = &g->epilogue;
+    if (s->adds_residual) {
+        find_rows(rows, e->residual, e->residual_stride, g->row_targets, s->row, residual);
+        FOR_EACH_SUM(sums[i][j] += tn_vf_load_upto(residual[i] + at, width))
+    }
     if (s->clips_below)
         FOR_EACH_SUM(sums[i][j] = tn_vf_max(tn_vf_splat(e->activation.alpha), sums[i][j]))
     if (s->clips_above)
         FOR_EACH_SUM(sums[i][j] = tn_vf_min(tn_vf_splat(e->activation.beta), sums[i][j]))
-    FOR_EACH_SUM(tn_vf_store_upto(row[i].c + at, sums[i][j], width))
+    find_rows(rows, g->c, g->c_stride, g->row_targets, s->row, c);
+    s->row += (size_t)rows;
+    FOR_EACH_SUM(tn_vf_store_upto((float *)c[i] + c_at, sums[i][j], width))
 }
 
 /* Multiplies `count` tiles, one below the other. */
-typedef void (*tiles_fn)(strip *s, const struct block_row *row, size_t count);
+typedef void (*tiles_fn)(strip *s, size_t count);
 
 #define TILES(rows, vectors)                                                                       \
-    static void tiles_##rows##_by_##vectors(strip *s, const struct block_row *row, size_t count)   \
+    static void tiles_##rows##_by_##vectors(strip *s, size_t count)                                \
     {                                                                                              \
-        for (; (rows) <= TN_MR && count > 0; count--, row += (rows))                               \
-            multiply_tile(TN_MIN(rows, TN_MR), vectors, s, row);                                   \
+        for (; (rows) <= TN_MR && count > 0; count--)                                              \
+            multiply_tile(TN_MIN(rows, TN_MR), vectors, tn_opaque(s));                             \
     }
 #define TILES_OF_EACH_HEIGHT(vectors)                                                              \
     TILES(1, vectors)                                                                              \
@@ -140,6 +167,11 @@ typedef void (*tiles_fn)(strip *s, const struct block_row *row, size_t count);
 
 TILES_OF_EACH_HEIGHT(1)
 TILES_OF_EACH_HEIGHT(2)
+#if TN_LANES == 16
+TILES_OF_EACH_HEIGHT(3)
+#else
+#define tiles_by_3 NULL
+#endif
 #if TN_NV == 4
 TILES_OF_EACH_HEIGHT(4)
 #else
@@ -150,55 +182,47 @@ static const tiles_fn tiles_by_4[] = {tiles_1_by_4, tiles_2_by_4};
 TILES(1, 8)
 static const tiles_fn tiles_by_8[] = {tiles_1_by_8};
 
-/* For 1, 2, 4 and 8 vectors, and then for each height. */
-static const tiles_fn *const tiles_by_width[] = {tiles_by_1, tiles_by_2, tiles_by_4, tiles_by_8};
+/* For each count of vectors, and then for each height. */
+static const tiles_fn *const tiles_by_width[] = {
+    [1] = tiles_by_1, tiles_by_2, tiles_by_3, tiles_by_4, [8] = tiles_by_8};
+
+/* The vectors of the next strip. Five go as three and two, since one alone waits on its sums. */
+static size_t strip_vectors(size_t rows, size_t columns)
+{
+    size_t left = MAY_BE_RAGGED(2) ? tn_ceil_div(columns, TN_LANES) : TN_MAX(columns / TN_LANES, 1);
+    if (rows == 1 && left >= WIDE_NV)
+        return WIDE_NV;
+    if (TN_LANES == 16)
+        return left == 5 ? 3 : TN_MIN(left, 4);
+    return left >= 4 && (rows <= 2 || TN_NV == 4) ? 4 : TN_MIN(left, 2);
+}
 
 static size_t target_row(const tn_gemm *g, size_t row)
 {
     return g->row_targets ? g->row_targets[row] : row;
 }
 
-static void list_rows(const tn_gemm *gemm, size_t first, size_t count, row_block *block)
+/* The rows are shared evenly among tiles, since a tile of few rows waits on its own sums. */
+static void multiply_block(const tn_gemm *g, strip *s, size_t first, size_t count)
 {
-    const tn_gemm g = *gemm;
-    size_t tiles = tn_ceil_div(count, TN_MR);
-    block->count = count;
-    block->height = count / tiles;
-    block->tall_tiles = count % tiles;
-    block->short_tiles = tiles - block->tall_tiles;
-    struct block_row *rows = block->rows;
-    if (g.row_offsets)
-        for (size_t i = 0; i < count; i++)
-            rows[i].a = g.a + g.row_offsets[first + i];
-    else
-        for (size_t i = 0; i < count; i++)
-            rows[i].a = g.a + (first + i) * g.a_stride;
-    for (size_t i = 0; i < count; i++)
-        rows[i].c = g.c + target_row(&g, first + i) * g.c_stride;
-    for (size_t i = 0; g.epilogue.residual && i < count; i++)
-        rows[i].residual =
-            g.epilogue.residual + target_row(&g, first + i) * g.epilogue.residual_stride;
-}
+    size_t all_tiles = tn_ceil_div(count, TN_MR);
+    size_t height = count / all_tiles, tall_tiles = count % all_tiles;
+    for (size_t column = 0; column < g->columns;) {
+        size_t vectors = strip_vectors(count, g->columns - column), width = vectors * TN_LANES;
+        const tiles_fn *tiles = tiles_by_width[vectors];
 
-static void multiply_block(strip *s, const row_block *block)
-{
-    const tn_gemm *g = s->gemm;
-    size_t widest = block->count <= 2 ? WIDE_NV / block->count : TN_NV;
-    for (s->column = 0; s->column < g->columns;) {
-        size_t left = TN_MIN((g->columns - s->column) / TN_LANES, widest);
-        int doublings = (left >= 2) + (left >= 4) + (left >= 8);
-        const tiles_fn *tiles = tiles_by_width[doublings];
-        size_t vectors = (size_t)1 << doublings;
-
-        size_t span = tn_ceil_div(vectors * TN_LANES, TN_PANEL) * g->panel_stride;
-        s->w = g->w + s->column / TN_PANEL * g->panel_stride + s->column % TN_PANEL;
-        s->upcoming = s->w + span;
+        s->gemm.columns = g->columns - column;
+        s->gemm.w = g->w + column / TN_PANEL * g->panel_stride + column % TN_PANEL;
+        s->gemm.c = g->c + column + column / TN_PANEL * g->c_gap;
+        s->gemm.epilogue = tn_epilogue_at(g->epilogue, 0, column);
+        s->row = first;
+        size_t span = tn_ceil_div(width, TN_PANEL) * g->panel_stride;
+        s->upcoming = s->gemm.w + span;
         s->upcoming_end = s->upcoming + span;
-        if (block->tall_tiles)
-            tiles[block->height](s, block->rows, block->tall_tiles);
-        tiles[block->height - 1](s, block->rows + block->tall_tiles * (block->height + 1),
-                                 block->short_tiles);
-        s->column += vectors * TN_LANES;
+        if (tall_tiles)
+            tiles[height](s, tall_tiles);
+        tiles[height - 1](s, all_tiles - tall_tiles);
+        column += width;
     }
 }
 
@@ -218,24 +242,27 @@ static void multiply_shallow(const tn_gemm *g)
     const tn_epilogue *e = &g->epilogue;
     bool clips = e->activation.kind == TN_ACTIVATION_CLIP;
     size_t segments = g->segments ? g->segment_count : 1, depth = TN_MAX(g->depth * segments, 1);
-    strip s = {.gemm = g,
-               .segments = g->segments ? g->segments : &whole,
+    strip s = {.gemm = *g,
                .adds_residual = e->residual && !e->residual_last,
                .clips_below = clips,
                .clips_above = clips && e->activation.beta < INFINITY};
-    s.segments_end = s.segments + segments;
+    /* Tiles take at least one segment, so a product of none gets an empty one. */
+    s.gemm.segments = g->segments && segments ? g->segments : &whole;
+    s.gemm.depth = segments ? g->depth : 0;
+    s.whole_depth = s.gemm.depth - s.gemm.depth % UNROLLED_DEPTH;
+    s.segments_end = s.gemm.segments + segments;
 
     size_t most = BLOCK_FLOATS / depth;
     if (depth * g->columns <= SMALL_WEIGHTS)
         most = SMALL_BLOCK_FLOATS / (depth + g->columns);
     most = TN_MAX(TN_MIN(most, BLOCK_ROWS) / TN_MR, 4) * TN_MR;
-    row_block block;
-    for (size_t row = 0; row < g->rows; row += block.count) {
-        size_t left = g->rows - row;
-        list_rows(g, row, left < most + most / 2 ? left : most, &block);
-        multiply_block(&s, &block);
+    if (g->columns <= TN_NV * TN_LANES && !tn_epilogue_needs_finish(e))
+        most = g->rows;
+    for (size_t row = 0, count; row < g->rows; row += count) {
+        count = g->rows - row < most + most / 2 ? g->rows - row : most;
+        multiply_block(g, &s, row, count);
         if (tn_epilogue_needs_finish(e))
-            finish_block(g, row, block.count);
+            finish_block(g, row, count);
     }
 }
 
@@ -250,22 +277,21 @@ static void multiply(const tn_gemm *g)
     }
     size_t joined = TN_MAX(STAGE_DEPTH / g->depth, 1);
     size_t step = tn_round_up(g->depth / tn_ceil_div(g->depth, STAGE_DEPTH) + 1, LINE_FLOATS);
-    for (size_t first = 0; first < segments; first += joined)
+    for (size_t first = 0; first < segments; first += joined) {
+        tn_gemm some = *g;
+        some.segments = g->segments ? g->segments + first : NULL;
+        some.segment_count = TN_MIN(segments - first, joined);
+        if (first + joined < segments)
+            some.epilogue = (tn_epilogue){.bias = g->epilogue.bias};
+        if (first > 0) {
+            some.accumulate = true;
+            some.epilogue.bias = NULL;
+        }
         for (size_t k = 0; k < g->depth; k += step) {
-            tn_gemm stage = *g;
-            stage.a += k;
-            stage.w += k * TN_PANEL;
-            stage.depth = TN_MIN(g->depth - k, step);
-            stage.segments = g->segments ? g->segments + first : NULL;
-            stage.segment_count = TN_MIN(segments - first, joined);
-            if (first + joined < segments || k + step < g->depth)
-                stage.epilogue = (tn_epilogue){.bias = g->epilogue.bias};
-            if (first > 0 || k > 0) {
-                stage.accumulate = true;
-                stage.epilogue.bias = NULL;
-            }
+            tn_gemm stage = tn_gemm_stage(&some, k, TN_MIN(g->depth - k, step));
             multiply_shallow(&stage);
         }
+    }
 }
 
 static void pack(size_t depth, size_t columns, const float *from, size_t stride, float *packed)
@@ -331,4 +357,5 @@ static void transpose(size_t rows, size_t columns, const float *from, size_t fro
         }
 }
 
-const tn_gemm_kernels TN_ISA(tn_gemm_kernels_for) = {multiply, pack, pack_transposed, transpose};
+const tn_gemm_kernels TN_ISA(tn_gemm_kernels_for) = {TN_NV * TN_LANES / TN_PANEL, multiply, pack,
+                                                     pack_transposed, transpose};

@@ -25,24 +25,35 @@ static void copy_run(run r)
                                  r.channels - c);
 }
 
-TN_INLINE void adjust_vector(run r, size_t c, size_t count, tn_vf low, tn_vf high)
+TN_INLINE void adjust_vector(run r, size_t c, size_t count, const tn_bounds *bounds)
 {
     tn_vf scale = r.scale ? tn_vf_load_upto(r.scale + c, count) : tn_vf_splat(1);
-    tn_vf shift = r.shift ? tn_vf_load_upto(r.shift + c, count) : tn_vf_zero();
-    tn_vf x = tn_vf_fma(tn_vf_load_upto(r.from + c, count), scale, shift);
-    tn_vf_store_upto(r.to + c, tn_vf_clamp(x, low, high), count);
+    tn_vf x = tn_vf_load_upto(r.from + c, count);
+    x = r.shift ? tn_vf_fma(x, scale, tn_vf_load_upto(r.shift + c, count)) : x * scale;
+    tn_vf_store_upto(r.to + c, bounds ? tn_vf_clamp(x, bounds->low, bounds->high) : x, count);
 }
 
+TN_INLINE void adjust_pixels(run r, const tn_bounds *bounds)
+{
+    size_t whole = r.channels - r.channels % TN_LANES;
+    for (size_t i = 0; i < r.pixels; i++, r.from += r.from_stride, r.to += r.to_stride) {
+        for (size_t c = 0; c < whole; c += TN_LANES)
+            adjust_vector(r, c, TN_LANES, bounds);
+        if (whole < r.channels)
+            adjust_vector(r, whole, r.channels - whole, bounds);
+    }
+}
+
+/* A gate and a batch norm each get a copy without the tests in its loop. */
 static void adjust_run(run r, tn_activation activation)
 {
     tn_bounds bounds = tn_bounds_of(&activation);
-    for (size_t i = 0; i < r.pixels; i++, r.from += r.from_stride, r.to += r.to_stride) {
-        size_t c = 0;
-        for (; c + TN_LANES <= r.channels; c += TN_LANES)
-            adjust_vector(r, c, TN_LANES, bounds.low, bounds.high);
-        if (c < r.channels)
-            adjust_vector(r, c, r.channels - c, bounds.low, bounds.high);
-    }
+    if (r.scale && !r.shift && activation.kind == TN_ACTIVATION_NONE)
+        adjust_pixels(r, NULL);
+    else if (r.scale && r.shift) // NOLINT(bugprone-branch-clone)
+        adjust_pixels(r, &bounds);
+    else
+        adjust_pixels(r, &bounds);
 }
 
 /* With few channels, whole vectors are stored, and each pixel overwrites the last one's excess. */

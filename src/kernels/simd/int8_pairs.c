@@ -4,11 +4,12 @@
 #define TERMS 2
 #define SHIFT 0
 #define TARGET
-#define KERNELS TN_ISA(tn_int8_pair_kernels_for)
 
 typedef int16_t term;
 #define store_terms tn_codes_store_as_halves
-#define load_weights tn_vi_load_pairs
-#define add_products tn_vi_add_pairs
+#define add_products(sum, a, w) tn_vi_add_pairs(sum, a, tn_vi_load_pairs(w))
 
 #include "kernels/simd/int8_product.h"
+
+const tn_int8_product_kernels TN_ISA(tn_int8_pair_kernels_for) = {TERMS, SHIFT, gather, multiply,
+                                                                  NULL};

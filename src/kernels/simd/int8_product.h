@@ -1,5 +1,5 @@
-/* The 8-bit product, for a file that defines TERMS, SHIFT, TARGET, KERNELS, the type `term`, and
- * store_terms(), load_weights() and add_products(). */
+/* gather() and multiply() of an 8-bit product, for a file that defines SHIFT, the type `term`,
+ * store_terms(), and what int8_tile.h needs. */
 #pragma once
 
 typedef int8_t weight;
@@ -10,7 +10,10 @@ typedef int8_t weight;
 TN_INLINE term *put_codes(term *out, const uint8_t *codes, size_t count, const uint8_t *end,
                           uint8_t flip)
 {
-    for (size_t i = 0; i < count; i += 16)
+    size_t i = 0;
+    for (; sizeof(term) == 1 && i + sizeof(tn_vb) <= count; i += sizeof(tn_vb))
+        tn_vi_store(out + i, (tn_vi)((tn_vb)tn_vi_load(codes + i) ^ flip));
+    for (; i < count; i += 16)
         store_terms(out + i, tn_codes_load(codes + i, (size_t)(end - codes) - i) ^ flip);
     return out + count;
 }
@@ -29,7 +32,7 @@ typedef struct window {
     uint8_t flip, padding;
 } window;
 
-TN_INLINE term *put_window(const tn_int8_layer *layer, const window *w, term *out)
+TN_INLINE void put_window(const tn_int8_layer *layer, const window *w, term *out)
 {
     const tn_slide *across = &layer->across;
     size_t inputs = layer->group_inputs;
@@ -38,11 +41,6 @@ TN_INLINE term *put_window(const tn_int8_layer *layer, const window *w, term *ou
     size_t run = across->dilation == 1 && layer->groups == 1 ? inside.end - inside.first : 1;
     for (size_t ky = 0; ky < layer->down.kernel; ky++) {
         size_t y = (size_t)w->y + ky * layer->down.dilation;
-        if (y < layer->height && run == across->kernel && run == inside.end - inside.first) {
-            const uint8_t *first = w->image + (y * layer->width + (size_t)w->x) * w->channels;
-            out = put_codes(out, first, run * inputs, w->end, w->flip);
-            continue;
-        }
         if (y >= layer->height) {
             out = put_padding(out, across->kernel * inputs, w->padding);
             continue;
@@ -54,7 +52,6 @@ TN_INLINE term *put_window(const tn_int8_layer *layer, const window *w, term *ou
         }
         out = put_padding(out, (across->kernel - inside.end) * inputs, w->padding);
     }
-    return out;
 }
 
 static int32_t sum_terms(const term *terms, size_t count)
@@ -77,6 +74,29 @@ static bool is_pointwise(const tn_int8_layer *layer)
            layer->down.output == layer->height && layer->across.output == layer->width;
 }
 
+/* Windows side by side that meet no padding, and whose rows each lie in one piece. */
+TN_INLINE void put_inner_windows(const tn_int8_layer *layer, const window *w, size_t count,
+                                 int32_t *rows, size_t stride)
+{
+    size_t length = layer->across.kernel * w->channels, step = layer->across.stride * w->channels;
+    for (size_t ky = 0; ky < layer->down.kernel; ky++) {
+        size_t pixel = ((size_t)w->y + ky * layer->down.dilation) * layer->width + (size_t)w->x;
+        for (size_t i = 0; i < count; i++)
+            put_codes((term *)(rows + i * stride) + ky * length,
+                      w->image + pixel * w->channels + i * step, length, w->end, w->flip);
+    }
+}
+
+/* How many of those start at `w`. */
+TN_INLINE size_t count_inner_windows(const tn_int8_layer *layer, const window *w)
+{
+    size_t end = (size_t)w->x + layer->across.kernel;
+    if (layer->groups > 1 || layer->across.dilation > 1 || w->x < 0 || w->y < 0 ||
+        end > layer->width || (size_t)w->y + tn_int8_span(&layer->down, 1) > layer->height)
+        return 0;
+    return (layer->width - end) / layer->across.stride + 1;
+}
+
 static void gather_windows(const tn_int8_layer *shared, window w, size_t pixel, size_t count,
                            int32_t *rows, size_t stride)
 {
@@ -85,18 +105,24 @@ static void gather_windows(const tn_int8_layer *shared, window w, size_t pixel, 
     size_t x = pixel % layer->across.output, line = pixel / layer->across.output;
     size_t y = line % layer->down.output;
     w.image += line / layer->down.output * item_size;
-    for (size_t i = 0; i < count; i++) {
-        w.y = (ptrdiff_t)(y * layer->down.stride) - layer->down.pad;
-        w.x = (ptrdiff_t)(x * layer->across.stride) - layer->across.pad;
-        put_padding(put_window(layer, &w, (term *)(rows + i * stride)), TERMS, 0);
-        if (++x == layer->across.output && i + 1 < count) {
+    for (size_t done; count > 0; count -= done, rows += done * stride, x += done) {
+        if (x == layer->across.output) {
             x = 0;
             y = y + 1 == layer->down.output ? 0 : y + 1;
             w.image += y == 0 ? item_size : 0;
         }
+        w.y = (ptrdiff_t)(y * layer->down.stride) - layer->down.pad;
+        w.x = (ptrdiff_t)(x * layer->across.stride) - layer->across.pad;
+        done = TN_MIN(count_inner_windows(layer, &w), TN_MIN(count, layer->across.output - x));
+        if (done > 0)
+            put_inner_windows(layer, &w, done, rows, stride);
+        else
+            put_window(layer, &w, (term *)rows);
+        done = TN_MAX(done, 1);
     }
 }
 
+/* Terms that fill up a row's last lane are unspecified, and meet weights of 0. */
 static void gather(const tn_int8_layer *layer, size_t group, size_t pixel, size_t count,
                    int32_t *rows, size_t stride, int32_t *row_sums)
 {
@@ -107,15 +133,11 @@ static void gather(const tn_int8_layer *layer, size_t group, size_t pixel, size_
                       .flip = layer->coding.flip ^ SHIFT,
                       .padding = (uint8_t)(layer->coding.zero ^ SHIFT)};
     if (is_pointwise(layer))
-        for (size_t i = 0; i < count; i++) {
-            term *row = (term *)(rows + i * stride);
-            put_padding(put_codes(row, w.image + (pixel + i) * channels, depth, w.end, w.flip),
-                        depth % TERMS, 0);
-        }
+        for (size_t i = 0; i < count; i++)
+            put_codes((term *)(rows + i * stride), w.image + (pixel + i) * channels, depth, w.end,
+                      w.flip);
     else
         gather_windows(layer, w, pixel, count, rows, stride);
     for (size_t i = 0; row_sums && i < count; i++)
         row_sums[i] = sum_terms((const term *)(rows + i * stride), depth);
 }
-
-const tn_int8_product_kernels KERNELS = {TERMS, PANEL, SHIFT, gather, multiply};

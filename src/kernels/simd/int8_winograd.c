@@ -5,8 +5,7 @@
 #define TARGET
 
 typedef int16_t weight;
-#define load_weights tn_vi_load
-#define add_products tn_vi_add_wide_pairs
+#define add_products(sum, a, w) tn_vi_add_wide_pairs(sum, a, tn_vi_load(w))
 
 #include "kernels/simd/int8_tile.h"
 

@@ -101,6 +101,26 @@ TN_INLINE tn_vi tn_vi_first(size_t count)
 #include "kernels/simd/vec_portable.h"
 #endif
 
+#if TN_LANES == 4 /* neither of these sets has masked loads and stores */
+TN_INLINE tn_vf tn_vf_load_part(const float *p, size_t count)
+{
+    tn_vf v = {0};
+    TN_UNROLL
+    for (size_t i = 0; i < TN_LANES; i++)
+        if (i < count)
+            v[i] = p[i];
+    return v;
+}
+
+TN_INLINE void tn_vf_store_part(float *p, tn_vf v, size_t count)
+{
+    TN_UNROLL
+    for (size_t i = 0; i < TN_LANES; i++)
+        if (i < count)
+            p[i] = v[i];
+}
+#endif
+
 TN_INLINE tn_vf tn_vf_zero(void)
 {
     return (tn_vf){0};
@@ -208,6 +228,23 @@ TN_INLINE tn_vf tn_vf_in_order(tn_vf v)
     __asm__ volatile("" : "+x"(v));
 #endif
     return v;
+}
+
+/* Gives `p`, and makes the compiler forget what it knew of it and of what it points to. */
+TN_INLINE void *tn_opaque(const void *p)
+{
+    __asm__ volatile("" : "+r"(p));
+    return (void *)p;
+}
+
+/* tn_vf_permute() where no lane leaves its group of four, which some sets do more quickly. */
+TN_INLINE tn_vf tn_vf_permute_fours(tn_vf v, tn_vi lanes)
+{
+#ifdef TN_VEC_AVX2
+    return _mm256_permutevar_ps(v, (__m256i)lanes);
+#else
+    return tn_vf_permute(v, lanes);
+#endif
 }
 
 /* Starts fetching the cache line at `p`, which need not be valid: for now, or for later. */

@@ -197,3 +197,25 @@ TN_INLINE tn_vf tn_vf_gelu_tanh(tn_vf x)
     tn_vf_gelu_tanh_each(&x, 1);
     return x;
 }
+
+/* The sine or the cosine, as that of what is left after a whole number of half turns. Pi has four
+ * parts, whose products with that number are exact up to a limit; the C library takes the rest. */
+TN_INLINE tn_vf tn_vf_sinusoid(tn_vf x, bool is_cosine)
+{
+    static const float pi[] = {0x1.92p+1f, 0x1.fb4p-11f, 0x1.444p-23f, 0x1.68c234p-38f};
+    static const float terms[] = {1, -0.166666602f, 0.00833307944f, -0.000198104047f,
+                                  2.60723399e-6f}; /* sin(r) / r in r^2, within pi / 2 of 0 */
+    const float rounder = 0x1.8p23f, limit = 12000, phase = is_cosine ? 0.5f : 0;
+    tn_vf rounded = tn_vf_fma(x, tn_vf_splat(0.318309886f), tn_vf_splat(phase)) + rounder;
+    tn_vf half_turns = rounded - rounder - phase, r = x;
+    TN_UNROLL
+    for (int i = 0; i < 4; i++)
+        r = tn_vf_fnma(half_turns, tn_vf_splat(pi[i]), r);
+    tn_vf y = (tn_vf)((tn_vu)(r * tn_vf_horner(r * r, TN_TERMS(terms))) ^ (tn_vu)rounded << 31);
+    y = tn_vf_clamp(y, tn_vf_splat(-1), tn_vf_splat(1)); /* which rounding could pass */
+    if (__builtin_expect(tn_vi_any(tn_vf_abs(x) > limit), 0))
+        for (int i = 0; i < TN_LANES; i++)
+            if (fabsf(x[i]) > limit)
+                y[i] = is_cosine ? cosf(x[i]) : sinf(x[i]);
+    return y;
+}

@@ -12,24 +12,6 @@ TN_INLINE tn_vf tn_vf_splat(float x)
     return (tn_vf){x, x, x, x};
 }
 
-TN_INLINE tn_vf tn_vf_load_part(const float *p, size_t count)
-{
-    tn_vf v = {0};
-    TN_UNROLL
-    for (size_t i = 0; i < TN_LANES; i++)
-        if (i < count)
-            v[i] = p[i];
-    return v;
-}
-
-TN_INLINE void tn_vf_store_part(float *p, tn_vf v, size_t count)
-{
-    TN_UNROLL
-    for (size_t i = 0; i < TN_LANES; i++)
-        if (i < count)
-            p[i] = v[i];
-}
-
 TN_INLINE tn_vf tn_vf_fma(tn_vf a, tn_vf b, tn_vf c)
 {
     return a * b + c;

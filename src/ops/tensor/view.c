@@ -37,6 +37,7 @@ void tn_for_ranges(tn_pool *pool, size_t count, size_t weight, tn_range_fn work,
 static inline void copy_each(char *out, size_t out_stride, const char *in, int64_t in_stride,
                              size_t count, size_t size)
 {
+#pragma GCC unroll 4
     for (size_t i = 0; i < count; i++)
         memcpy(out + i * out_stride, in + (int64_t)i * in_stride, size);
 }

@@ -119,10 +119,10 @@ static tn_value *peel_clip(tn_value *x, tn_activation *clip)
     return node->inputs[0];
 }
 
-static bool gains_from_pairing(const draft *d)
+static bool gains_from_strassen(const draft *d)
 {
     return d->state.is_pointwise &&
-           tn_conv_gains_from_pairing(&d->state, &d->node->outputs[0]->tensor);
+           tn_conv_gains_from_strassen(&d->state, &d->node->outputs[0]->tensor);
 }
 
 /* Batch norm and Relu before a convolution, the gate of a squeeze-excite block, and Concat. */
@@ -141,7 +141,7 @@ static void absorb_prologue(tn_builder *b, tn_node *node)
         x = peel_factors(x, "Add", &d.inputs[TN_CONV_SHIFT]);
         x = peel_factors(x, "Mul", &d.inputs[TN_CONV_SCALE]);
         d.parts = tn_find_image_parts(x, channels);
-        if (x == node->inputs[TN_CONV_PARTS] && d.parts.count > 1 && gains_from_pairing(&d))
+        if (x == node->inputs[TN_CONV_PARTS] && d.parts.count > 1 && gains_from_strassen(&d))
             return;
     }
     if (d.parts.values[0] != node->inputs[TN_CONV_PARTS])
@@ -181,10 +181,31 @@ static void absorb_means(tn_builder *b, tn_node *node)
         commit(b, &d, image, node->outputs[0]);
 }
 
-static void prepare_pairing(tn_builder *b, tn_node *node)
+/* The 1x1 convolution after a depthwise one. */
+static void absorb_projection(tn_builder *b, tn_node *node)
+{
+    draft after, d;
+    if (!open_draft(node, &after) || !after.state.is_pointwise || !after.state.weights ||
+        !reads_plain_image(&after) || gains_from_strassen(&after) ||
+        !tn_only_consumer(after.parts.values[0]) ||
+        !open_draft(after.parts.values[0]->producer, &d))
+        return;
+    tn_value *bias = after.inputs[TN_CONV_BIAS];
+    if (!d.state.is_narrow || d.state.projection.weights || d.node->output_count > 1 ||
+        d.inputs[TN_CONV_RESIDUAL] || (bias && !bias->is_constant) ||
+        after.state.group_inputs != d.state.groups * d.state.group_outputs)
+        return;
+    d.state.projection = (tn_pointwise){after.state.group_outputs, after.state.weights,
+                                        tn_constant_data(b, bias), after.state.activation};
+    d.inputs[TN_CONV_RESIDUAL] = after.inputs[TN_CONV_RESIDUAL];
+    d.state.residual_last = after.state.residual_last;
+    commit(b, &d, node->outputs[0], NULL);
+}
+
+static void prepare_strassen(tn_builder *b, tn_node *node)
 {
     draft d;
-    if (!open_draft(node, &d) || !gains_from_pairing(&d) || !reads_plain_image(&d))
+    if (!open_draft(node, &d) || !gains_from_strassen(&d) || !reads_plain_image(&d))
         return;
     const tn_tensor *result = &node->outputs[0]->tensor;
     tn_dim pixels = tn_dim_product(&b->module->dims, result->dims, result->rank - 1);
@@ -200,5 +221,6 @@ tn_status tn_fuse_convolutions(tn_graph *graph, tn_error *err)
     TN_TRY(tn_fuse_each(graph, absorb_prologue, err));
     TN_TRY(tn_fuse_each(graph, absorb_expansion, err));
     TN_TRY(tn_fuse_each(graph, absorb_means, err));
-    return tn_fuse_each(graph, prepare_pairing, err);
+    TN_TRY(tn_fuse_each(graph, absorb_projection, err));
+    return tn_fuse_each(graph, prepare_strassen, err);
 }

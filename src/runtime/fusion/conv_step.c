@@ -8,8 +8,8 @@
 #include "runtime/fusion/step.h"
 #include "runtime/fusion/weights.h"
 
-/* With fewer, pairing gains less than studying the weights at load costs. */
-#define LEAST_PAIRED_PIXELS 96
+/* With fewer, Strassen's product gains less than studying the weights at load costs. */
+#define LEAST_STRASSEN_PIXELS 96
 
 static tn_status read_window(const tn_node *node, const tn_conv_state *s, tn_dims *dims,
                              const tn_tensor *image, tn_window *window, tn_error *err)
@@ -27,6 +27,11 @@ static tn_status check_count(tn_call *c, int input, const char *what, size_t cou
         return TN_OK;
     return tn_bad_node(c, "the %s is %s, but needs %zu elements", what,
                        tn_tensor_label(c->dims, t).text, count);
+}
+
+static size_t result_channels(const tn_conv_state *s)
+{
+    return s->projection.weights ? s->projection.outputs : s->groups * s->group_outputs;
 }
 
 static tn_status check_operands(tn_call *c, const tn_conv_state *s)
@@ -52,7 +57,7 @@ static tn_status infer_conv(tn_call *c)
     tn_window window;
     TN_TRY(tn_infer_image(c, &shape));
     TN_TRY(read_window(c->node, s, c->dims, &shape, &window, c->err));
-    tn_window_set_shape(&window, shape.dims[0], (tn_dim)(s->groups * s->group_outputs), &shape);
+    tn_window_set_shape(&window, shape.dims[0], (tn_dim)result_channels(s), &shape);
     tn_set_shape_last(c->out[0], &shape);
     if (c->out_count > 1)
         tn_set_one_pixel(c->out[1], &shape);
@@ -126,10 +131,11 @@ static tn_status run_conv(tn_call *c)
                     .transposed = s->transposed,
                     .weights = s->weights ? s->weights : pack_now(c, s),
                     .epilogue = {floats_of(c, TN_CONV_BIAS), floats_of(c, TN_CONV_RESIDUAL),
-                                 s->groups * s->group_outputs, s->residual_last, s->activation},
+                                 result_channels(s), s->residual_last, s->activation},
                     .output = c->out[0]->data,
                     .expansion = s->expansion.weights ? &s->expansion : NULL,
-                    .means = c->out_count > 1 ? c->out[1]->data : NULL};
+                    .means = c->out_count > 1 ? c->out[1]->data : NULL,
+                    .projection = s->projection.weights ? &s->projection : NULL};
     conv.input.scale = floats_of(c, TN_CONV_SCALE);
     conv.input.scale_stride = item_stride(c, TN_CONV_SCALE, s->image.channels);
     conv.input.shift = floats_of(c, TN_CONV_SHIFT);
@@ -149,7 +155,8 @@ static double conv_cost(const tn_call *c)
     const tn_tensor *in = c->in[TN_CONV_PARTS], *out = c->out[0];
     size_t input_pixels = tn_count(in) / s->image.parts->stride;
     size_t pixels = s->transposed ? input_pixels : tn_count_between(out, 0, out->rank - 1);
-    return 2 * ((double)pixels * (double)tn_count(&s->weight_shape) +
+    size_t projected = s->groups * s->group_outputs * s->projection.outputs;
+    return 2 * ((double)pixels * (double)(tn_count(&s->weight_shape) + projected) +
                 (double)input_pixels * (double)(s->image.channels * s->expansion.outputs));
 }
 
@@ -206,12 +213,12 @@ tn_weight_layout tn_conv_weight_layout(const tn_node *node, int input)
     return input == 1 && describe(node, &s) ? s.layout : (tn_weight_layout){TN_LAYOUT_RAW, 0};
 }
 
-bool tn_conv_gains_from_pairing(const tn_conv_state *s, const tn_tensor *result)
+bool tn_conv_gains_from_strassen(const tn_conv_state *s, const tn_tensor *result)
 {
     bool is_small =
-        tn_shape_is_known(result) && tn_count(result) / s->group_outputs < LEAST_PAIRED_PIXELS;
+        tn_shape_is_known(result) && tn_count(result) / s->group_outputs < LEAST_STRASSEN_PIXELS;
     return s->weights && !is_small &&
-           tn_pairing_suits_weights(tn_choose_isa(), s->group_inputs, s->group_outputs);
+           tn_strassen_suits_weights(tn_choose_isa(), s->group_inputs, s->group_outputs);
 }
 
 /* The pixels that a 1x1 window with the node's strides reads. */
@@ -244,7 +251,7 @@ bool tn_make_conv_step(tn_builder *b, tn_node *node)
                        tn_count_between(&s.weight_shape, 2, s.image.rank) == 1;
     bool has_strides = largest_in(node, "strides", 1) > 1;
     s.is_pointwise =
-        has_one_tap && (!has_strides || tn_conv_gains_from_pairing(&s, &node->outputs[0]->tensor));
+        has_one_tap && (!has_strides || tn_conv_gains_from_strassen(&s, &node->outputs[0]->tensor));
     if (s.is_pointwise && has_strides)
         last = subsample(b, node, last);
 

@@ -19,7 +19,7 @@ enum {
 typedef struct tn_conv_state {
     tn_image_recipe image;
     tn_activation image_activation;
-    tn_pointwise expansion; /* with no weights if there is none */
+    tn_pointwise expansion, projection; /* each with no weights if there is none */
 
     tn_tensor weight_shape;
     tn_weight_layout layout;
@@ -27,7 +27,7 @@ typedef struct tn_conv_state {
     size_t groups, group_inputs, group_outputs;
     bool transposed, is_narrow;
     bool is_pointwise;       /* 1x1 in one group, without strides or pads */
-    tn_packed_matrix matrix; /* has the weights too, if the step is a paired product */
+    tn_packed_matrix matrix; /* has the weights too, if the step is Strassen's product */
 
     bool residual_last;
     tn_activation activation;
@@ -35,8 +35,8 @@ typedef struct tn_conv_state {
 
 extern const tn_op tn_conv_step;
 
-/* Whether a pointwise step would be quicker as a paired product, which needs a plain image. */
-bool tn_conv_gains_from_pairing(const tn_conv_state *state, const tn_tensor *result);
+/* Whether a pointwise step would be quicker as Strassen's product, which needs a plain image. */
+bool tn_conv_gains_from_strassen(const tn_conv_state *state, const tn_tensor *result);
 
 /* Replaces `node` by that step and gives true, if it is a convolution that the step can run. */
 bool tn_make_conv_step(tn_builder *b, tn_node *node);

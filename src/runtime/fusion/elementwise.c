@@ -1,5 +1,6 @@
-/* Chains of float32 element-wise operators as one pass over memory. A chain is a short program that
- * runs on one block of elements after another, so its intermediate results stay in the cache. */
+/* Chains of element-wise operators on float32 and booleans, as one pass over memory. A chain is a
+ * short program that runs on one block of elements after another, so its intermediate results stay
+ * in the cache. */
 #include "kernels/elementwise.h"
 
 #include <stdalign.h>
@@ -25,6 +26,7 @@ typedef struct instruction {
 
 typedef struct chain {
     const tn_elementwise_kernels *kernels;
+    bool gives_booleans;
     int length;
     instruction code[MOST_INSTRUCTIONS];
 } chain;
@@ -80,11 +82,14 @@ static void run_range(void *context, size_t first, size_t end)
             const instruction *step = &program->code[n];
             const float *operands[] = {slots[step->slots[0]], slots[step->slots[1]],
                                        slots[step->slots[2]]};
-            float *y = n + 1 == program->length ? (float *)j->c->out[0]->data + first
-                                                : buffers[MOST_INPUTS + n];
+            bool is_result = n + 1 == program->length && !program->gives_booleans;
+            float *y = is_result ? (float *)j->c->out[0]->data + first : buffers[MOST_INPUTS + n];
             program->kernels->apply(step->operation, &step->activation, operands, count, y);
             slots[MOST_INPUTS + n] = y;
         }
+        if (program->gives_booleans)
+            program->kernels->narrow_booleans(slots[MOST_INPUTS + program->length - 1], count,
+                                              (uint8_t *)j->c->out[0]->data + first);
     }
 }
 
@@ -125,7 +130,7 @@ static tn_status run_chain(tn_call *c)
 static tn_status infer_chain(tn_call *c)
 {
     TN_TRY(tn_infer_broadcast(c));
-    c->out[0]->dtype = TN_FLOAT32;
+    c->out[0]->dtype = ((const chain *)c->node->state)->gives_booleans ? TN_BOOL : TN_FLOAT32;
     return TN_OK;
 }
 
@@ -172,7 +177,8 @@ static int read_instruction(const tn_node *node, instruction *out)
         {"Not", TN_OPERATION_NOT},     {"And", TN_OPERATION_MIN},     {"Or", TN_OPERATION_MAX},
         {"Neg", TN_OPERATION_NEG},     {"Abs", TN_OPERATION_ABS},     {"Floor", TN_OPERATION_FLOOR},
         {"Round", TN_OPERATION_ROUND}, {"Sqrt", TN_OPERATION_SQRT},   {"Exp", TN_OPERATION_EXP},
-        {"Log", TN_OPERATION_LOG},     {"Erf", TN_OPERATION_ERF},
+        {"Log", TN_OPERATION_LOG},     {"Erf", TN_OPERATION_ERF},     {"Sin", TN_OPERATION_SIN},
+        {"Cos", TN_OPERATION_COS},
     };
     if (!node || node->output_count != 1 || !tn_input(node, 0) ||
         !is_float_or_flag(node->inputs[0]) || !is_float_or_flag(node->outputs[0]))
@@ -277,13 +283,14 @@ static void order_inputs(group *g, const tn_value *result)
 static void fuse_chain(tn_builder *b, tn_node *last)
 {
     instruction unread;
-    if (!read_instruction(last, &unread) || last->outputs[0]->tensor.dtype != TN_FLOAT32)
+    if (!read_instruction(last, &unread))
         return;
     group g = {0};
     gather(&g, last);
     order_inputs(&g, last->outputs[0]);
 
-    chain program = {tn_elementwise_kernels_for(tn_choose_isa()), .length = g.count};
+    chain program = {tn_elementwise_kernels_for(tn_choose_isa()),
+                     last->outputs[0]->tensor.dtype == TN_BOOL, .length = g.count};
     for (int n = 0; n < g.count; n++) {
         const tn_node *node = g.nodes[g.count - 1 - n];
         int operands = read_instruction(node, &program.code[n]);

@@ -21,6 +21,11 @@ typedef struct state {
     const float *weight_scales;
 } state;
 
+static size_t list_length(const state *s)
+{
+    return tn_round_up(s->outputs + TN_INT8_COLUMNS, TN_PANEL);
+}
+
 static tn_dtype result_type(const tn_int8_output *output)
 {
     if (output->result == TN_GIVE_CODES)
@@ -91,6 +96,21 @@ static tn_status read_geometry(const tn_call *c, tn_int8_layer *layer)
     return TN_OK;
 }
 
+/* Sets the lists that depend on the input's coding. `lists` has room for two of list_length(). */
+static void adopt_coding(const state *s, tn_coding coding, void *lists, tn_int8_layer *layer)
+{
+    int32_t *offsets = lists;
+    float *scales = (float *)lists + list_length(s);
+    layer->coding = coding;
+    tn_int8_offsets(s->products, layer, s->weight_sums, s->weight_zeros, s->sum_bias, offsets);
+    for (size_t n = 0; n < s->outputs; n++)
+        scales[n] = coding.scale * s->weight_scales[n] / layer->output.coding.scale;
+    memset(offsets + s->outputs, 0, TN_INT8_COLUMNS * sizeof *offsets);
+    memset(scales + s->outputs, 0, TN_INT8_COLUMNS * sizeof *scales);
+    layer->output.offsets = offsets;
+    layer->output.scales = scales;
+}
+
 static tn_status run_layer(tn_call *c)
 {
     const state *s = c->node->state;
@@ -98,19 +118,13 @@ static tn_status run_layer(tn_call *c)
     tn_int8_output *output = &layer.output;
     TN_TRY(read_geometry(c, &layer));
     layer.input = c->in[CODES]->data;
-    layer.coding = tn_coding_of(c->in[CODES]->dtype, tn_in(c, SCALE), tn_in(c, ZERO));
-
-    int32_t *offsets = tn_scratch(c, s->outputs + TN_INT8_COLUMNS, sizeof *offsets);
-    float *scales = offsets ? tn_scratch(c, s->outputs + TN_INT8_COLUMNS, sizeof *scales) : NULL;
-    if (!scales)
-        return c->err->status;
-    tn_int8_offsets(s->products, &layer, s->weight_sums, s->weight_zeros, s->sum_bias, offsets);
-    for (size_t n = 0; n < s->outputs; n++)
-        scales[n] = layer.coding.scale * s->weight_scales[n] / output->coding.scale;
-    memset(offsets + s->outputs, 0, TN_INT8_COLUMNS * sizeof *offsets);
-    memset(scales + s->outputs, 0, TN_INT8_COLUMNS * sizeof *scales);
-    output->offsets = offsets;
-    output->scales = scales;
+    if (!output->offsets) {
+        void *lists = tn_scratch(c, 2 * list_length(s), sizeof(float));
+        if (!lists)
+            return c->err->status;
+        adopt_coding(s, tn_coding_of(c->in[CODES]->dtype, tn_in(c, SCALE), tn_in(c, ZERO)), lists,
+                     &layer);
+    }
     output->data = c->out[0]->data;
     output->epilogue.residual = tn_in(c, RESIDUAL) ? c->in[RESIDUAL]->data : NULL;
 
@@ -197,15 +211,21 @@ size_t tn_int8_outputs(const tn_int8_match *match)
     return suits ? outputs : 0;
 }
 
-static double entry_of(tn_builder *b, tn_value *list, size_t index, double absent)
-{
-    return tn_constant_data(b, list) ? tn_get_double(&list->tensor, index % tn_count(&list->tensor))
-                                     : absent;
-}
-
 static void *new_list(tn_builder *b, const state *s)
 {
-    return tn_builder_allocate(b, s->outputs + TN_INT8_COLUMNS, sizeof(float));
+    return tn_builder_allocate(b, list_length(s), sizeof(float));
+}
+
+static void keep_extras(tn_builder *b, state *s, void *packed, size_t count)
+{
+    tn_int8_layer *layer = &s->layer;
+    tn_int8_extra *extras = tn_builder_allocate(b, count + 1, sizeof *extras);
+    size_t *starts =
+        tn_builder_allocate(b, layer->groups * tn_int8_chunks(layer) + 1, sizeof *starts);
+    if (extras && starts)
+        tn_int8_take_extras(s->products, layer, packed, extras, starts);
+    layer->extras = extras;
+    layer->extra_starts = starts;
 }
 
 static void pack_weights(tn_builder *b, const tn_int8_match *match, tn_int8_source source, state *s)
@@ -219,10 +239,19 @@ static void pack_weights(tn_builder *b, const tn_int8_match *match, tn_int8_sour
     if (b->status != TN_OK)
         return;
     for (size_t n = 0; n < s->outputs; n++) {
-        scales[n] = (float)entry_of(b, match->w.scale, n, 1);
-        zero_codes[n] = (uint8_t)(entry_of(b, match->w.zero, n, 0) + source.flip);
+        scales[n] = (float)tn_entry_for(b, match->w.scale, n, 1);
+        zero_codes[n] = (uint8_t)(tn_entry_for(b, match->w.zero, n, 0) + source.flip);
     }
     tn_int8_pack(s->products, &s->layer, &source, packed, sums, zeros);
+    if (s->products->extras) {
+        size_t count = tn_int8_take_extras(s->products, &s->layer, packed, NULL, NULL);
+        if (tn_int8_extras_pay(&s->layer, count)) {
+            keep_extras(b, s, packed, count);
+        } else { /* pairs need no more room than quads */
+            s->products = tn_int8_pair_kernels_for(s->isa);
+            tn_int8_pack(s->products, &s->layer, &source, packed, sums, zeros);
+        }
+    }
     tn_release_if_mapped(&b->module->arena, source.codes, tn_count(&s->weights));
     for (size_t n = 0; n < s->outputs; n++)
         if (zeros[n] != 0)
@@ -250,6 +279,16 @@ static tn_int8_output describe_output(tn_builder *b, const tn_int8_match *match,
     return output;
 }
 
+static void adopt_constant_coding(tn_builder *b, tn_quantized x, state *s)
+{
+    tn_coding coding;
+    if (!tn_read_coding(x.codes->tensor.dtype, x.scale, x.zero, &coding))
+        return;
+    void *lists = tn_builder_allocate(b, 2 * list_length(s), sizeof(float));
+    if (b->status == TN_OK)
+        adopt_coding(s, coding, lists, &s->layer);
+}
+
 tn_value *tn_emit_int8_layer(tn_builder *b, const tn_int8_match *match)
 {
     tn_int8_source source;
@@ -258,10 +297,11 @@ tn_value *tn_emit_int8_layer(tn_builder *b, const tn_int8_match *match)
                .weights = match->w.codes->tensor,
                .is_conv = match->is_conv,
                .sum_bias = match->sum_bias};
-    s.products = tn_choose_int8_products(s.isa);
+    s.products = tn_choose_int8_products(s.isa, &s.layer);
     s.outputs = s.layer.groups * s.layer.group_outputs;
     s.layer.output = describe_output(b, match, &s);
     pack_weights(b, match, source, &s);
+    adopt_constant_coding(b, match->x, &s);
 
     tn_value *result;
     tn_emit_internal(b, match->is_conv ? &conv_step : &product_step, tn_keep_state(b, &s, sizeof s),

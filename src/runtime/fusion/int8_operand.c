@@ -53,3 +53,10 @@ tn_value *tn_match_quantizing(tn_value *x, tn_activation *clip, tn_coding *codin
         tn_read_coding(node->outputs[0]->tensor.dtype, node->inputs[1], tn_input(node, 2), coding);
     return matches ? node->outputs[0] : NULL;
 }
+
+double tn_entry_for(tn_builder *b, tn_value *list, size_t output, double absent)
+{
+    return tn_constant_data(b, list)
+               ? tn_get_double(&list->tensor, output % tn_count(&list->tensor))
+               : absent;
+}

@@ -26,3 +26,7 @@ bool tn_read_coding(tn_dtype dtype, const tn_value *scale, const tn_value *zero,
 /* If `x` feeds only a QuantizeLinear to bytes, perhaps through a Relu or Clip, gives its result.
  * Otherwise NULL. */
 tn_value *tn_match_quantizing(tn_value *x, tn_activation *clip, tn_coding *coding);
+
+/* What a constant list of one number, or of one for each output, has for that output. A list that
+ * is NULL has `absent`. */
+double tn_entry_for(tn_builder *b, tn_value *list, size_t output, double absent);

@@ -27,13 +27,6 @@ static bool is_per_output(const pattern *p, const tn_value *value)
                                 (size_t)t->dims[t->rank - channel_from_end] == p->outputs);
 }
 
-static double element_for(tn_builder *b, tn_value *list, size_t output, double absent)
-{
-    return tn_constant_data(b, list)
-               ? tn_get_double(&list->tensor, output % tn_count(&list->tensor))
-               : absent;
-}
-
 /* Whether int32 codes count in the very units of the sums, so that they can be added to them. */
 static bool is_in_sum_units(tn_builder *b, const pattern *p, tn_quantized bias)
 {
@@ -43,10 +36,10 @@ static bool is_in_sum_units(tn_builder *b, const pattern *p, tn_quantized bias)
         return false;
     double most_sum = 255.0 * 255 * (double)(tn_count(&m->w.codes->tensor) / p->outputs);
     for (size_t n = 0; n < p->outputs; n++) {
-        double unit = element_for(b, m->x.scale, 0, 1) * element_for(b, m->w.scale, n, 1);
-        if (!(fabs(element_for(b, bias.scale, n, unit) - unit) <= 2e-7 * fabs(unit)) ||
-            element_for(b, bias.zero, n, 0) != 0 ||
-            fabs(element_for(b, bias.codes, n, 0)) + most_sum > INT32_MAX)
+        double unit = tn_entry_for(b, m->x.scale, 0, 1) * tn_entry_for(b, m->w.scale, n, 1);
+        if (!(fabs(tn_entry_for(b, bias.scale, n, unit) - unit) <= 2e-7 * fabs(unit)) ||
+            tn_entry_for(b, bias.zero, n, 0) != 0 ||
+            fabs(tn_entry_for(b, bias.codes, n, 0)) + most_sum > INT32_MAX)
             return false;
     }
     return true;
@@ -56,7 +49,7 @@ static void add_sum_bias(tn_builder *b, pattern *p, tn_value *codes)
 {
     int32_t *list = tn_builder_allocate(b, p->outputs, sizeof *list);
     for (size_t n = 0; list && n < p->outputs; n++)
-        list[n] = (int32_t)element_for(b, codes, n, 0);
+        list[n] = (int32_t)tn_entry_for(b, codes, n, 0);
     p->match.sum_bias = list;
 }
 
@@ -77,9 +70,9 @@ static bool add_bias(tn_builder *b, pattern *p, tn_value *value)
     }
     float *list = tn_builder_allocate(b, p->outputs, sizeof *list);
     for (size_t n = 0; list && n < p->outputs; n++) {
-        float steps = (float)(element_for(b, q.codes, n, 0) - element_for(b, q.zero, n, 0));
+        float steps = (float)(tn_entry_for(b, q.codes, n, 0) - tn_entry_for(b, q.zero, n, 0));
         list[n] =
-            steps * (float)element_for(b, q.scale, n, 1) + (p->match.bias ? p->match.bias[n] : 0);
+            steps * (float)tn_entry_for(b, q.scale, n, 1) + (p->match.bias ? p->match.bias[n] : 0);
         if (!(fabsf(list[n]) <= 0x1p60F))
             return false;
     }
@@ -92,7 +85,7 @@ static bool has_tame_scales(tn_builder *b, const pattern *p)
 {
     tn_coding coding;
     for (size_t n = 0; n < p->outputs; n++)
-        if (!(fabs(element_for(b, p->match.w.scale, n, 1)) <= 0x1p30))
+        if (!(fabs(tn_entry_for(b, p->match.w.scale, n, 1)) <= 0x1p30))
             return false;
     return tn_read_coding(TN_UINT8, p->match.x.scale, NULL, &coding);
 }

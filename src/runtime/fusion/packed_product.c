@@ -1,4 +1,4 @@
-/* Chooses between the plain and the paired matrix product. */
+/* Chooses between the plain matrix product and Strassen's. */
 #include "runtime/fusion/packed_product.h"
 
 #include <stdlib.h>
@@ -8,64 +8,51 @@ tn_packed_matrix tn_prepare_matrix(tn_builder *b, const float *w, size_t depth, 
 {
     tn_isa isa = tn_choose_isa();
     tn_packed_matrix matrix = {tn_gemm_kernels_for(isa), w, depth, .columns = columns};
-    if (!w || !tn_pairing_suits_weights(isa, depth, columns) ||
-        (rows >= 0 && !tn_pairing_suits_rows((size_t)rows)))
+    if (!w || !tn_strassen_suits_weights(isa, depth, columns) ||
+        (rows >= 0 && !tn_strassen_suits_rows((size_t)rows)))
         return matrix;
 
-    const tn_paired_kernels *paired = tn_paired_kernels_for(isa);
-    float *terms = tn_builder_allocate(b, tn_round_up(columns, TN_PANEL), sizeof(float));
+    const tn_strassen_kernels *strassen = tn_strassen_kernels_for(isa);
     float *workspace = calloc(depth, TN_PANEL * sizeof(float));
-    if (terms && workspace)
-        matrix.pairing = (tn_pairing){paired->study(depth, columns, w, terms, workspace), terms};
-    else
+    if (!workspace)
         tn_builder_fail(b, TN_NO_MEMORY, "out of memory");
+    else if (strassen->accepts(depth, columns, w, workspace))
+        matrix.strassen = strassen;
     free(workspace);
-    matrix.paired = matrix.pairing.mean_square > 0 ? paired : NULL;
     return matrix;
 }
 
-/* Points `gemm` at the weights, and says whether to pair its terms. */
+/* Points `gemm` at the weights, and says whether to use Strassen's method. */
 static bool aim(const tn_packed_matrix *matrix, size_t first_column, tn_gemm *gemm)
 {
     gemm->w = matrix->w + first_column * matrix->depth;
     gemm->depth = matrix->depth;
     gemm->panel_stride = matrix->depth * TN_PANEL;
-    return matrix->paired && tn_pairing_suits_rows(gemm->rows) && !gemm->accumulate &&
-           !gemm->segments;
-}
-
-/* Rows are scaled by powers of two, so weights this much alike are served as well by one scale. */
-void tn_merge_matrices(tn_packed_matrix *matrices, size_t count)
-{
-    for (size_t i = 1; i < count; i++) {
-        float before = matrices[i - 1].pairing.mean_square, *own = &matrices[i].pairing.mean_square;
-        if (*own <= 2 * before && before <= 2 * *own)
-            *own = before;
-    }
+    return matrix->strassen && tn_strassen_suits_rows(gemm->rows);
 }
 
 tn_status tn_multiply_merged(tn_call *c, const tn_packed_matrix *matrices, const tn_gemm *gemms,
                              size_t count)
 {
-    const tn_paired_kernels *kernels = NULL;
-    tn_paired_gemm paired[TN_MAX_MERGED];
-    size_t paired_count = 0;
+    const tn_strassen_kernels *kernels = NULL;
+    tn_gemm shared[TN_MAX_MERGED];
+    size_t shared_count = 0;
     for (size_t i = 0; i < count; i++) {
         tn_gemm gemm = gemms[i];
         gemm.columns = matrices[i].columns;
         if (aim(&matrices[i], 0, &gemm)) {
-            kernels = matrices[i].paired;
-            paired[paired_count++] = (tn_paired_gemm){gemm, matrices[i].pairing};
+            kernels = matrices[i].strassen;
+            shared[shared_count++] = gemm;
         } else {
             tn_gemm_parallel(matrices[i].kernels, &gemm, c->pool);
         }
     }
     if (!kernels)
         return TN_OK;
-    void *workspace = tn_scratch(c, 1, tn_paired_workspace(&paired[0].gemm, c->pool));
+    void *workspace = tn_scratch(c, 1, tn_strassen_workspace(shared, c->pool));
     if (!workspace)
         return c->err->status;
-    tn_paired_parallel(kernels, paired, paired_count, workspace, c->pool);
+    tn_strassen_parallel(kernels, shared, shared_count, workspace, c->pool);
     return TN_OK;
 }
 
@@ -77,7 +64,7 @@ tn_status tn_multiply_packed(tn_call *c, const tn_packed_matrix *matrix, tn_gemm
 size_t tn_columns_workspace(const tn_packed_matrix *matrix, size_t rows)
 {
     tn_gemm gemm = {.rows = rows, .columns = matrix->columns};
-    return aim(matrix, 0, &gemm) ? tn_paired_workspace(&gemm, NULL) : 0;
+    return aim(matrix, 0, &gemm) ? tn_strassen_workspace(&gemm, NULL) : 0;
 }
 
 void tn_multiply_columns(const tn_packed_matrix *matrix, tn_gemm *gemm, size_t first_column,
@@ -87,7 +74,5 @@ void tn_multiply_columns(const tn_packed_matrix *matrix, tn_gemm *gemm, size_t f
         matrix->kernels->multiply(gemm);
         return;
     }
-    tn_paired_gemm product = {*gemm, matrix->pairing};
-    product.pairing.column_terms += first_column;
-    tn_paired_parallel(matrix->paired, &product, 1, workspace, NULL);
+    tn_strassen_parallel(matrix->strassen, gemm, 1, workspace, NULL);
 }

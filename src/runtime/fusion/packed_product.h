@@ -1,15 +1,14 @@
 /* Multiplying by a packed matrix of weights, in whichever way is quickest for its size. */
 #pragma once
 
-#include "kernels/paired.h"
+#include "kernels/strassen.h"
 #include "ops/builder.h"
 
 typedef struct tn_packed_matrix {
     const tn_gemm_kernels *kernels;
     const float *w;
     size_t depth, columns;
-    const tn_paired_kernels *paired; /* NULL unless pairing suits */
-    tn_pairing pairing;
+    const tn_strassen_kernels *strassen; /* NULL unless that method suits */
 } tn_packed_matrix;
 
 /* `w` must last as long as the module; it may be NULL if the builder has failed. `rows` is the
@@ -22,9 +21,7 @@ tn_status tn_multiply_packed(tn_call *c, const tn_packed_matrix *matrix, tn_gemm
 
 #define TN_MAX_MERGED 4
 
-/* The same for up to TN_MAX_MERGED products of one `a`, which share the work of preparing it if
- * tn_merge_matrices() has seen their matrices. */
-void tn_merge_matrices(tn_packed_matrix *matrices, size_t count);
+/* The same for up to TN_MAX_MERGED products of one `a`, which share the work of preparing it. */
 tn_status tn_multiply_merged(tn_call *c, const tn_packed_matrix *matrices, const tn_gemm *gemms,
                              size_t count);
 

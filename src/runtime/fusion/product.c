@@ -170,7 +170,6 @@ static void merge_projections(tn_builder *b, tn_node *first)
     }
     if (count < 2)
         return;
-    tn_merge_matrices(merged.matrices, (size_t)count);
     tn_emit_internal(b, &linear_op, tn_keep_state(b, &merged, sizeof merged), TN_IN(x), TN_NO_ATTRS,
                      made, count);
     for (int i = 0; i < count; i++)

@@ -1,11 +1,10 @@
-/* The paired matrix product against a plain one, and the weights and rows that it must not pair. */
+/* Strassen's product against a plain one, and the weights and rows that it must not mix. */
 #include "kernel_test.h"
-#include "kernels/paired.h"
+#include "kernels/strassen.h"
 
 typedef struct problem {
     tn_gemm gemm;
-    float *a, *plain_w, *w, *terms;
-    tn_pairing pairing;
+    float *a, *plain_w, *w;
 } problem;
 
 static problem make_problem(size_t rows, size_t depth, size_t columns, uint64_t *seed)
@@ -13,7 +12,6 @@ static problem make_problem(size_t rows, size_t depth, size_t columns, uint64_t 
     problem p = {.a = random_floats(seed, rows * depth)};
     p.plain_w = random_floats(seed, depth * columns);
     p.w = random_floats(seed, tn_packed_count(depth, columns));
-    p.terms = random_floats(seed, tn_packed_count(1, columns));
     p.gemm = (tn_gemm){.rows = rows,
                        .columns = columns,
                        .depth = depth,
@@ -31,7 +29,6 @@ static void free_problem(problem *p)
     free_floats(p->a, g->rows * g->depth);
     free_floats(p->plain_w, g->depth * g->columns);
     free_floats(p->w, tn_packed_count(g->depth, g->columns));
-    free_floats(p->terms, tn_packed_count(1, g->columns));
 }
 
 static bool study(tn_isa isa, problem *p)
@@ -40,21 +37,18 @@ static bool study(tn_isa isa, problem *p)
     uint64_t seed = 0;
     float *workspace = random_floats(&seed, g->depth * TN_PANEL);
     tn_gemm_kernels_for(isa)->pack(g->depth, g->columns, p->plain_w, g->columns, p->w);
-    float found =
-        tn_paired_kernels_for(isa)->study(g->depth, g->columns, p->w, p->terms, workspace);
+    bool accepts = tn_strassen_kernels_for(isa)->accepts(g->depth, g->columns, p->w, workspace);
     free_floats(workspace, g->depth * TN_PANEL);
-    p->pairing = (tn_pairing){found, p->terms};
-    return found > 0;
+    return accepts;
 }
 
 static float *multiply(tn_isa isa, problem *p, tn_pool *pool)
 {
     uint64_t seed = 0;
     p->gemm.c = random_floats(&seed, p->gemm.rows * p->gemm.columns);
-    void *workspace = aligned_alloc(64, tn_paired_workspace(&p->gemm, pool));
+    void *workspace = aligned_alloc(64, tn_strassen_workspace(&p->gemm, pool));
     assert_non_null(workspace);
-    tn_paired_parallel(tn_paired_kernels_for(isa), &(tn_paired_gemm){p->gemm, p->pairing}, 1,
-                       workspace, pool);
+    tn_strassen_parallel(tn_strassen_kernels_for(isa), &p->gemm, 1, workspace, pool);
     free(workspace);
     return p->gemm.c;
 }
@@ -75,13 +69,15 @@ static double plain_product(const problem *p, size_t row, size_t column, double 
 static void check_random_product(tn_isa isa, size_t most_rows, size_t most_steps, tn_pool *pool,
                                  uint64_t *seed)
 {
-    size_t rows = random_size(seed, most_rows / 8 + 1, most_rows),
-           columns = random_size(seed, 8, 50);
-    size_t depth = TN_PAIRED_DEPTH_UNIT * random_size(seed, 1, most_steps);
+    size_t rows = random_size(seed, TN_MAX(most_rows / 4, TN_STRASSEN_LEAST_ROWS), most_rows);
+    size_t columns = random_size(seed, 24, 80);
+    size_t depth = TN_STRASSEN_DEPTH_UNIT * random_size(seed, 1, most_steps);
     problem p = make_problem(rows, depth, columns, seed);
     float *bias = random_floats(seed, columns), *residual = random_floats(seed, rows * columns);
     p.gemm.epilogue = random_epilogue(seed, bias, residual, columns);
     assert_true(study(isa, &p));
+    memset(p.a + random_size(seed, 0, rows - 1) * depth, 0,
+           random_size(seed, 0, depth) * sizeof(float));
 
     float *alone = multiply(isa, &p, NULL), *shared = multiply(isa, &p, pool);
     assert_memory_equal(alone, shared, rows * columns * sizeof(float));
@@ -104,10 +100,10 @@ static void products_match_on_any_number_of_threads(void **state)
     tn_pool *pool;
     assert_int_equal(tn_pool_create(3, &pool, NULL), TN_OK);
     FOR_EACH_ISA (isa) {
-        for (int round = 0; round < 40; round++)
-            check_random_product(isa, 13, round % 2 ? 5 : 80, pool, &seed);
+        for (int round = 0; round < 16; round++)
+            check_random_product(isa, 45, round % 2 ? 5 : 110, pool, &seed);
         for (int round = 0; round < 4; round++)
-            check_random_product(isa, 2 * TN_PAIRED_MAX_ROWS, 40, pool, &seed);
+            check_random_product(isa, 2 * TN_STRASSEN_MOST_ROWS, 12, pool, &seed);
     }
     tn_pool_free(pool);
 }
@@ -115,13 +111,13 @@ static void products_match_on_any_number_of_threads(void **state)
 static void every_kind_of_row_keeps_its_accuracy(void **state)
 {
     (void)state;
-    enum { DEPTH = 512, COLUMNS = 24 };
+    enum { DEPTH = 512, COLUMNS = 32 };
     const float scales[] = {1, 1e-6F, 3e6F, 0, 1e-30F, 1e30F, 1, 1, 1, 1, 1};
-    size_t rows = TN_COUNT(scales);
+    size_t rows = 3 * TN_COUNT(scales); /* each kind meets both of its neighbours */
     uint64_t seed = 2;
     problem p = make_problem(rows, DEPTH, COLUMNS, &seed);
     for (size_t i = 0; i < rows * DEPTH; i++)
-        p.a[i] = i / DEPTH == 6 ? p.a[i] + 5 : p.a[i] * scales[i / DEPTH];
+        p.a[i] = i / DEPTH == 6 ? p.a[i] + 5 : p.a[i] * scales[i / DEPTH % TN_COUNT(scales)];
     p.a[7 * DEPTH] = INFINITY;
     p.a[8 * DEPTH + 1] = NAN;
     p.a[9 * DEPTH + 4] = 100;
