@@ -1,6 +1,7 @@
 /* From MLX's primitives to ONNX, and the compatibility report that mlx-onnx defines. */
 #include "compile/lower_mlx.h"
 
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -10,6 +11,8 @@
 #include "compile/tidy/tidy.h"
 #include "mlx/layers.h"
 #include "mlx/primitives.h"
+#include "ops/constant.h"
+#include "ops/formula.h"
 #include "ops/sweep.h"
 
 static void note_narrowing(const tn_graph *graph)
@@ -28,17 +31,42 @@ static void note_narrowing(const tn_graph *graph)
     }
 }
 
+static bool is_pooled(const tn_value *value)
+{
+    const tn_node *reader = tn_only_consumer(value);
+    if (tn_is(reader, "Cast"))
+        reader = tn_only_consumer(reader->outputs[0]);
+    return tn_is(reader, "MaxPool") || tn_is(reader, "AveragePool");
+}
+
+/* ONNX Runtime moves a Pad of zeros into the pooling after it. A MaxPool then ignores the zeros,
+ * and pads as wide as the window do not load. It leaves a Pad of -0 alone. */
+static void shield_zero_padding(tn_builder *b, const tn_node *node)
+{
+    if (!tn_is(node, "Pad") || tn_input(node, 3) || !is_pooled(node->outputs[0]) ||
+        !tn_dtype_is_float(node->inputs[0]->tensor.dtype))
+        return;
+    double fill = 0;
+    if ((tn_input(node, 2) && !tn_scalar_value(node->inputs[2], &fill)) || fill != 0 ||
+        signbit(fill))
+        return;
+    tn_value *zero = tn_scalar_like(b, node->inputs[0], -0.0);
+    tn_emit_instead(b, node, "Pad", TN_IN(node->inputs[0], node->inputs[1], zero),
+                    tn_attrs_of(node));
+}
+
 /* Not tn_fit(), which would leave the nodes on constants for later; the tidying reads those too. */
 tn_status tn_mlx_lower(tn_graph *graph, tn_error *err)
 {
-    static const tn_rule_fn lower[] = {tn_mlx_lower_node};
+    static const tn_rule_fn lower[] = {tn_mlx_lower_node}, shield[] = {shield_zero_padding};
     if (!tn_module_opset(graph->module, TN_MLX_DOMAIN))
         return TN_OK;
     tn_remove_dead_nodes(graph);
     TN_TRY(tn_mlx_find_layers(graph, err));
     TN_TRY(tn_sweep(graph, lower, TN_COUNT(lower), err));
     note_narrowing(graph);
-    return tn_tidy(graph, err);
+    TN_TRY(tn_tidy(graph, err));
+    return tn_sweep(graph, shield, TN_COUNT(shield), err);
 }
 
 static bool is_standard(void *context, const tn_node *node)

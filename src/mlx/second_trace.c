@@ -2,6 +2,7 @@
  * shares equal nodes, and so one trace may have a single node where the other has two. */
 #include <string.h>
 
+#include "graph/elements.h"
 #include "mlx/layers.h"
 #include "mlx/trace.h"
 #include "mlx/varying.h"
@@ -94,16 +95,50 @@ static const char *describe(const tn_value *value)
     return value->producer ? value->producer->type : value->is_input ? "an input" : "a constant";
 }
 
+/* The input with an axis whose sizes are these two integers, as a cache's length is RoPE's offset.
+ * Narrow types could not hold every size, and a float may be anything near one. */
+static tn_value *input_measured_by(const merger *m, const tn_tensor *a, const tn_tensor *b,
+                                   int64_t *axis)
+{
+    if (a->rank != 0 || b->rank != 0 || a->dtype != b->dtype ||
+        !tn_dtype_in(a->dtype, TN_TYPES_INDEX))
+        return NULL;
+    for (int i = 0; i < m->graph->input_count; i++)
+        for (*axis = 0; *axis < m->graph->inputs[i]->tensor.rank; ++*axis)
+            if (m->of[0]->inputs[i]->tensor.dims[*axis] == tn_get_int(a, 0) &&
+                m->of[1]->inputs[i]->tensor.dims[*axis] == tn_get_int(b, 0))
+                return m->graph->inputs[i];
+    return NULL;
+}
+
+static tn_status measure_input(merger *m, tn_value *const of[2], tn_value **out, tn_error *err)
+{
+    int64_t axis;
+    tn_value *input = input_measured_by(m, &of[0]->tensor, &of[1]->tensor, &axis);
+    if (!input)
+        return differs(err,
+                       "the constant '%s' changes. Both must have the same weights; pass a "
+                       "number that depends on a size as an array",
+                       of[0]->name ? of[0]->name : "of a layer");
+    tn_node *node = tn_node_create(m->module, TN_MLX_DOMAIN, "NumberOfElements", 1, 1);
+    if (!node || !tn_node_set_attr(m->module, node, tn_ints("axes", &axis, 1)) ||
+        !tn_node_set_attr(m->module, node, tn_int("inverted", 0)) ||
+        !tn_node_set_attr(m->module, node, tn_int("dtype", of[0]->tensor.dtype)))
+        return tn_out_of_memory(err);
+    node->opset = 1;
+    tn_node_set_input(node, 0, input);
+    tn_node_insert(m->graph, node, m->graph->first);
+    *out = node->outputs[0];
+    return tn_infer_node(node, err);
+}
+
 static tn_status pair_constants(merger *m, tn_value *const of[2], tn_value **out, tn_error *err)
 {
     const tn_tensor *a = &of[0]->tensor, *b = &of[1]->tensor;
-    if (a->dtype != b->dtype || !tn_shape_same(a, b) ||
-        memcmp(a->data, b->data, tn_byte_size(a)) != 0)
-        return differs(err,
-                       "the constant '%s' changes. Both must have the same weights, and use no "
-                       "size as a number",
-                       of[0]->name ? of[0]->name : "of a layer");
-    *out = tn_constant_like(m->module, of[0]);
+    if (a->dtype == b->dtype && tn_shape_same(a, b) && !memcmp(a->data, b->data, tn_byte_size(a)))
+        *out = tn_constant_like(m->module, of[0]);
+    else
+        TN_TRY(measure_input(m, of, out, err));
     return *out && tn_map_store(&m->leaves, (const void *)of, 2 * sizeof(tn_value *), *out)
                ? TN_OK
                : tn_out_of_memory(err);
@@ -275,7 +310,7 @@ static tn_dim explain(merger *m, const pair *p, size_t position, const int64_t a
         if (size == TN_DIM_UNKNOWN)
             size = tn_mlx_explain(&m->module->dims, m->sizes.items, m->sizes.count, r, at);
     }
-    return size;
+    return size == TN_DIM_UNKNOWN ? tn_mlx_explain_sum(&m->module->dims, &m->symbols, at) : size;
 }
 
 /* The entry of a reshape that is better left to the element count; `count` if there is none. */
@@ -379,6 +414,8 @@ static tn_status check_output(merger *m, const pair *p, int index, tn_error *err
 static tn_status complete_node(merger *m, tn_node *node, tn_error *err)
 {
     const pair *p = tn_map_find(&m->by_merged, (const void *)&node, sizeof(tn_node *));
+    if (!p) /* it measures an input, and neither trace has it */
+        return TN_OK;
     TN_TRY(merge_arguments(m, p, err));
     TN_TRY(tn_infer_node(node, err));
     for (int i = 0; i < node->output_count; i++)

@@ -88,3 +88,14 @@ tn_dim tn_mlx_explain(tn_dims *dims, const tn_mlx_sample *samples, int count,
     }
     return found;
 }
+
+tn_dim tn_mlx_explain_sum(tn_dims *dims, const tn_mlx_samples *samples, const int64_t at[2])
+{
+    tn_dim found = TN_DIM_UNKNOWN;
+    for (const tn_mlx_sample *d = samples->items; d < samples->items + samples->count; d++)
+        for (const tn_mlx_sample *e = samples->items; e < d; e++)
+            if (tn_dim_add(NULL, d->at[0], e->at[0]) == at[0] &&
+                tn_dim_add(NULL, d->at[1], e->at[1]) == at[1])
+                found = tn_mlx_agree(dims, found, tn_dim_add(dims, d->dim, e->dim));
+    return found;
+}

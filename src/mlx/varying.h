@@ -32,6 +32,8 @@ typedef enum tn_mlx_relation {
  * is none, and TN_DIM_INVALID if there are two that would part ways at other sizes. */
 tn_dim tn_mlx_explain(tn_dims *dims, const tn_mlx_sample *samples, int count,
                       tn_mlx_relation relation, const int64_t at[2]);
+/* The same for the sum of two samples, such as a cache and the tokens that join it. */
+tn_dim tn_mlx_explain_sum(tn_dims *dims, const tn_mlx_samples *samples, const int64_t at[2]);
 /* Of two explanations, the one that there is, or TN_DIM_INVALID if they disagree. */
 tn_dim tn_mlx_agree(const tn_dims *dims, tn_dim a, tn_dim b);
 

@@ -253,3 +253,9 @@ def test_random_compositions(seed):
         return [y + 0 for i in range(4) for y in chain(x, random.Random(4 * seed + i))]
 
     assert_matches_mlx(chains, normal(2, 5, 4, 3))
+
+
+@pytest.mark.parametrize("pool", [nn.MaxPool2d(3, 2), nn.MaxPool2d(2), nn.AvgPool2d(2)], ids=str)
+def test_zeros_around_a_pooling_survive_onnx_runtimes_optimizer(pool):
+    conv, border = trained(nn.Conv2d(4, 3, 1)), ((0, 0), (2, 2), (2, 2), (0, 0))
+    assert_matches_mlx(lambda x: pool(mx.pad(conv(x), border)), normal(*IMAGE))

@@ -11,7 +11,7 @@ import onnx
 import pytest
 
 import tenon
-from mlx_support import cnn, integers, normal, to_numpy, trained, transformer
+from mlx_support import cnn, each, integers, normal, to_numpy, trained, transformer
 from support import assert_close, run_ort
 from tenon import mlx as exporter
 
@@ -129,6 +129,8 @@ def test_errors_are_those_of_mlx_onnx(tmp_path):
         with pytest.raises(RuntimeError) as caught:
             exporter.ir_to_onnx(target, source)
         assert not isinstance(caught.value, ValueError | NotImplementedError)
+    with pytest.raises(ValueError, match="at least one array"):
+        exporter.export_onnx(path, lambda x: None, normal(2))
     with pytest.raises(TypeError, match="shapeless"):
         exporter.export_ir(mx.exp, normal(2), shapeless=1)
     with pytest.raises(TypeError, match="external_data"):
@@ -171,9 +173,35 @@ def test_dynamic_axes_find_sizes_that_the_function_takes(tmp_path, function):
         (lambda x: x[: min(x.shape[0] - 1, 8)], "does not match a third"),
         (lambda x: x / len(x), "constant"),
         (lambda x: -x if len(x) > 5 else x.exp(), "does not match a third"),
+        (lambda x: -x if len(x) > 2 else x.exp(), "does not match a third"),
+        (lambda x: -x if len(x) > 100 else x.exp(), "does something else at"),
+        (lambda x: x[-512:].sum(0), "does something else at"),
+        (lambda x: x[:512], "does something else at"),
     ],
 )
 def test_dynamic_axes_refuse_what_two_traces_do_not_explain(tmp_path, function, cause):
     with pytest.raises(NotImplementedError, match=cause):
         exporter.export_onnx(tmp_path / "m.onnx", function, normal(5, 2), dynamic_axes={0: [0]})
     assert not os.listdir(tmp_path)
+
+
+def test_a_window_holds_at_every_size_if_the_example_is_longer(tmp_path):
+    function = each(lambda x: x[-40:], lambda x: x[:40])
+    path = exporter.export_onnx(tmp_path / "m.onnx", function, normal(50, 2), dynamic_axes={0: [0]})
+    for length in (1, 30, 90):
+        assert_runs_as(path, function, normal(length, 2))
+
+
+def test_a_decoder_step_with_a_growing_cache(tmp_path):
+    def step(x, cache):
+        q = nn.RoPE(4)(x, offset=cache.shape[2])
+        keys = mx.concatenate([cache, q], 2)
+        return [mx.fast.scaled_dot_product_attention(q, keys, keys, scale=0.5, mask="causal"), keys]
+
+    def arguments(new, past):
+        return normal(1, 2, new, 4), normal(1, 2, past, 4, seed=1)
+
+    axes = {0: {2: "new"}, 1: {2: "past"}}
+    path = exporter.export_onnx(tmp_path / "m.onnx", step, *arguments(3, 4), dynamic_axes=axes)
+    for sizes in ((5, 0), (1, 1), (2, 19)):
+        assert_runs_as(path, step, *arguments(*sizes))

@@ -1,5 +1,6 @@
-"""Dynamic axes: two traces make the model, and a third checks it."""
+"""Dynamic axes: two traces make the model, and others check it."""
 
+import functools
 import tempfile
 import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -10,7 +11,8 @@ from typing import Any, NamedTuple
 import mlx.core as mx
 import numpy as np
 
-from ..errors import InvalidInputError, TenonWarning, UnsupportedError
+from .. import tools
+from ..errors import InvalidInputError, TenonError, TenonWarning, UnsupportedError
 from ..session import InferenceSession
 from ._trace import Key, Trace, to_numpy, trace
 
@@ -20,6 +22,9 @@ Sizes = dict[str, int]
 
 # The same arithmetic, in kernels that may add in another order; as shares of the largest value.
 TOLERANCES = {"float16": 2e-2, "float32": 1e-3, "float64": 1e-6}
+
+FAR = 1 << 15  # beyond the usual context windows
+LONGEST_AXIS = (1 << 31) - 1  # in MLX
 
 
 class Example(NamedTuple):
@@ -87,11 +92,14 @@ def _agree(got: Any, want: Any) -> bool:
     return np.allclose(got, want, rtol=0, atol=bound, equal_nan=True)
 
 
+def _feeds(example: Example) -> dict[str, Any]:
+    inputs = zip(example.trace.input_names, example.trace.keys, strict=True)
+    return {name: to_numpy(example.arguments[key]) for name, key in inputs}
+
+
 def _check(merged: InferenceSession, example: Example) -> None:
-    third = example.trace
-    inputs = zip(third.input_names, third.keys, strict=True)
-    feeds = {name: to_numpy(example.arguments[key]) for name, key in inputs}
-    want = InferenceSession(third.binary()).run(None, feeds)
+    feeds = _feeds(example)
+    want = InferenceSession(example.trace.binary()).run(None, feeds)
     refusal = (
         f"the model made from two traces does not match a third at {example.sizes}: the "
         "function uses a size in a way that two examples do not show, so keep that axis fixed"
@@ -102,6 +110,52 @@ def _check(merged: InferenceSession, example: Example) -> None:
         raise UnsupportedError(f"{refusal} ({error})") from None
     if not all(map(_agree, got, want)):
         raise UnsupportedError(refusal)
+
+
+def _attempt(fun: Callable[..., Any], given: Example, named: Named, sizes: Sizes) -> Example | None:
+    arguments = _resized(given.arguments, named, sizes)
+    try:
+        return Example(sizes, arguments, trace(fun, arguments, given.trace.shapeless))
+    except Exception:  # a function may reject a size in any way
+        return None
+
+
+def _far_sizes(near: Example, name: str, step: int) -> Iterator[Sizes]:
+    """Ever less far, in whole steps, so that a size stays a multiple of whatever it must be."""
+    size = near.sizes[name]
+    reach = min(FAR, LONGEST_AXIS // near.trace.longest_axis * size // 2)
+    while reach > step:
+        yield near.sizes | {name: size + reach // step * step}
+        reach = reach * 2 // 3
+
+
+def _check_far(first: bytes, examples: Iterator[Example | None], file: Path) -> None:
+    """`x[:, -512:]` leaves no mark on a short trace. A long one is merged, and never run."""
+    for far in filter(None, examples):
+        file.write_bytes(far.trace.binary())
+        try:
+            tools.inspect(first, second_trace=file)
+        except UnsupportedError:
+            raise UnsupportedError(
+                f"the function does something else at {far.sizes} than at the example's sizes. "
+                "If it keeps a window, as x[:, -512:] does, give an example longer than that; if "
+                "it branches on a size, keep that axis fixed"
+            ) from None
+        except TenonError:  # too large to say
+            continue
+        return
+
+
+def _smallest_sizes(sizes: Sizes, steps: Sizes) -> Sizes:
+    return {name: (size - 2) % steps[name] + 2 for name, size in sizes.items()}
+
+
+def _runs(session: InferenceSession, example: Example) -> bool:
+    try:
+        session.run(None, _feeds(example))
+    except InvalidInputError:
+        return False
+    return True
 
 
 def _merge(
@@ -120,20 +174,31 @@ def _merge(
             second.write_bytes(witnesses[-2].trace.binary())
             merged = InferenceSession(first, second_trace=second)
         except (ValueError, AssertionError, UnsupportedError) as error:
-            failures.append(str(error).replace(f"model: second trace {second}: ", ""))
+            failures.append(error)
             continue
         for example in (*witnesses[:-3], witnesses[-1]):
             if example.sizes not in plan[:2]:
                 _check(merged, example)
+        attempt = functools.partial(_attempt, fun, given, named)
+        steps = {name: abs(plan[1][name] - size) for name, size in plan[0].items()}
+        smallest = attempt(_smallest_sizes(plan[0], steps))
+        if smallest and _runs(merged, smallest):  # an error at run time misleads nobody
+            _check(merged, smallest)
+        for name, step in steps.items():
+            far = map(attempt, _far_sizes(witnesses[-2], name, step))
+            _check_far(first, far, second.with_name("far"))
         return first
-    raise UnsupportedError(f"these axes cannot be dynamic: {failures[0]}")
+    # What the function says of sizes that it does not take explains less than a failed merge.
+    cause = next((x for x in failures if isinstance(x, UnsupportedError)), failures[0])
+    reason = str(cause).replace(f"model: second trace {second}: ", "")
+    raise UnsupportedError(f"these axes cannot be dynamic: {reason}")
 
 
 @contextmanager
 def two_traces(
     fun: Callable[..., Any], arguments: Mapping[Key, Any], shapeless: bool, axes: Axes
 ) -> Iterator[tuple[bytes, Path]]:
-    """Gives a trace and the file of a second, once a third has confirmed what they merge into."""
+    """Gives a trace and the file of a second, once others have confirmed what they merge into."""
     given = trace(fun, arguments, shapeless)
     named = _name_axes(axes, arguments, given)
     example = Example(_example_sizes(named, arguments), arguments, given)

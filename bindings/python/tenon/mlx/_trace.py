@@ -104,6 +104,11 @@ class Trace:
     def input_names(self) -> list[str]:
         return [name for name, _, _ in self._section("inputs")]
 
+    @property
+    def longest_axis(self) -> int:
+        shapes = (shape for node in self.primitives for _, shape, _ in node["outputs"])
+        return max([1, *(size for shape in shapes for size in shape)])
+
     def _graph(self, wraps: bool) -> Description:
         keywords = self._section("keyword_inputs", "keywords")
         return {
@@ -205,7 +210,10 @@ def trace(fun: Callable[..., Any], arguments: Mapping[Key, Any], shapeless: bool
             *(value for key, value in given.items() if isinstance(key, int)),
             **{key: value for key, value in given.items() if isinstance(key, str)} | kwargs,
         )
-        return _leaves(result)
+        outputs = _leaves(result)
+        if not outputs:
+            raise ValueError(f"fun must return at least one array, but returned {result!r}")
+        return outputs
 
     args = [arrays[key] for key in positions]
     kwargs = {key: value for key, value in arrays.items() if isinstance(key, str)}
