@@ -24,7 +24,7 @@ const cli_flag_group cli_limit_flags = {"Limits", (const cli_flag[]){
     {"max-nodes", "N", CLI_LOADING, .help = "Nodes, read or made by rewriting"},
     {"max-depth", "N", CLI_LOADING, .help = "Subgraphs and functions inside each other"},
     {"max-rank", "N", CLI_LOADING, .help = "Axes of one tensor"},
-    {"max-decompressed", "SIZE", CLI_LOADING, .help = "A package's weights once decompressed"},
+    {"max-decompressed", "SIZE", CLI_LOADING, .help = "A package or an .npz once decompressed"},
     {"max-fold-growth", "SIZE", CLI_LOADING, .help = "What constant folding may add to a model"},
     {"max-unroll", "N", CLI_LOADING, .help = "Steps of a recurrence that a rewrite may write out"},
     {0}}};

@@ -74,8 +74,7 @@ tn_status cli_write_model(cli_call *call, cli_writer write, tn_error *err)
                  "check the model against MLX at a third size");
     if (status == TN_OK)
         cli_print_report(call, report);
-    cli_samples_close(&samples);
-    return status;
+    return cli_samples_close(&samples, status, err);
 }
 
 tn_status cli_protect_operands(const cli_call *call, const char *flag, tn_error *err)

@@ -33,9 +33,7 @@ static tn_status compare_on(cli_call *call, cli_samples *samples, tn_error *err)
 static tn_status compare(cli_call *call, tn_error *err)
 {
     cli_samples samples = {.call = call};
-    tn_status status = compare_on(call, &samples, err);
-    cli_samples_close(&samples);
-    return status;
+    return cli_samples_close(&samples, compare_on(call, &samples, err), err);
 }
 
 /* clang-format off */
@@ -57,6 +55,8 @@ const cli_command cli_compare = {
         {"labels", "FILE", CLI_OWN,
          .help = "The right class of each sample: an .npy, or lines of CLASS or of FILE CLASS"},
         {CLI_TARGET},
+        {CLI_OPSET},
+        {CLI_ALLOW_APPROXIMATE},
         {"tolerance", "ERROR", CLI_TOOL, .help = "The relative error that counts as diverging"},
         {"min-snr", "DB", CLI_TOOL, .help = "Fail below this signal-to-noise ratio"},
         {"min-agreement", "SHARE", CLI_TOOL, .help = "Fail below this top-1 agreement, 0 to 1"},

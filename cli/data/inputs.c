@@ -112,10 +112,10 @@ static tn_status choose_port(const cli_inputs *inputs, size_t *index, tn_error *
 }
 
 static tn_status read_entry(cli_inputs *inputs, zip_t *archive, size_t entry, const char *name,
-                            size_t index, tn_error *err)
+                            size_t index, cli_allowance *allowance, tn_error *err)
 {
     tn_array array;
-    CLI_TRY(cli_at(name, cli_npz_read(inputs->arena, archive, entry, &array, err), err));
+    CLI_TRY(cli_at(name, cli_npz_read(inputs->arena, archive, entry, allowance, &array, err), err));
     if (index != NOT_NAMED)
         return cli_inputs_set(inputs, index, &array, err);
     if (tn_array_count(&array) != 1 || !cli_is_integer(array.dtype))
@@ -127,6 +127,7 @@ static tn_status read_archive(cli_inputs *inputs, zip_t *archive, size_t wanted,
 {
     const char **names, *unused = NULL;
     size_t count, used = 0;
+    cli_allowance allowance = cli_npz_allowance(inputs->call);
     CLI_TRY(cli_npz_names(inputs->arena, archive, &names, &count, err));
     for (size_t i = 0; i < count; i++) {
         if (!names[i])
@@ -136,7 +137,7 @@ static tn_status read_archive(cli_inputs *inputs, zip_t *archive, size_t wanted,
         bool is_input = index != NOT_NAMED && (wanted == NOT_NAMED || index == wanted);
         used += is_input;
         if (is_input || (index == NOT_NAMED && cli_is_label_name(names[i])))
-            CLI_TRY(read_entry(inputs, archive, i, names[i], index, err));
+            CLI_TRY(read_entry(inputs, archive, i, names[i], index, &allowance, err));
         else if (!unused || strlen(unused) < 400)
             unused = cli_format(inputs->arena, "%s%s'%s'", unused ? unused : "", unused ? ", " : "",
                                 names[i]);

@@ -23,27 +23,28 @@ static tn_status wrong_count(size_t found, size_t count, tn_error *err)
     return cli_bad_input(err, "there are %zu labels for %zu samples", found, count);
 }
 
-static tn_status read_archived(cli_arena *arena, zip_t *archive, tn_array *out, tn_error *err)
+static tn_status read_archived(cli_call *call, zip_t *archive, tn_array *out, tn_error *err)
 {
+    cli_allowance allowance = cli_npz_allowance(call);
     const char **names;
     size_t count;
-    CLI_TRY(cli_npz_names(arena, archive, &names, &count, err));
+    CLI_TRY(cli_npz_names(&call->arena, archive, &names, &count, err));
     for (size_t i = 0; i < count; i++)
         if (names[i] && (count == 1 || cli_is_label_name(names[i])))
-            return cli_npz_read(arena, archive, i, out, err);
+            return cli_npz_read(&call->arena, archive, i, &allowance, out, err);
     return cli_bad_input(err, "there is no array called 'labels'");
 }
 
-static tn_status from_array(cli_arena *arena, cli_bytes file, size_t count, int64_t *labels,
+static tn_status from_array(cli_call *call, cli_bytes file, size_t count, int64_t *labels,
                             tn_error *err)
 {
     tn_array array;
     if (cli_starts_with(file, CLI_NPY_MAGIC)) {
-        CLI_TRY(cli_npy_decode(arena, file, &array, err));
+        CLI_TRY(cli_npy_decode(&call->arena, file, &array, err));
     } else {
         zip_t *archive;
         CLI_TRY(cli_npz_open(NULL, &file, &archive, err));
-        tn_status status = read_archived(arena, archive, &array, err);
+        tn_status status = read_archived(call, archive, &array, err);
         zip_discard(archive);
         CLI_TRY(status);
     }
@@ -123,16 +124,17 @@ static tn_status from_lines(cli_arena *arena, char *text, const char *const *fil
     return TN_OK;
 }
 
-tn_status cli_read_labels(cli_arena *arena, const char *path, const char *const *files,
-                          size_t count, const int64_t **out, tn_error *err)
+tn_status cli_read_labels(cli_call *call, const char *path, const char *const *files, size_t count,
+                          const int64_t **out, tn_error *err)
 {
+    cli_arena *arena = &call->arena;
     cli_bytes file;
     CLI_TRY(cli_read_file(arena, path, &file, err));
     int64_t *labels = CLI_NEW(arena, int64_t, count);
     *out = labels;
     bool is_array = cli_starts_with(file, CLI_NPY_MAGIC) || cli_starts_with(file, CLI_NPZ_MAGIC);
     return cli_at(path,
-                  is_array ? from_array(arena, file, count, labels, err)
+                  is_array ? from_array(call, file, count, labels, err)
                            : from_lines(arena, (char *)file.data, files, count, labels, err),
                   err);
 }

@@ -1,9 +1,9 @@
 /* The right class of each sample of a data set. */
 #pragma once
 
-#include "util/arena.h"
+#include "command.h"
 
 /* Reads an .npy or .npz of integers, lines of CLASS in the samples' order, or lines of FILE CLASS.
  * `files` is NULL if the samples are no files. */
-tn_status cli_read_labels(cli_arena *arena, const char *path, const char *const *files,
-                          size_t count, const int64_t **out, tn_error *err);
+tn_status cli_read_labels(cli_call *call, const char *path, const char *const *files, size_t count,
+                          const int64_t **out, tn_error *err);

@@ -1,7 +1,11 @@
 /* NumPy's .npz format: a zip archive of .npy files. */
 #include "data/npz.h"
 
+#include <ctype.h>
+#include <math.h>
+#include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "data/npy.h"
 #include "util/text.h"
@@ -41,7 +45,39 @@ tn_status cli_npz_names(cli_arena *arena, zip_t *archive, const char ***names, s
     return TN_OK;
 }
 
-tn_status cli_npz_read(cli_arena *arena, zip_t *archive, size_t index, tn_array *out, tn_error *err)
+/* The default and the units are the library's, which also refuses a size that is misspelled. */
+cli_allowance cli_npz_allowance(const cli_call *call)
+{
+    static const char prefixes[] = "KMGT";
+    const char *text = cli_value(call, "max-decompressed");
+    double bytes = 0.75 * (double)sysconf(_SC_PHYS_PAGES) * (double)sysconf(_SC_PAGESIZE);
+    if (text) {
+        char *unit;
+        bytes = strtod(text, &unit);
+        unit += strspn(unit, " ");
+        const char *prefix = *unit ? strchr(prefixes, toupper((unsigned char)*unit)) : NULL;
+        bytes = ldexp(bytes, prefix ? 10 * (int)(prefix - prefixes + 1) : 0);
+    }
+    return (cli_allowance){.limit = bytes >= 0 && bytes < 0x1p62 ? (uint64_t)bytes : UINT64_MAX};
+}
+
+tn_status cli_npz_spend(cli_allowance *allowance, zip_t *archive, size_t index, uint64_t size,
+                        tn_error *err)
+{
+    zip_stat_t info;
+    if (zip_stat_index(archive, index, 0, &info) == 0 && info.comp_method == ZIP_CM_STORE)
+        return TN_OK;
+    if (size > allowance->limit - allowance->used)
+        return cli_fail(err, TN_LIMIT,
+                        "needs %" PRIu64 " more bytes once decompressed, but the limit is %" PRIu64
+                        " in all; if the file is trusted, raise --max-decompressed",
+                        size, allowance->limit);
+    allowance->used += size;
+    return TN_OK;
+}
+
+tn_status cli_npz_read(cli_arena *arena, zip_t *archive, size_t index, cli_allowance *allowance,
+                       tn_array *out, tn_error *err)
 {
     const uint64_t best_deflate_ratio = 1032;
     zip_stat_t info;
@@ -50,6 +86,7 @@ tn_status cli_npz_read(cli_arena *arena, zip_t *archive, size_t index, tn_array 
     if (info.size / best_deflate_ratio > info.comp_size)
         return cli_bad_input(err, "the archive is damaged: %" PRIu64 " bytes cannot hold %" PRIu64,
                              info.comp_size, info.size);
+    CLI_TRY(cli_npz_spend(allowance, archive, index, info.size, err));
     zip_file_t *entry = zip_fopen_index(archive, index, 0);
     if (!entry)
         return cli_bad_input(err, "%s", zip_strerror(archive));

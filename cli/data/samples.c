@@ -87,8 +87,7 @@ static tn_status open_stack(cli_call *call, cli_data_set *set, cli_batches batch
     if (status == TN_OK)
         status = tn_model_open(call->operands[0], options, &model, err);
     if (status == TN_OK)
-        status =
-            cli_stack_open(&call->arena, set->path, model, batches, &set->stack, &set->count, err);
+        status = cli_stack_open(call, set->path, model, batches, &set->stack, &set->count, err);
     if (model && cli_at(set->path, status, err) == TN_INVALID_INPUT)
         cli_append_expected(err, model);
     tn_model_free(model);
@@ -130,7 +129,7 @@ static tn_status read_sample(cli_data_set *set, size_t index, cli_inputs *inputs
     if (!set->path)
         return cli_inputs_from_flags(inputs, err);
     if (set->stack)
-        return cli_at(cli_format(inputs->arena, "%s, sample %zu", set->path, index),
+        return cli_at(cli_format(inputs->arena, "%s, sample %zu", set->path, index + 1),
                       cli_stack_read(set->stack, index, inputs, err), err);
     CLI_TRY(cli_inputs_from_path(inputs, set->files[index], err));
     return cli_at(set->files[index], check_shapes(inputs, err), err);
@@ -151,6 +150,7 @@ static tn_status give_sample(void *context, const tn_model *model, size_t index,
     inputs.is_quiet = set->has_been_read;
     set->has_been_read = true;
     tn_status status = read_sample(set, index, &inputs, err);
+    samples->file_in_use = status == TN_OK && set->files ? set->files[index] : NULL;
     if (status == TN_INVALID_INPUT)
         cli_append_expected(err, model);
     if (inputs.count > 0)
@@ -185,14 +185,17 @@ tn_status cli_samples_add_inputs(cli_samples *samples, cli_batches batches, tn_e
         path = NULL;
     CLI_TRY(add_set(samples, path, "Comparing", batches, err));
     cli_data_set *set = &samples->sets[samples->set_count - 1];
-    return labels ? cli_read_labels(&call->arena, labels, set->files, set->count, &set->labels, err)
+    return labels ? cli_read_labels(call, labels, set->files, set->count, &set->labels, err)
                   : TN_OK;
 }
 
-void cli_samples_close(cli_samples *samples)
+tn_status cli_samples_close(cli_samples *samples, tn_status status, tn_error *err)
 {
+    if (status == TN_INVALID_INPUT && samples->file_in_use)
+        cli_error_append(err, "\nThe sample is %s", samples->file_in_use);
     cli_progress_erase();
     for (size_t i = 0; i < samples->set_count; i++)
         cli_stack_close(samples->sets[i].stack);
     cli_arena_free(&samples->current);
+    return status;
 }

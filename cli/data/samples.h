@@ -19,7 +19,8 @@ typedef struct cli_samples {
     cli_data_set sets[2];
     size_t set_count;
     size_t count;
-    cli_arena current; /* holds the last sample that was read */
+    cli_arena current;       /* holds the last sample that was read */
+    const char *file_in_use; /* that it came from, or NULL */
 } cli_samples;
 
 /* Adds what --calibrate names. */
@@ -28,4 +29,6 @@ tn_status cli_samples_add_calibration(cli_samples *samples, tn_error *err);
 /* Adds what -i names, a data set or inputs as for run, with the classes of --labels. */
 tn_status cli_samples_add_inputs(cli_samples *samples, cli_batches batches, tn_error *err);
 
-void cli_samples_close(cli_samples *samples);
+/* Gives `status`, the result of the work, after naming the file of a sample that the model refused.
+ */
+tn_status cli_samples_close(cli_samples *samples, tn_status status, tn_error *err);

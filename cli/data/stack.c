@@ -23,7 +23,8 @@ typedef struct column {
 struct cli_stack {
     cli_arena *arena;
     zip_t *archive;
-    FILE *file; /* instead of the archive, for an .npy */
+    cli_allowance allowance; /* spent on what is held at once: one sample, not the whole stack */
+    FILE *file;              /* instead of the archive, for an .npy */
     column *columns;
     size_t column_count;
     const int64_t *labels;
@@ -79,6 +80,8 @@ static bool read_entry(cli_stack *stack, column *array, size_t position, char *b
 static tn_status read_bytes(cli_stack *stack, column *array, cli_arena *arena, size_t position,
                             size_t size, cli_bytes *out, tn_error *err)
 {
+    if (stack->archive)
+        CLI_TRY(cli_npz_spend(&stack->allowance, stack->archive, array->entry, size, err));
     char *bytes = cli_alloc(arena, size, 1);
     *out = (cli_bytes){bytes, size};
     bool is_read = stack->archive ? read_entry(stack, array, position, bytes, size)
@@ -192,7 +195,7 @@ static tn_status open_archive(cli_stack *stack, const char *path, const tn_model
         if (input != SIZE_MAX)
             add_column(stack, model, input, i);
         else if (names[i] && cli_is_label_name(names[i]))
-            CLI_TRY(cli_npz_read(stack->arena, stack->archive, i, labels, err));
+            CLI_TRY(cli_npz_read(stack->arena, stack->archive, i, &stack->allowance, labels, err));
         else if (names[i])
             unused = names[i];
     }
@@ -201,12 +204,14 @@ static tn_status open_archive(cli_stack *stack, const char *path, const tn_model
     return TN_OK;
 }
 
-tn_status cli_stack_open(cli_arena *arena, const char *path, const tn_model *model,
+tn_status cli_stack_open(cli_call *call, const char *path, const tn_model *model,
                          cli_batches batches, cli_stack **out, size_t *count, tn_error *err)
 {
+    cli_arena *arena = &call->arena;
     cli_stack *stack = *out = CLI_NEW(arena, cli_stack, 1);
     tn_array labels = {.kind = TN_ARRAY_NONE};
     stack->arena = arena;
+    stack->allowance = cli_npz_allowance(call);
     if (file_starts_with(path, CLI_NPZ_MAGIC))
         CLI_TRY(open_archive(stack, path, model, &labels, err));
     else if (!(stack->file = fopen(path, "rb")))
@@ -228,6 +233,7 @@ tn_status cli_stack_open(cli_arena *arena, const char *path, const tn_model *mod
 
 tn_status cli_stack_read(cli_stack *stack, size_t index, cli_inputs *inputs, tn_error *err)
 {
+    stack->allowance.used = 0;
     for (size_t i = 0; i < stack->column_count; i++) {
         column *array = &stack->columns[i];
         size_t size = array->sample.data_size, offset = array->count > 1 ? index * size : 0;

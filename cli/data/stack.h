@@ -8,8 +8,8 @@ typedef enum cli_batches { CLI_KEEP_BATCHES, CLI_SPLIT_BATCHES } cli_batches;
 
 typedef struct cli_stack cli_stack;
 
-/* Counts the samples. `*out` lives in `arena`, and must be closed even on failure. */
-tn_status cli_stack_open(cli_arena *arena, const char *path, const tn_model *model,
+/* Counts the samples. `*out` lives as long as the call, and must be closed even on failure. */
+tn_status cli_stack_open(cli_call *call, const char *path, const tn_model *model,
                          cli_batches batches, cli_stack **out, size_t *count, tn_error *err);
 
 /* Quickest in order. */

@@ -25,6 +25,8 @@ typedef struct job {
     tn_loaded loaded[2];
     tn_side sides[2];
     size_t first_sample;
+    const tn_plan *uncut_plan; /* of a target that takes the model whole, or NULL */
+    tn_scales quantized;
     tn_comparison result;
 } job;
 
@@ -44,9 +46,10 @@ static tn_status read_parts(const tn_loaded *loaded, bool in_int8, tn_side *side
     return TN_OK;
 }
 
-static tn_status make_float_pipe(tn_graph *graph, const tn_plan_request *request, tn_side *side,
-                                 tn_error *err)
+static tn_status make_float_pipe(job *j, const tn_plan_request *request, tn_error *err)
 {
+    tn_graph *graph = j->loaded[0].module->graph;
+    tn_side *side = &j->sides[0];
     tn_plan *plan = NULL;
     *side = (tn_side){graph, {[TN_CORE] = graph}};
     if (!request->target->is_runtime) {
@@ -54,8 +57,9 @@ static tn_status make_float_pipe(tn_graph *graph, const tn_plan_request *request
         TN_TRY(tn_plan_require_fit(plan, graph->module->options, err));
     }
     if (!plan || request->target->fallback != TN_FALLBACK_SPLIT) {
+        j->uncut_plan = plan;
         TN_TRY(tn_mlx_lower(graph, err));
-        return tn_compile_for_cpu(graph, err);
+        return tn_compile_for_package(graph, err);
     }
     tn_parts parts;
     TN_TRY(tn_plan_cut(plan, &parts, err));
@@ -76,7 +80,7 @@ static tn_status calibrate_pipes(job *j, tn_error *err)
     int64_t set_aside = 0;
     TN_TRY(tn_option_int(j->options, "calibration-samples", 0, INT64_MAX, &set_aside, err));
     TN_TRY(tn_plan_request_read(&module->arena, j->options, &request, err));
-    TN_TRY(make_float_pipe(module->graph, &request, &j->sides[0], err));
+    TN_TRY(make_float_pipe(j, &request, err));
     TN_TRY(tn_name_layers(j->sides[0].parts[TN_CORE], err));
     j->sides[1] = j->sides[0];
     tn_graph *core = j->sides[1].parts[TN_CORE] = tn_graph_clone(j->sides[0].parts[TN_CORE]);
@@ -87,9 +91,22 @@ static tn_status calibrate_pipes(job *j, tn_error *err)
     j->first_sample = (size_t)set_aside;
     j->result.is_self_calibrated = set_aside == 0;
     j->result.simulated = request.target->is_accelerator ? request.target->name : NULL;
-    tn_calibration calibration = {module->graph, j->sides[0].parts[TN_PREAMBLE], core,
-                                  request.target, j->first_sample};
-    return tn_calibrate_and_quantize(&calibration, NULL, err);
+    tn_calibration calibration = {
+        module->graph, j->sides[0].parts[TN_PREAMBLE], core, request.target, j->first_sample,
+        j->uncut_plan};
+    return tn_calibrate_and_quantize(&calibration, &j->quantized, err);
+}
+
+/* A package does not say which layers were kept in float, so all of its core counts. */
+static tn_status list_core_layers(job *j, tn_error *err)
+{
+    const tn_graph *core = j->sides[0].parts[TN_CORE];
+    j->quantized.layers.arena = &j->loaded[0].module->arena;
+    for (tn_node *node = core ? core->first : NULL; node; node = node->next)
+        if (node->output_count > 0 && node->outputs[0]->name &&
+            !tn_map_put(&j->quantized.layers, node->outputs[0]->name, node))
+            return tn_out_of_memory(err);
+    return TN_OK;
 }
 
 static tn_status prepare_pipes(job *j, tn_error *err)
@@ -111,6 +128,7 @@ static tn_status prepare_pipes(job *j, tn_error *err)
             "this package is calibrated already; to try other settings, compare its source");
     j->result.simulated = manifest->target;
     TN_TRY(read_parts(loaded, false, &j->sides[0], err));
+    TN_TRY(list_core_layers(j, err));
     return read_parts(loaded, true, &j->sides[1], err);
 }
 
@@ -155,6 +173,17 @@ static tn_status judge(job *j, tn_error *err)
     return TN_OK;
 }
 
+static tn_status refuse_pipe_options(const tn_options *options, tn_error *err)
+{
+    for (size_t i = 0; i < options->count; i++)
+        if (tn_word_index(TN_PLAN_OPTIONS TN_QUANTIZE_OPTIONS, options->items[i].name) >= 0)
+            return tn_fail(err, TN_INVALID_ARGUMENT,
+                           "--%s is for comparing the two pipes of one model; two models are run "
+                           "as they are",
+                           options->items[i].name);
+    return TN_OK;
+}
+
 static tn_status compare(job *j, const tn_source *model, const tn_source *other, tn_error *err)
 {
     j->result.tolerance = TOLERANCE;
@@ -164,6 +193,7 @@ static tn_status compare(job *j, const tn_source *model, const tn_source *other,
     TN_TRY(tn_load(model, j->options, &j->loaded[0], err));
     j->result.first = j->result.second = j->loaded[0].label;
     if (other) {
+        TN_TRY(refuse_pipe_options(j->options, err));
         TN_TRY(tn_load(other, j->options, &j->loaded[1], err));
         j->result.second = j->loaded[1].label;
         for (int i = 0; i < 2; i++)
@@ -174,6 +204,10 @@ static tn_status compare(job *j, const tn_source *model, const tn_source *other,
             return tn_wrap(err, status, "%s", j->loaded[0].label);
     }
     TN_TRY(tn_duel(j->sides, j->first_sample, true, &j->result, err));
+    for (size_t i = 0; i < j->result.tensor_count; i++) {
+        tn_compared *tensor = &j->result.tensors[i];
+        tensor->stays_float = !other && !tn_map_get(&j->quantized.layers, tensor->name);
+    }
     return judge(j, err);
 }
 
@@ -201,32 +235,33 @@ tn_status tn_compare(const tn_source *model, const tn_source *other, const tn_op
     return status == TN_OK ? tn_report_create(&text, j.result.miss_count == 0, out, err) : status;
 }
 
-tn_status tn_compare_outputs(tn_graph *reference, tn_graph *changed, tn_text *out, bool *agrees,
+tn_status tn_compare_outputs(tn_graph *reference, tn_graph *changed, tn_verification *out,
                              tn_error *err)
 {
     const tn_side sides[] = {{reference, {reference}}, {changed, {changed}}};
-    tn_comparison result = {0};
-    TN_TRY(tn_duel(sides, 0, false, &result, err));
-    *agrees = !result.are_detections || result.agreed == result.agreement_total;
-    for (size_t i = 0; i < result.output_count; i++) {
-        const tn_difference *d = &result.outputs[i];
+    tn_comparison *result = &out->comparison;
+    tn_text *text = &out->text;
+    TN_TRY(tn_duel(sides, 0, false, result, err));
+    out->agrees = !result->are_detections || result->agreed == result->agreement_total;
+    for (size_t i = 0; i < result->output_count; i++) {
+        const tn_difference *d = &result->outputs[i];
         bool is_half = tn_dtype_in(tn_output(reference, (int)i)->tensor.dtype, TN_TYPES_HALF);
         bool is_close = tn_relative_error(d) <= (is_half ? HALF_TOLERANCE : TOLERANCE);
-        *agrees &= is_close;
-        tn_text_add(out, "  ");
-        tn_text_name(out, result.output_names[i]);
+        out->agrees &= is_close;
+        tn_text_add(text, "  ");
+        tn_text_name(text, result->output_names[i]);
         if (d->shapes_differ)
-            tn_text_add(out, ": the shapes differ\n");
+            tn_text_add(text, ": the shapes differ\n");
         else if (d->mismatches > 0)
-            tn_text_format(out, ": %" PRIu64 " of %" PRIu64 " values differ\n", d->mismatches,
+            tn_text_format(text, ": %" PRIu64 " of %" PRIu64 " values differ\n", d->mismatches,
                            d->count);
         else
-            tn_text_format(out, ": largest difference %.2g, which is %.1e of the largest value%s\n",
-                           d->largest_error, tn_relative_error(d),
-                           is_close ? "" : ": beyond rounding");
+            tn_text_format(
+                text, ": largest difference %.2g, which is %.1e of the largest value%s\n",
+                d->largest_error, tn_relative_error(d), is_close ? "" : ": beyond rounding");
     }
-    if (result.are_detections)
-        tn_text_format(out, "  %" PRIu64 " of %" PRIu64 " detections match by overlap\n",
-                       result.agreed, result.agreement_total);
+    if (result->are_detections)
+        tn_text_format(text, "  %" PRIu64 " of %" PRIu64 " detections match by overlap\n",
+                       result->agreed, result->agreement_total);
     return TN_OK;
 }

@@ -3,6 +3,7 @@
 #include <strings.h>
 
 #include "api/compare.h"
+#include "api/graph_names.h"
 #include "api/load.h"
 #include "api/quantize.h"
 #include "api/report.h"
@@ -13,6 +14,7 @@
 #include "onnx/writer.h"
 #include "ops/constant.h"
 #include "ops/table.h"
+#include "package/package.h"
 #include "report/check.h"
 
 #define CONVERT_OPTIONS                                                                            \
@@ -32,8 +34,7 @@ typedef struct conversion {
     tn_loaded loaded;
     tn_plan_request request;
     tn_check_result fitted; /* its plan is NULL when no target is named */
-    tn_text differences;
-    bool agrees;
+    tn_verification verified;
 } conversion;
 
 static tn_status read_output_options(conversion *c, tn_error *err)
@@ -95,19 +96,44 @@ static tn_status fit(conversion *c, tn_graph *graph, tn_error *err)
     return TN_OK;
 }
 
+/* A chip that computes in int8 is only simulated by QDQ nodes. Any other target has to run them. */
+static tn_status check_quantized_fit(conversion *c, tn_graph *graph, tn_error *err)
+{
+    tn_plan_request request = {c->request.target, .as_written = true};
+    tn_graph *copy = tn_graph_clone(graph);
+    if (!copy || !tn_module_set_opset(graph->module, "", c->onnx.opset))
+        return tn_out_of_memory(err);
+    tn_plan *plan;
+    TN_TRY(tn_plan_create(copy, &request, &plan, err));
+    tn_status status = tn_plan_require_fit(plan, NULL, err);
+    if (status != TN_OK)
+        return tn_wrap(err, status, "with --calibrate");
+    return tn_summarize_plan(c->loaded.label, plan, (tn_gates){0}, &c->fitted, err);
+}
+
+static tn_status quantize(conversion *c, tn_graph *graph, tn_error *err)
+{
+    const tn_target *target = c->request.target;
+    tn_calibration job = {.whole = graph, .graph = graph, .target = target, .plan = c->fitted.plan};
+    TN_TRY(tn_calibrate_and_quantize(&job, NULL, err));
+    TN_TRY(tn_convert_opset(graph, c->onnx.opset, err));
+    TN_TRY(tn_fold_constants(graph, err));
+    return target->is_runtime || target->quantization.is_used ? TN_OK
+                                                              : check_quantized_fit(c, graph, err);
+}
+
 static tn_status prepare(conversion *c, tn_graph *graph, tn_error *err)
 {
     TN_TRY(fit(c, graph, err));
     if (c->writes_stub)
         TN_TRY(tn_fit_for_stub(graph, err));
-    TN_TRY(tn_convert_opset(graph, c->onnx.opset, err));
+    tn_status status = tn_convert_opset(graph, c->onnx.opset, err);
+    if (status == TN_UNSUPPORTED && c->request.target->fallback == TN_FALLBACK_SPLIT)
+        return tn_wrap(err, status, "use `tenon split`, whose host parts keep their own opset");
+    TN_TRY(status);
     TN_TRY(tn_fold_constants(graph, err));
-    if (c->calibrates) {
-        tn_calibration job = {.whole = graph, .graph = graph, .target = c->request.target};
-        TN_TRY(tn_calibrate_and_quantize(&job, NULL, err));
-        TN_TRY(tn_convert_opset(graph, c->onnx.opset, err));
-        TN_TRY(tn_fold_constants(graph, err));
-    }
+    if (c->calibrates)
+        TN_TRY(quantize(c, graph, err));
     graph->name = tn_option_text(c->options, "model-name", graph->name);
     return TN_OK;
 }
@@ -122,7 +148,7 @@ static bool changes_answers(const conversion *c)
 static tn_status verify(conversion *c, tn_graph *source, tn_graph *graph, tn_error *err)
 {
     TN_TRY(tn_mlx_lower(source, err));
-    tn_status status = tn_compare_outputs(source, graph, &c->differences, &c->agrees, err);
+    tn_status status = tn_compare_outputs(source, graph, &c->verified, err);
     return status == TN_OK ? TN_OK : tn_wrap(err, status, "cannot verify");
 }
 
@@ -158,8 +184,8 @@ static void describe_as_json(const conversion *c, const tn_graph *graph, bool is
     if (c->fitted.plan)
         tn_json_number(&json, "accelerated_compute", c->fitted.accelerated_share);
     if (c->verifies) {
-        tn_json_bool(&json, "agrees", c->agrees);
-        tn_json_string(&json, "differences", tn_text_string(&c->differences));
+        tn_json_bool(&json, "agrees", c->verified.agrees);
+        tn_comparison_outputs_json(&c->verified.comparison, &json);
     }
     tn_json_end_object(&json);
     tn_text_add(text, "\n");
@@ -177,9 +203,17 @@ static void describe(const conversion *c, const tn_graph *graph, bool is_written
         tn_print_answer(text, &c->fitted);
     }
     tn_text_add(text, "\n");
-    tn_text_add(text, tn_text_string(&c->differences));
+    tn_text_add(text, tn_text_string(&c->verified.text));
     if (!is_written)
         tn_text_add(text, "The results differ by more than rounding, so nothing was written.\n");
+}
+
+static void note_lost_pipe(const conversion *c)
+{
+    const tn_package_file *package = c->loaded.package;
+    if (package && tn_package_has_graph(package, TN_GRAPH_CORE_INT8) && !c->calibrates)
+        tn_note(c->options,
+                "this is the package's float pipe; for int8, add --target and --calibrate");
 }
 
 static tn_status convert(conversion *c, tn_text *text, bool *passed, tn_error *err)
@@ -194,11 +228,12 @@ static tn_status convert(conversion *c, tn_text *text, bool *passed, tn_error *e
     if (status != TN_OK)
         return tn_wrap(err, status, "%s", c->loaded.label);
 
-    *passed = !c->verifies || c->agrees || changes_answers(c);
+    *passed = !c->verifies || c->verified.agrees || changes_answers(c);
     if (*passed)
         TN_TRY(write_model(c, graph, text, err));
+    note_lost_pipe(c);
     if (*passed && !c->path && c->verifies)
-        tn_note(c->options, "%s", tn_text_string(&c->differences));
+        tn_note(c->options, "%s", tn_text_string(&c->verified.text));
     if (!*passed || c->path)
         (c->reports_json ? describe_as_json : describe)(c, graph, *passed, text);
     return TN_OK;
@@ -218,11 +253,11 @@ tn_status tn_convert(const tn_source *model, const char *path, const tn_options 
     bool passed = false;
     c.loaded.module->output_path = path;
     tn_status status = convert(&c, &text, &passed, err);
-    text.failed |= c.differences.failed;
+    text.failed |= c.verified.text.failed;
     if (status == TN_OK)
         status = tn_report_create(&text, passed, out, err);
     tn_text_free(&text);
-    tn_text_free(&c.differences);
+    tn_text_free(&c.verified.text);
     tn_module_free(c.loaded.module);
     return status;
 }

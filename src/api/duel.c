@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "api/trial.h"
+#include "base/options.h"
 #include "report/detections.h"
 
 typedef struct duel {
@@ -16,7 +17,8 @@ typedef struct duel {
     tn_array **first_saw; /* by tensor */
     size_t *partners;     /* for each pair of outputs, its index on each side */
     tn_detector detector;
-    bool failed; /* out of memory */
+    size_t classes, stray_labels; /* the latter name none of the former */
+    bool failed;                  /* out of memory */
 } duel;
 
 /* ---- The tensors that both sides name ---- */
@@ -223,6 +225,11 @@ static tn_status score_outputs(duel *d, int64_t label, tn_error *err)
                                   &result->agreed, &result->agreement_total))
         return tn_out_of_memory(err);
     result->labelled += label >= 0;
+    size_t classes = result->are_detections ? 0 : tn_class_count(outputs[0]);
+    if (classes > 0 && label >= (int64_t)classes) {
+        d->classes = classes;
+        d->stray_labels++;
+    }
     for (int side = 0; side < 2 && label >= 0; side++)
         result->right[side] +=
             label == (result->are_detections ? tn_best_detection(&d->detector, outputs[side])
@@ -246,11 +253,16 @@ static tn_status fight(duel *d, const tn_side sides[2], size_t first_sample, boo
         for (size_t j = 0; j < result->tensor_count; j++)
             d->first_saw[j] = NULL;
         TN_TRY(tn_trial_fetch(&d->runs[0], i, &label, err));
-        TN_TRY(tn_trial_execute(&d->runs[0], &d->runs[0], i, err));
-        TN_TRY(tn_trial_execute(&d->runs[1], &d->runs[0], i, err));
+        TN_TRY(tn_trial_execute(&d->runs[0], &d->runs[0], i - first_sample, err));
+        TN_TRY(tn_trial_execute(&d->runs[1], &d->runs[0], i - first_sample, err));
         TN_TRY(score_outputs(d, label, err));
         result->sample_count++;
     }
+    if (d->stray_labels > 0)
+        tn_note(sides[0].whole->module->options,
+                "the model's classes are 0 to %zu, and %zu of the labels lie above that and count "
+                "as wrong; number the labels from 0, in the order of the model's scores",
+                d->classes - 1, d->stray_labels);
     tn_map noises = {.arena = d->arena};
     return by_tensor ? each_value(d, &sides[0], attribute_noise, &noises, err) : TN_OK;
 }

@@ -10,6 +10,11 @@ static const char *dim_name(const tn_dims *dims, const tn_tensor *tensor, int ax
 static bool describe(tn_module *module, const char *name, const tn_tensor *tensor,
                      const tn_tensor *declared, tn_port *port)
 {
+    tn_tensor usual = *tensor;
+    if (tensor->rank < 0 && declared && !declared->is_sequence && declared->rank > 0) {
+        tn_set_rank(&usual, declared->rank);
+        tensor = &usual;
+    }
     int rank = tensor->is_sequence ? TN_UNKNOWN_RANK : tensor->rank;
     int64_t *numbers = TN_NEW(&module->arena, int64_t, 3 * TN_MAX(rank, 0));
     const char **names = TN_NEW(&module->arena, const char *, TN_MAX(rank, 0));

@@ -1,6 +1,7 @@
 /* Calibrating a graph on samples. */
 #include "api/quantize.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -73,13 +74,41 @@ static tn_status read_kept_names(const tn_graph *graph, name_list *names, tn_err
     return TN_OK;
 }
 
+/* ---- The nodes that stay in float ---- */
+
+typedef struct exemptions {
+    name_list named;
+    /* By address. Nodes made since the plan are known only by their origins. */
+    tn_map host_origins, accelerated_nodes;
+} exemptions;
+
+static bool has_address(const tn_map *set, const void *address)
+{
+    uintptr_t key = (uintptr_t)address;
+    return tn_map_find(set, &key, sizeof key) != NULL;
+}
+
+static tn_status exempt_host(const tn_plan *plan, exemptions *exempt, tn_error *err)
+{
+    for (size_t i = 0; i < plan->main_piece_count; i++) {
+        tn_node *node = plan->pieces[i].node;
+        bool is_on_host = plan->pieces[i].placement != TN_ON_ACCELERATOR;
+        uintptr_t key = is_on_host ? (uintptr_t)node->origin : (uintptr_t)node;
+        if (!tn_map_store(is_on_host ? &exempt->host_origins : &exempt->accelerated_nodes, &key,
+                          sizeof key, node))
+            return tn_out_of_memory(err);
+    }
+    return TN_OK;
+}
+
 static bool keeps_float(void *context, const tn_node *node)
 {
-    const name_list *names = context;
-    for (size_t i = 0; i < names->count; i++)
-        if (is_named(node, names->items[i].bytes, names->items[i].length))
+    const exemptions *exempt = context;
+    for (size_t i = 0; i < exempt->named.count; i++)
+        if (is_named(node, exempt->named.items[i].bytes, exempt->named.items[i].length))
             return true;
-    return false;
+    return has_address(&exempt->host_origins, node->origin) &&
+           !has_address(&exempt->accelerated_nodes, node);
 }
 
 /* ---- Measuring ---- */
@@ -119,6 +148,44 @@ static tn_status watch_tensors(const tn_quantize_plan *plan, tn_graph **out, tn_
     return tn_add_taps(copy, names, true, err);
 }
 
+static tn_label place_of(const tn_value *value)
+{
+    tn_label label;
+    if (value->producer)
+        return tn_node_label(value->producer);
+    snprintf(label.text, sizeof label.text, "input '%s'", value->name);
+    return label;
+}
+
+static void note_unseen_ranges(const survey *s)
+{
+    const tn_value *first = NULL;
+    int count = 0;
+    for (int i = 0; i < s->plan->tensor_count; i++) {
+        const tn_quantized_tensor *tensor = &s->plan->tensors[i];
+        if (tensor->same_as < 0 && s->ranges[i].lowest == s->ranges[i].highest && count++ == 0)
+            first = tensor->value;
+    }
+    if (first)
+        tn_note(s->plan->graph->module->options,
+                "%d tensor%s 0 in every sample, first at %s; other values will be rounded to whole "
+                "numbers there, so calibrate on data that reaches %s",
+                count, count == 1 ? " was" : "s were", place_of(first).text,
+                count == 1 ? "it" : "them");
+}
+
+static void note_earlier_rounding(const tn_graph *whole)
+{
+    const tn_node *node = whole->first;
+    while (node && !tn_is(node, "QuantizeLinear") && !tn_is(node, "DynamicQuantizeLinear"))
+        node = node->next;
+    if (node)
+        tn_note(whole->module->options,
+                "the model is quantized already, first at %s, and its float pipe keeps that "
+                "rounding; to see what int8 costs, start from the float32 model",
+                tn_node_label(node).text);
+}
+
 static tn_status run_samples(tn_trial_run *trial, survey *s, size_t count, tn_error *err)
 {
     for (size_t i = 0; i < count; i++) {
@@ -129,8 +196,7 @@ static tn_status run_samples(tn_trial_run *trial, survey *s, size_t count, tn_er
             return tn_fail(err, TN_INVALID_INPUT,
                            "sample %zu gives NaN or infinity in %s, which int8 cannot hold; check "
                            "the sample, or leave the layers around it out with --keep-float",
-                           i + 1,
-                           value->producer ? tn_node_label(value->producer).text : value->name);
+                           i + 1, place_of(value).text);
     }
     return TN_OK;
 }
@@ -148,6 +214,7 @@ static tn_status measure(const tn_calibration *job, tn_quantize_plan *plan, bool
     TN_TRY(tn_trial_open(trial, job->whole, parts, TN_COUNT(parts), err));
     tn_session_observe(trial->session, observe, &s);
     TN_TRY(run_samples(trial, &s, count, err));
+    note_unseen_ranges(&s);
     s.counts = by_histogram;
     if (by_histogram)
         TN_TRY(run_samples(trial, &s, count, err));
@@ -160,17 +227,22 @@ tn_status tn_calibrate_and_quantize(const tn_calibration *job, tn_scales *scales
 {
     const tn_quantization *scheme = &job->target->quantization;
     int by_histogram = scheme->activations == TN_RANGE_HISTOGRAM;
-    name_list kept = {0};
+    tn_arena *arena = &job->graph->module->arena;
+    exemptions kept = {.host_origins.arena = arena, .accelerated_nodes.arena = arena};
     TN_TRY(tn_option_choice(job->graph->module->options, "calibration", "minmax histogram",
                             &by_histogram, err));
     TN_TRY(tn_fold_constants(job->graph, err));
     TN_TRY(tn_name_layers(job->graph, err));
-    TN_TRY(read_kept_names(job->graph, &kept, err));
+    TN_TRY(read_kept_names(job->graph, &kept.named, err));
+    if (job->plan && scheme->is_used && job->target->is_accelerator)
+        TN_TRY(exempt_host(job->plan, &kept, err));
 
     tn_quantize_request request = {scheme->is_used, scheme->weights_per_channel, keeps_float,
                                    &kept};
     tn_quantize_plan plan;
     TN_TRY(tn_quantize_choose(job->graph, &request, &plan, err));
+    if (request.every_node)
+        note_earlier_rounding(job->whole);
     tn_trial_run trial = {0};
     tn_status status = measure(job, &plan, by_histogram, &trial, err);
     tn_trial_close(&trial);

@@ -1,8 +1,8 @@
 /* Calibrating a graph on the options' samples, and rewriting it as int8 in QDQ form. */
 #pragma once
 
+#include "compile/plan.h"
 #include "compile/quantize.h"
-#include "target/target.h"
 
 #define TN_QUANTIZE_OPTIONS " calibrate calibration keep-float "
 
@@ -15,6 +15,8 @@ typedef struct tn_calibration {
     tn_graph *graph;    /* what to quantize: `whole`, or the core that follows `preamble` */
     const tn_target *target;
     size_t sample_count; /* how many of the samples to use; 0 is all */
+    const tn_plan
+        *plan; /* that placed an uncut `graph`, or NULL; what it left on the host stays float */
 } tn_calibration;
 
 /* Changes `graph` in place, and leaves its constants folded; what it adds suits opset 13 and later.

@@ -172,7 +172,8 @@ static tn_status quantize_core(splitter *s, const tn_plan *plan, tn_error *err)
                        target->name);
     if (!(s->int8_core = tn_graph_clone(s->parts.graphs[TN_CORE])))
         return tn_out_of_memory(err);
-    tn_calibration job = {plan->graph, s->parts.graphs[TN_PREAMBLE], s->int8_core, target, 0};
+    tn_calibration job = {plan->graph, s->parts.graphs[TN_PREAMBLE], s->int8_core,
+                          .target = target};
     return tn_calibrate_and_quantize(&job, &s->scales, err);
 }
 

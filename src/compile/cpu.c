@@ -7,6 +7,7 @@
 #include "compile/fit.h"
 #include "compile/tied.h"
 #include "ops/constant.h"
+#include "ops/infer.h"
 #include "ops/table.h"
 
 /* The nodes of one operator that cannot run. */
@@ -23,6 +24,7 @@ typedef struct findings {
     misfit **misfits;
     size_t count;
     const tn_node *untyped; /* a node that cannot be fitted because an input's type is unknown */
+    const tn_node *approximable; /* the latest node that an approximation would have fitted */
     bool failed;
 } findings;
 
@@ -62,12 +64,10 @@ tn_goal tn_cpu_goal(void)
     return (tn_goal){.accepts = accepts, .widens_halves = true};
 }
 
-static bool has_untyped_input(const tn_node *node)
+static void record_offer(void *context, const tn_node *node, const tn_rewrite *step)
 {
-    for (int i = 0; i < node->input_count; i++)
-        if (node->inputs[i] && node->inputs[i]->tensor.dtype == TN_UNDEFINED)
-            return true;
-    return false;
+    (void)step;
+    ((findings *)context)->approximable = node;
 }
 
 static void record(void *context, const tn_node *node, const char *why)
@@ -75,10 +75,12 @@ static void record(void *context, const tn_node *node, const char *why)
     findings *found = context;
     if (is_left_to_application(found->module->options, node))
         return;
-    if (node->op && has_untyped_input(node)) {
+    if (node->op && tn_has_untyped_input(node)) {
         found->untyped = found->untyped ? found->untyped : node;
         return;
     }
+    if (node == found->approximable)
+        why = "it can only be approximated, which `package --allow-approximate` does";
     const char *key = tn_arena_format(&found->arena, "%s:%s", node->domain, node->type);
     misfit *entry = key ? tn_map_get(&found->by_operator, key) : NULL;
     if (!entry) {
@@ -147,11 +149,22 @@ static tn_status refuse(const findings *found, tn_error *err)
     return TN_UNSUPPORTED;
 }
 
-static tn_status fit_to_primitives(tn_graph *graph, tn_error *err)
+static void note_approximation(void *context, const tn_node *node, const tn_rewrite *step)
+{
+    const findings *found = context;
+    if (step->rule.approximate)
+        tn_note(found->module->options, "%s is only approximated, so the results change",
+                tn_node_label(node).text);
+}
+
+static tn_status fit_to_primitives(tn_graph *graph, bool approximates, tn_error *err)
 {
     findings found = {.module = graph->module, .by_operator.arena = &found.arena};
     tn_goal goal = tn_cpu_goal();
     goal.on_misfit = record;
+    goal.on_offer = record_offer;
+    goal.on_step = note_approximation;
+    goal.allow_approximate = approximates;
     goal.context = &found;
     tn_status status = tn_fit(graph, &goal, err);
     if (status == TN_OK)
@@ -160,7 +173,7 @@ static tn_status fit_to_primitives(tn_graph *graph, tn_error *err)
     return status;
 }
 
-tn_status tn_compile_for_cpu(tn_graph *graph, tn_error *err)
+static tn_status compile(tn_graph *graph, bool approximates, tn_error *err)
 {
     bool optimize = true;
     TN_TRY(tn_option_bool(graph->module->options, "optimize", &optimize, err));
@@ -170,8 +183,20 @@ tn_status tn_compile_for_cpu(tn_graph *graph, tn_error *err)
     } else {
         TN_TRY(tn_inline_branches(graph, err));
     }
-    TN_TRY(fit_to_primitives(graph, err));
+    TN_TRY(fit_to_primitives(graph, approximates, err));
     if (optimize)
         TN_TRY(tn_simplify(graph, err));
     return tn_fold_constants(graph, err);
+}
+
+tn_status tn_compile_for_cpu(tn_graph *graph, tn_error *err)
+{
+    return compile(graph, false, err);
+}
+
+tn_status tn_compile_for_package(tn_graph *graph, tn_error *err)
+{
+    bool approximates = false;
+    TN_TRY(tn_option_bool(graph->module->options, "allow-approximate", &approximates, err));
+    return compile(graph, approximates, err);
 }

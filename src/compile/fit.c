@@ -256,6 +256,16 @@ tn_status tn_fit(tn_graph *graph, const tn_goal *goal, tn_error *err)
     return TN_OK;
 }
 
+bool tn_could_fit(tn_node *node, const tn_goal *goal)
+{
+    search s;
+    tn_error unread;
+    bool fitted = false;
+    begin_search(&s, goal, false, &unread);
+    s.is_rehearsal = true;
+    return fit_node(&s, node, NULL, &fitted) == TN_OK && fitted;
+}
+
 /* ---- Groups ---- */
 
 typedef struct group_search {

@@ -41,7 +41,11 @@ typedef struct tn_goal {
  * stays, and is no error. The graph must be inferred. */
 tn_status tn_fit(tn_graph *graph, const tn_goal *goal, tn_error *err);
 
-/* The same with rules that replace a node together with its producers. They are tried where the
+/* Whether exact rules could fit the node to a goal that has no callbacks but `accepts`. Nothing is
+ * changed outside the node's subgraphs. */
+bool tn_could_fit(tn_node *node, const tn_goal *goal);
+
+/* tn_fit() with rules that replace a node together with its producers. They are tried where the
  * node or one of those producers is not accepted, so call this before tn_fit() takes them apart. */
 tn_status tn_fit_groups(tn_graph *graph, const tn_goal *goal, tn_rewrite_lists merges,
                         tn_error *err);

@@ -81,6 +81,15 @@ static bool leaves(void *context, const tn_node *node)
     return history && history->is_left_alone;
 }
 
+static const char *describe_approximation(tn_module *module, const tn_rewrite *step)
+{
+    if (step->summary)
+        return step->summary;
+    const char *text =
+        tn_arena_format(&module->arena, "it is approximated by the rule %s", step->rule.name);
+    return text ? text : step->rule.name;
+}
+
 static void record_step(void *context, const tn_node *node, const tn_rewrite *step)
 {
     legalizer *l = context;
@@ -94,7 +103,7 @@ static void record_step(void *context, const tn_node *node, const tn_rewrite *st
     if (step->summary)
         history->steps = tn_with_item(module, history->steps, step->summary);
     if (step->rule.approximate)
-        outcome->approximation = step->summary ? step->summary : step->rule.name;
+        outcome->approximation = describe_approximation(module, step);
 }
 
 static void record_misfit(void *context, const tn_node *node, const char *why)
@@ -112,7 +121,7 @@ static void record_offer(void *context, const tn_node *node, const tn_rewrite *s
     if (history && !history->approximation_offer)
         history->approximation_offer =
             tn_arena_format(&l->plan->graph->module->arena, "--allow-approximate fits it: %s",
-                            step->summary ? step->summary : step->rule.name);
+                            describe_approximation(l->plan->graph->module, step));
 }
 
 static tn_status write_implied_attrs(tn_graph *graph, void *names, tn_error *err)

@@ -32,31 +32,42 @@ static bool is_graph_ir(const tn_node *node)
     return !strcmp(node->domain, "mlx");
 }
 
-static bool fits(const tn_module *module, const tn_node *node, int opset)
-{
-    bool goes_below = opset < TN_DROPPED_WINDOW_OPSET && node->opset >= TN_DROPPED_WINDOW_OPSET;
-    if (goes_below && tn_drops_last_window(node))
-        return false;
-    return !is_graph_ir(node) && tn_fits_opset(module, node, opset);
-}
-
 static bool accepts(void *context, const tn_node *node)
 {
     const converter *c = context;
-    return fits(c->module, node, c->opset);
+    if (c->opset < TN_DROPPED_WINDOW_OPSET && tn_drops_last_window(node))
+        return false;
+    return !is_graph_ir(node) && tn_fits_opset(c->module, node, c->opset);
+}
+
+/* Pooling that only the checker disputes, as it did in the source. */
+static bool is_no_worse(const converter *c, const tn_node *node)
+{
+    return node->opset < TN_DROPPED_WINDOW_OPSET && tn_drops_last_window(node) &&
+           tn_fits_opset(c->module, node, c->opset);
+}
+
+static tn_goal goal_of(converter *c)
+{
+    static const tn_rewrite *const rewrites[] = {tn_opset_rewrites, NULL};
+    return (tn_goal){.accepts = accepts, .rewrite_lists = rewrites, .context = c};
 }
 
 static int first_opset_for(const converter *c, const tn_node *node)
 {
-    for (int opset = c->opset + 1; opset <= TN_NEWEST_OPSET; opset++)
-        if (fits(c->module, node, opset))
-            return opset;
+    converter later = {.module = c->module};
+    tn_goal goal = goal_of(&later);
+    for (later.opset = c->opset + 1; later.opset <= TN_NEWEST_OPSET; later.opset++)
+        if (accepts(&later, node) || tn_could_fit((tn_node *)node, &goal))
+            return later.opset;
     return 0;
 }
 
 static void record(void *context, const tn_node *node, const char *why)
 {
     converter *c = context;
+    if (is_no_worse(c, node))
+        return;
     c->misfit_count++;
     if (tn_map_get(&c->refused, node->type) || c->offenders.length > LONGEST_REFUSAL)
         return;
@@ -76,9 +87,8 @@ static void record(void *context, const tn_node *node, const char *why)
 tn_status tn_convert_opset(tn_graph *graph, int opset, tn_error *err)
 {
     converter c = {.module = graph->module, .opset = opset, .refused = {.arena = &c.arena}};
-    static const tn_rewrite *const rewrites[] = {tn_opset_rewrites, NULL};
-    tn_goal goal = {
-        .accepts = accepts, .rewrite_lists = rewrites, .on_misfit = record, .context = &c};
+    tn_goal goal = goal_of(&c);
+    goal.on_misfit = record;
     tn_status status = tn_fit(graph, &goal, err);
     if (status == TN_OK && c.misfit_count > 0)
         status = tn_fail(err, TN_UNSUPPORTED, "%zu node%s cannot be written at opset %d:%s",

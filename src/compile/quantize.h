@@ -9,9 +9,10 @@ typedef struct tn_scale {
     int zero_point;
 } tn_scale;
 
-/* The scale of each quantized input and output of a graph, by name. It lives in the module. */
+/* What quantizing a graph did. It lives in the module. */
 typedef struct tn_scales {
-    tn_map by_name;
+    tn_map by_name; /* the scale of each quantized input and output */
+    tn_map layers;  /* the names of the results that are computed in int8 */
 } tn_scales;
 
 /* NULL for a tensor that was not quantized. */
@@ -24,6 +25,7 @@ static inline const tn_scale *tn_scale_of(const tn_scales *scales, const char *n
 typedef struct tn_quantized_tensor {
     tn_value *value;
     int same_as;    /* an earlier one whose scale it shares, or -1: it needs measuring */
+    bool is_stored; /* an accelerator made it, so no reader can see it unrounded */
     tn_scale scale; /* for the caller to fill in */
 } tn_quantized_tensor;
 

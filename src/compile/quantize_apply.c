@@ -213,29 +213,30 @@ static tn_status add_round_trip(applier *a, int index, tn_scales *scales)
     return b.status;
 }
 
-/* An accelerator's outputs are int8 too. */
-static tn_status round_outputs(const applier *a, tn_scales *scales)
+/* The rounded value takes over the name and every reader, the graph's outputs included. */
+static tn_status store_as_int8(const applier *a, tn_quantized_tensor *tensor, tn_scales *scales)
 {
     tn_graph *graph = a->plan->graph;
-    for (int i = 0; i < tn_output_count(graph); i++) {
-        const tn_value *value = tn_output(graph, i);
-        if (!tn_is_activation(value) || value->is_input || !a->rounded[value->id])
-            continue;
-        tn_node_set_input(graph->result, i, a->rounded[value->id]);
-        if (!tn_map_put(&scales->by_name, graph->output_names[i], &a->scale_of[value->id]))
+    tn_value *value = tensor->value, *rounded = a->rounded[value->id];
+    for (int i = 0; i < tn_output_count(graph); i++)
+        if (tn_output(graph, i) == value &&
+            !tn_map_put(&scales->by_name, graph->output_names[i], &tensor->scale))
             return tn_out_of_memory(a->err);
-    }
+    tn_node *quantizer = rounded->producer->inputs[0]->producer;
+    tn_replace_uses(value, rounded);
+    tn_node_set_input(quantizer, 0, value);
+    value->name = NULL;
     return TN_OK;
 }
 
-/* Where only the rounded value is read, that is what the name now means. */
-static void pass_name_on(const applier *a, tn_value *value)
+static tn_status list_layers(const tn_quantize_plan *plan, tn_scales *scales, tn_error *err)
 {
-    tn_value *rounded = a->rounded[value->id];
-    if (!value->is_input && tn_only_consumer(value)) {
-        rounded->name = value->name;
-        value->name = NULL;
+    for (int i = 0; i < plan->node_count; i++) {
+        tn_value *result = plan->nodes[i]->outputs[0];
+        if (result->name && !tn_map_put(&scales->layers, result->name, result))
+            return tn_out_of_memory(err);
     }
+    return TN_OK;
 }
 
 static tn_status rewrite_embedding(tn_node *node, tn_error *err)
@@ -251,17 +252,17 @@ tn_status tn_quantize_apply(tn_quantize_plan *plan, tn_scales *scales, tn_error 
     tn_arena *arena = &plan->graph->module->arena;
     size_t count = tn_graph_number(plan->graph);
     applier a = {plan, TN_NEW(arena, tn_value *, count), TN_NEW(arena, tn_scale, count), err};
-    *scales = (tn_scales){.by_name.arena = arena};
+    *scales = (tn_scales){.by_name.arena = arena, .layers.arena = arena};
     if (!a.rounded || !a.scale_of)
         return tn_out_of_memory(err);
+    TN_TRY(list_layers(plan, scales, err));
     for (int i = 0; i < plan->tensor_count; i++)
         TN_TRY(add_round_trip(&a, i, scales));
     for (int i = 0; i < plan->node_count; i++)
         TN_TRY(rewrite_node(&a, plan->nodes[i]));
-    if (plan->request.every_node)
-        TN_TRY(round_outputs(&a, scales));
     for (int i = 0; i < plan->tensor_count; i++)
-        pass_name_on(&a, plan->tensors[i].value);
+        if (plan->tensors[i].is_stored)
+            TN_TRY(store_as_int8(&a, &plan->tensors[i], scales));
     for (int i = 0; i < plan->node_count; i++)
         if (tn_is_embedding(plan->nodes[i]))
             TN_TRY(rewrite_embedding(plan->nodes[i], err));

@@ -99,10 +99,13 @@ static void add_tensor(chooser *c, tn_value *value)
     if (!tn_is_activation(value) || c->tensor_of[value->id])
         return;
     const tn_node *producer = value->producer;
-    bool shares = producer && c->computes_in_int8[producer->id] && only_selects(producer);
+    bool is_from_int8 = producer && c->computes_in_int8[producer->id];
+    bool shares = is_from_int8 && only_selects(producer);
     int same_as = shares ? c->tensor_of[producer->inputs[0]->id] - 1 : -1;
     c->plan->tensors[c->plan->tensor_count++] =
-        (tn_quantized_tensor){.value = value, .same_as = same_as};
+        (tn_quantized_tensor){.value = value,
+                              .same_as = same_as,
+                              .is_stored = is_from_int8 && c->plan->request.every_node};
     c->tensor_of[value->id] = c->plan->tensor_count;
 }
 

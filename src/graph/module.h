@@ -1,6 +1,7 @@
 /* A model in memory: its graph, and what the graph's file said around it. */
 #pragma once
 
+#include "base/file.h"
 #include "base/limits.h"
 #include "graph/dim.h"
 
@@ -14,6 +15,12 @@ typedef struct tn_opset {
 typedef struct tn_metadata {
     const char *key, *value;
 } tn_metadata;
+
+/* A file of external data, mapped for as long as the module lives. */
+typedef struct tn_data_file {
+    const char *location; /* as the model spells it */
+    tn_file file;
+} tn_data_file;
 
 typedef struct tn_module {
     tn_arena arena; /* also releases the mappings that weights point into */
@@ -29,6 +36,8 @@ typedef struct tn_module {
     size_t metadata_count;
     const char *producer, *producer_version, *domain, *doc; /* each may be NULL */
     int64_t ir_version, model_version;
+    tn_data_file *data_files;
+    size_t data_file_count;
 
     /* The file being written, if any. Beyond the first few, large derived weights wait beside it.
      */

@@ -25,6 +25,9 @@ typedef struct tn_tensor {
     bool is_sequence;
     bool is_optional; /* part of the type */
     bool is_absent;   /* an optional that holds nothing; its shape is [0] */
+
+    /* In a declaration with no dtype, such as a map's: the type as the file encodes it. */
+    const tn_string *foreign_type;
 } tn_tensor;
 
 /* The rank and every dimension are numbers. */

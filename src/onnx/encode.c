@@ -80,15 +80,18 @@ static void put_type(const model_encoder *m, int field, tn_tensor type)
     tn_end_message(m->e, outer);
 }
 
-/* False if the type is unknown, which leaves only the name. */
+/* False if the element type is unknown, which leaves the name and what the source declared. */
 static bool put_declaration(const model_encoder *m, int field, const tn_value *value,
                             const tn_tensor *declared)
 {
     tn_tensor type = tn_onnx_declared_type(m->dims, value, declared);
+    const tn_string *foreign = declared ? declared->foreign_type : NULL;
     tn_nesting info = tn_begin_message(m->e, field);
     tn_put_string(m->e, INFO_NAME, value->name);
     if (type.dtype != TN_UNDEFINED)
         put_type(m, INFO_TYPE, type);
+    else if (foreign)
+        tn_put_bytes(m->e, INFO_TYPE, foreign->bytes, foreign->length);
     tn_end_message(m->e, info);
     return type.dtype != TN_UNDEFINED;
 }

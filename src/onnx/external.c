@@ -101,6 +101,19 @@ static tn_status resolve(tn_decoder *decoder, const char *location, char real[PA
     return TN_OK;
 }
 
+static tn_status remember_file(tn_module *module, const char *location, const tn_file *file,
+                               tn_error *err)
+{
+    tn_data_file *files =
+        tn_arena_grow(&module->arena, module->data_files, module->data_file_count, sizeof *files);
+    const char *kept = tn_arena_string(&module->arena, location, strlen(location));
+    if (!files || !kept)
+        return tn_out_of_memory(err);
+    files[module->data_file_count++] = (tn_data_file){kept, *file};
+    module->data_files = files;
+    return TN_OK;
+}
+
 static tn_status open_file(tn_decoder *decoder, const char *location, tn_file **out, tn_error *err)
 {
     decoder->files.arena = &decoder->scratch;
@@ -115,6 +128,7 @@ static tn_status open_file(tn_decoder *decoder, const char *location, tn_file **
         tn_status status = tn_file_map(&decoder->module->arena, real, *out, err);
         if (status != TN_OK)
             return tn_wrap(err, status, "the external data file '%s'", location);
+        TN_TRY(remember_file(decoder->module, location, *out, err));
     }
     return tn_map_put(&decoder->files, location, *out) ? TN_OK : tn_out_of_memory(err);
 }

@@ -19,6 +19,7 @@ typedef struct namer {
     tn_map values, nodes; /* the owner of each name */
     tn_map weights;       /* the listed constant, by weight and graph */
     size_t serial;
+    const char *stranded; /* an output that needs an Identity which the opset lacks */
 } namer;
 
 static bool owns(const tn_map *names, const char *name, const void *owner)
@@ -80,8 +81,10 @@ static bool claim_output(namer *n, tn_graph *graph, int index)
     if (is_main && owns(&n->values, name, value))
         return true; /* an input under its own name, or one output listed twice */
     if (!value->producer || owns(&n->values, value->name, value)) {
-        if (!is_main && !identity_takes(n, &value->tensor))
+        if (!identity_takes(n, &value->tensor)) {
+            n->stranded = is_main ? name : n->stranded;
             return true;
+        }
         if (!(value = pass_through_identity(n, graph, index)))
             return false;
     }
@@ -256,6 +259,11 @@ static tn_status name_graph(tn_graph *graph, int opset, bool for_package, tn_nam
                     settle_graph(&n, out->graph, NULL) && tn_choose_versions(out, opset);
     tn_arena_free(&scratch);
     module->nodes_made = nodes_made;
+    if (n.stranded)
+        return tn_fail(err, TN_UNSUPPORTED,
+                       "output '%s' only renames a sequence or an optional, which opset %d cannot "
+                       "do; use --opset 16 or later",
+                       n.stranded, opset);
     return is_named ? TN_OK : tn_out_of_memory(err);
 }
 

@@ -25,6 +25,14 @@ static tn_status read_initializers(tn_reader *r, tn_scope *scope, const tn_messa
     return TN_OK;
 }
 
+static tn_status keep_foreign_type(tn_reader *r, tn_string encoded, tn_tensor *type)
+{
+    tn_arena *arena = &r->module->arena;
+    encoded.bytes = tn_arena_copy(arena, encoded.bytes, encoded.length);
+    type->foreign_type = encoded.bytes ? tn_arena_copy(arena, &encoded, sizeof encoded) : NULL;
+    return type->foreign_type ? TN_OK : tn_out_of_memory(r->err);
+}
+
 static tn_status read_declaration(tn_reader *r, tn_string bytes, declaration *out)
 {
     tn_message info;
@@ -36,8 +44,11 @@ static tn_status read_declaration(tn_reader *r, tn_string bytes, declaration *ou
     if (!type)
         return tn_out_of_memory(r->err);
     out->type = type;
-    tn_status status = tn_decode_type(&r->decoder, info.fields[INFO_TYPE].bytes, type, r->err);
-    return status == TN_OK ? TN_OK : tn_wrap(r->err, status, "tensor '%.*s'", TN_SHOWN(out->name));
+    tn_string encoded = info.fields[INFO_TYPE].bytes;
+    tn_status status = tn_decode_type(&r->decoder, encoded, type, r->err);
+    if (status != TN_OK)
+        return tn_wrap(r->err, status, "tensor '%.*s'", TN_SHOWN(out->name));
+    return type->dtype == TN_UNDEFINED ? keep_foreign_type(r, encoded, type) : TN_OK;
 }
 
 static tn_status check_model_input(tn_reader *r, const tn_value *input)
@@ -77,6 +88,22 @@ static void declare(const tn_scope *scope, const declaration *declared)
         binding->value->declared = declared->type;
 }
 
+/* Exporters declare the rank that they traced, though a Squeeze or an If may give another. Where
+ * no node needs that rank, it is not assumed. */
+static tn_status leave_rank_open(tn_reader *r, tn_value *output)
+{
+    const tn_tensor *declared = output->declared;
+    if (output->uses || !output->producer || output->producer->domain[0] || !declared ||
+        declared->is_sequence)
+        return TN_OK;
+    tn_tensor *open = tn_arena_copy(&r->module->arena, declared, sizeof *declared);
+    if (!open)
+        return tn_out_of_memory(r->err);
+    open->rank = TN_UNKNOWN_RANK;
+    output->declared = open;
+    return TN_OK;
+}
+
 static tn_status read_output(tn_reader *r, const tn_scope *scope, tn_string bytes)
 {
     declaration output;
@@ -91,6 +118,8 @@ static tn_status read_output(tn_reader *r, const tn_scope *scope, tn_string byte
     if (!value)
         return tn_fail(r->err, TN_INVALID_MODEL, "output %d of the graph has no name or no value",
                        tn_output_count(scope->frame->graph));
+    if (!scope->outer)
+        TN_TRY(leave_rank_open(r, value));
     return tn_graph_add_output(scope->frame->graph, value, name, output.type)
                ? TN_OK
                : tn_out_of_memory(r->err);

@@ -79,6 +79,11 @@ static tn_status compress_bytes(void *context, const void *bytes, size_t size, t
     return TN_OK;
 }
 
+bool tn_has_whole_planes(const tn_blob *blob)
+{
+    return blob->planes != 0 && BLOCK_SIZE % blob->planes == 0 && blob->size % blob->planes == 0;
+}
+
 tn_sink tn_compressor_begin(tn_compressor *compressor, size_t planes)
 {
     compressor->planes = planes;
@@ -132,7 +137,7 @@ static void expand_block(void *context, size_t index, int thread)
 static tn_status list_blocks(expansion *work, tn_string frames, const tn_blob *blob, uint8_t *out,
                              tn_error *err)
 {
-    if (blob->planes == 0 || BLOCK_SIZE % blob->planes != 0 || blob->size % blob->planes != 0)
+    if (!tn_has_whole_planes(blob))
         return damaged(err);
     for (size_t at = 0; at < blob->size; at += BLOCK_SIZE) {
         size_t length = ZSTD_findFrameCompressedSize(frames.bytes, frames.length);

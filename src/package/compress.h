@@ -16,3 +16,6 @@ tn_status tn_compressor_end(tn_compressor *compressor, tn_error *err);
 /* Decompresses blobs, whose places in `file` are checked, and sets contents[i] for each. */
 tn_status tn_decompress(tn_arena *arena, const tn_file *file, const tn_blob *blobs, size_t count,
                         const void **contents, tn_error *err);
+
+/* Whether both the blob and a block divide into elements of `planes` bytes. */
+bool tn_has_whole_planes(const tn_blob *blob);

@@ -55,6 +55,12 @@ enum {
     BLOB_PLANES = 6
 };
 
+/* For copying an open package into another. Past the last, `*content` is NULL and `*blob` is left
+ * alone. A listing is the manifest's entry for a graph, whose blob's number goes to `*blob`. */
+tn_status tn_package_blob(tn_package_file *package, size_t index, tn_blob *blob,
+                          const void **content, tn_error *err);
+tn_string tn_package_listing(const tn_package_file *package, size_t index, uint64_t *blob);
+
 /* All but `weight_bytes`, which the header does not give. */
 tn_package_info tn_header_info(const tn_header *header);
 

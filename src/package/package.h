@@ -8,6 +8,8 @@
 
 #define TN_PACKAGE_VERSION 1
 
+typedef struct tn_package_file tn_package_file;
+
 /* When read, a string that was not given is "". */
 typedef struct tn_manifest {
     const char *source_sha256; /* hexadecimal */
@@ -46,6 +48,8 @@ typedef struct tn_package_spec {
     tn_manifest manifest;
     const tn_package_graph *graphs;
     size_t graph_count;
+    tn_package_file
+        *copied; /* instead of `graphs`: one whose graphs and weights stay as they are */
     bool compress;
     const char *key_path; /* a private key to sign with, or NULL */
 } tn_package_spec;
@@ -55,8 +59,6 @@ tn_status tn_package_write(const tn_package_spec *spec, const char *path, tn_pac
                            tn_error *err);
 
 /* ---- Reading --------------------------------------------------------------------------------- */
-
-typedef struct tn_package_file tn_package_file;
 
 /* Whether the bytes start as a package does, even a damaged one. */
 bool tn_is_package(const void *bytes, size_t size);

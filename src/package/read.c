@@ -261,6 +261,29 @@ static tn_status load_blobs(tn_package_file *package, tn_error *err)
     return TN_OK;
 }
 
+tn_status tn_package_blob(tn_package_file *package, size_t index, tn_blob *blob,
+                          const void **content, tn_error *err)
+{
+    *content = NULL;
+    if (index >= package->blob_count)
+        return TN_OK;
+    if (!package->contents)
+        TN_TRY(load_blobs(package, err));
+    *blob = package->blobs[index];
+    if (!tn_has_whole_planes(blob))
+        return malformed(err, "blob %zu has an impossible element size", index);
+    *content = package->contents[index];
+    return TN_OK;
+}
+
+tn_string tn_package_listing(const tn_package_file *package, size_t index, uint64_t *blob)
+{
+    if (index >= package->graph_count)
+        return (tn_string){0};
+    *blob = package->graphs[index].blob;
+    return package->graphs[index].bytes;
+}
+
 static tn_status find_weight(void *context, uint64_t number, tn_value *value, tn_error *err)
 {
     const tn_package_file *package = context;

@@ -56,8 +56,8 @@ tn_digest tn_seal_of(tn_digest content, const tn_header *header)
 void tn_share_work(uint64_t bytes, size_t count, void (*task)(void *, size_t, int), void *context)
 {
     int threads = (int)TN_MIN(bytes / BYTES_PER_THREAD, TN_MOST_HELPERS);
-    if (threads > 1)
-        threads = TN_MIN(threads, tn_default_threads());
+    int cores = threads > 1 ? tn_default_threads() : 1;
+    threads = TN_MIN(threads, cores);
     tn_pool *pool = NULL;
     if (threads > 1 && tn_pool_create(threads, &pool, NULL) != TN_OK)
         pool = NULL; /* the caller can do it all */

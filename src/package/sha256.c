@@ -27,21 +27,21 @@ tn_digest tn_hasher_finish(tn_hasher *hasher)
     return digest;
 }
 
-tn_digest tn_sha256_file(const tn_file *file)
+void tn_hasher_add_file(tn_hasher *hasher, const tn_file *file)
 {
-    tn_hasher hasher;
-    tn_hasher_start(&hasher);
     for (size_t at = 0; at < file->size; at += RELEASED_AT_ONCE) {
         size_t size = TN_MIN(file->size - at, RELEASED_AT_ONCE);
-        tn_hasher_add(&hasher, (const char *)file->bytes + at, size);
+        tn_hasher_add(hasher, (const char *)file->bytes + at, size);
         tn_file_release(file, at, size);
     }
-    return tn_hasher_finish(&hasher);
 }
 
 tn_digest tn_sha256(const void *bytes, size_t size)
 {
-    return tn_sha256_file(&(tn_file){bytes, size, false});
+    tn_hasher hasher;
+    tn_hasher_start(&hasher);
+    tn_hasher_add(&hasher, bytes, size);
+    return tn_hasher_finish(&hasher);
 }
 
 tn_digest_text tn_digest_hex(tn_digest digest)

@@ -18,10 +18,10 @@ typedef struct tn_hasher {
 
 void tn_hasher_start(tn_hasher *hasher);
 void tn_hasher_add(tn_hasher *hasher, const void *bytes, size_t size);
+/* Gives the pages of the file back on the way. */
+void tn_hasher_add_file(tn_hasher *hasher, const tn_file *file);
 tn_digest tn_hasher_finish(tn_hasher *hasher);
 
 tn_digest tn_sha256(const void *bytes, size_t size);
-/* The same for a whole file, giving its pages back on the way. */
-tn_digest tn_sha256_file(const tn_file *file);
 /* Lower-case hexadecimal. */
 tn_digest_text tn_digest_hex(tn_digest digest);

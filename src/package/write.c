@@ -173,6 +173,36 @@ static tn_status write_graph(packer *p, const tn_package_graph *entry, tn_error 
     return TN_OK;
 }
 
+/* Lists the graphs, from number `*next` on, as far as their blobs have been written. */
+static void copy_listings(packer *p, const tn_package_file *source, size_t *next)
+{
+    for (;; ++*next) {
+        uint64_t blob = UINT64_MAX;
+        tn_string listing = tn_package_listing(source, *next, &blob);
+        if (blob >= p->blob_count)
+            return;
+        tn_put_bytes(&p->manifest, MANIFEST_GRAPH, listing.bytes, listing.length);
+    }
+}
+
+/* Blobs keep their numbers, so the graphs that refer to them need no change. */
+static tn_status copy_blobs(packer *p, tn_package_file *source, tn_error *err)
+{
+    p->weight_bytes = tn_package_describe(source)->weight_bytes;
+    for (size_t listed = 0;; copy_listings(p, source, &listed)) {
+        tn_blob blob;
+        const void *content;
+        TN_TRY(tn_package_blob(source, p->blob_count, &blob, &content, err));
+        if (!content)
+            return TN_OK;
+        tn_sink sink;
+        uint64_t number;
+        TN_TRY(begin_blob(p, &blob, &sink, err));
+        TN_TRY(sink.write(sink.context, content, blob.size, err));
+        TN_TRY(end_blob(p, &blob, &number, err));
+    }
+}
+
 /* ---- The whole ---- */
 
 static void put_provenance(tn_encoder *e, const tn_manifest *manifest)
@@ -200,6 +230,8 @@ static tn_status write_package(packer *p, const tn_package_spec *spec, const cha
     tn_sealer_start(&p->sealer);
 
     put_provenance(&p->manifest, &spec->manifest);
+    if (spec->copied)
+        TN_TRY(copy_blobs(p, spec->copied, err));
     for (size_t i = 0; i < spec->graph_count; i++)
         TN_TRY(write_graph(p, &spec->graphs[i], err));
     header->manifest_offset = tn_outfile_size(p->file);

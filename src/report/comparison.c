@@ -4,8 +4,6 @@
 #include <math.h>
 #include <stdio.h>
 
-#include "base/json_writer.h"
-
 const tn_compared *tn_first_divergence(const tn_comparison *c)
 {
     for (size_t i = 0; i < c->tensor_count; i++)
@@ -18,7 +16,7 @@ size_t tn_worst_layers(const tn_comparison *c, const tn_compared *worst[TN_WORST
 {
     size_t count = 0;
     for (const tn_compared *layer = c->tensors; layer < c->tensors + c->tensor_count; layer++) {
-        if (!(layer->added_noise > 0 && isfinite(layer->added_noise)))
+        if (layer->stays_float || !(layer->added_noise > 0 && isfinite(layer->added_noise)))
             continue;
         size_t at = count;
         count += count < TN_WORST_LAYERS;
@@ -175,6 +173,17 @@ static double share(uint64_t part, uint64_t whole)
     return whole > 0 ? (double)part / (double)whole : NAN;
 }
 
+void tn_comparison_outputs_json(const tn_comparison *c, tn_json *json)
+{
+    tn_json_array(json, "outputs");
+    for (size_t i = 0; i < c->output_count; i++) {
+        tn_json_object(json, NULL);
+        write_difference(json, c->output_names[i], &c->outputs[i]);
+        tn_json_end_object(json);
+    }
+    tn_json_end_array(json);
+}
+
 void tn_comparison_json(const tn_comparison *c, tn_text *out)
 {
     const tn_compared *first = tn_first_divergence(c), *worst[TN_WORST_LAYERS];
@@ -194,13 +203,7 @@ void tn_comparison_json(const tn_comparison *c, tn_text *out)
     tn_json_number(&json, "accuracy", share(c->right[1], c->labelled));
     tn_json_number(&json, "tolerance", c->tolerance);
     tn_json_string(&json, "first_divergence", first ? first->name : NULL);
-    tn_json_array(&json, "outputs");
-    for (size_t i = 0; i < c->output_count; i++) {
-        tn_json_object(&json, NULL);
-        write_difference(&json, c->output_names[i], &c->outputs[i]);
-        tn_json_end_object(&json);
-    }
-    tn_json_end_array(&json);
+    tn_comparison_outputs_json(c, &json);
     tn_json_array(&json, "worst_layers");
     for (size_t i = 0, count = tn_worst_layers(c, worst); i < count; i++)
         write_tensor(&json, worst[i]);

@@ -1,14 +1,15 @@
 /* What `compare` found, and its three forms. */
 #pragma once
 
+#include "base/json_writer.h"
 #include "report/difference.h"
 
 /* A tensor that both sides name. */
 typedef struct tn_compared {
     const char *name, *node, *op; /* the node that makes it; "" for an input */
     tn_difference difference;
-    double
-        added_noise; /* its noise ratio less the highest among the tensors that it is made from */
+    double added_noise; /* its noise ratio less the highest among those it is made from */
+    bool stays_float;   /* in the int8 pipe, so it can only pass on the noise of other layers */
 } tn_compared;
 
 typedef struct tn_comparison {
@@ -36,6 +37,8 @@ typedef struct tn_comparison {
 void tn_comparison_text(const tn_comparison *c, tn_text *out);
 void tn_comparison_json(const tn_comparison *c, tn_text *out);
 void tn_comparison_html(const tn_comparison *c, tn_text *out);
+/* Only the member "outputs" of the JSON form. */
+void tn_comparison_outputs_json(const tn_comparison *c, tn_json *json);
 
 /* The first tensor beyond the tolerance, or NULL. */
 const tn_compared *tn_first_divergence(const tn_comparison *c);

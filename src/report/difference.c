@@ -30,7 +30,10 @@ void tn_difference_add_pair(tn_difference *d, double reference, double other)
 {
     d->count++;
     if (!isfinite(reference) || !isfinite(other)) {
-        d->mismatches += reference != other && !(isnan(reference) && isnan(other));
+        if (reference != other && !(isnan(reference) && isnan(other))) {
+            d->mismatches++;
+            d->noise = INFINITY;
+        }
         return;
     }
     double error = reference - other;
@@ -163,6 +166,12 @@ bool tn_count_top1(const tn_array *reference, const tn_array *other, uint64_t *a
         *agreed += best_class(reference, layout, i) == best_class(other, layout, i);
     *total += layout.rows * layout.run;
     return true;
+}
+
+size_t tn_class_count(const tn_array *scores)
+{
+    score_layout layout;
+    return read_layout(scores, &layout) ? layout.classes : 0;
 }
 
 int64_t tn_predicted_class(const tn_array *scores)

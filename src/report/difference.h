@@ -26,6 +26,8 @@ double tn_cosine(const tn_difference *d);
  * such scores. Classes lie along the last axis, or along axis 1 of a picture's. */
 bool tn_count_top1(const tn_array *reference, const tn_array *other, uint64_t *agreed,
                    uint64_t *total);
+/* 0 if the array does not hold scores. */
+size_t tn_class_count(const tn_array *scores);
 /* The best class of the first row, or the only integer; -1 if there is none. */
 int64_t tn_predicted_class(const tn_array *scores);
 

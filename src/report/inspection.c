@@ -279,6 +279,9 @@ static void write_census(tn_json *json, const census *c, const char *format)
     tn_json_string(json, "producer", graph->module->producer);
     tn_json_string(json, "graph_name", graph->name);
     tn_json_string(json, "description", graph->module->doc);
+    tn_json_string(json, "graph_description", graph->doc);
+    tn_json_string(json, "domain", graph->module->domain);
+    tn_json_int(json, "model_version", graph->module->model_version);
     tn_json_object(json, "metadata");
     for (size_t i = 0; i < graph->module->metadata_count; i++)
         tn_json_string(json, graph->module->metadata[i].key, graph->module->metadata[i].value);

@@ -62,6 +62,7 @@ def fused_norm(d):
             "SkipSimplifiedLayerNormalization", [x, skip, vector(), d.maybe(vector())], epsilon
         ),
         Node("SimplifiedLayerNormalization", 14, [x, vector()], epsilon),
+        Node("LayerNormalization", 14, [x, vector(), d.maybe(vector())], epsilon),
     )
 
 

@@ -96,6 +96,15 @@ def test_every_form_of_labels_gives_the_same_accuracy(tmp_path, digits, pictures
     assert "11 labels for 12 samples" in done.stderr
 
 
+def test_labels_beyond_the_classes_are_pointed_out(tmp_path, pictures):
+    def notes(labels):
+        np.save(tmp_path / "labels.npy", labels)
+        return tenon("compare", MODEL, "-i", pictures, "--labels", tmp_path / "labels.npy").stderr
+
+    assert "labels" not in notes(np.arange(COUNT) % 10)
+    assert "classes are 0 to 9, and 2 of the labels lie above" in notes(np.arange(COUNT))
+
+
 def test_calibration_samples_are_not_scored(pictures):
     report = tenon_json("compare", MODEL, "-i", pictures, "--calibrate", DIGITS / "calibration.npz")
     assert report["samples"] == COUNT

@@ -82,3 +82,9 @@ def test_detections_are_matched_by_overlap_not_by_position(compare, boost, shift
     models = detector([0] * 6, 0.0), detector(boost, shift)
     report = tenon_json(*compare(*models, input0=corners, input1=scores))
     assert (report["agreement_kind"], report["agreement"]) == ("overlap", agreement)
+
+
+def test_one_nan_among_nearly_equal_values_misses_the_gate(compare):
+    x = np.array([[-1, 1, 1.001]], np.float32)
+    models = (make_model([node(op, "x", "y")], {"x": x}, ["y"]) for op in ("Identity", "Sqrt"))
+    tenon(*compare(*models, x=x), "--min-snr", 20, ok=1)

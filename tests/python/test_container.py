@@ -8,9 +8,11 @@ import struct
 import subprocess
 
 import numpy as np
+import onnx
 import pytest
 
 from support import (
+    DIGITS,
     assert_close,
     make_model,
     node,
@@ -118,6 +120,42 @@ def test_provenance(package, tmp_path):
     assert (verified["source_sha256"], verified["tenon_version"]) == (source, version)
     shown = tenon("inspect", path).stdout
     assert all(fact in shown for fact in (source, version, "cpu", "batch=1..4"))
+
+
+def test_the_source_hash_covers_external_data(tmp_path):
+    nodes = [node("Add", "x late", "t"), node("Mul", "t early", "y")]
+    model = make_model(
+        nodes, {"x": randn(300)}, ["y"], {"late": randn(300), "early": randn(1, 300)}
+    )
+    source = tmp_path / "m.onnx"
+    onnx.save(model, source, save_as_external_data=True, all_tensors_to_one_file=False)
+    tenon("package", source, "-o", tmp_path / "m.tenon")
+    joined = b"".join((tmp_path / name).read_bytes() for name in ("m.onnx", "early", "late"))
+    assert tenon_json("verify", tmp_path / "m.tenon")["source_sha256"] == sha256(joined).hex()
+
+
+METIS = ("--target", "metis", "--dim", "batch=1")
+CALIBRATE = ("--calibrate", DIGITS / "calibration.npz")
+
+
+@pytest.mark.parametrize("flags", [("--dim", "batch=1..4", *CALIBRATE), (*METIS, *CALIBRATE)])
+def test_sealing_again_changes_nothing_but_the_seal(flags, keys, tmp_path):
+    plain, direct, again = (tmp_path / name for name in ("plain", "direct", "again"))
+    sealing = ("--compress", "--sign", keys[0])
+    tenon("package", DIGITS / "model.onnx", *flags, "-o", plain)
+    tenon("package", DIGITS / "model.onnx", *sealing, *flags, "-o", direct)
+    assert tenon_json("package", plain, *sealing, "-o", again)["quantized"]
+    assert tenon_json("verify", again, "--key", keys[1])["compressed"]
+    for sealed in (direct, again):
+        tenon("package", sealed, "-o", tmp_path / "back")
+        assert (tmp_path / "back").read_bytes() == plain.read_bytes()
+
+
+def test_compiling_again_drops_no_partition_unasked(tmp_path):
+    tenon("package", DIGITS / "model.onnx", *METIS, "-o", tmp_path / "first")
+    again = ("package", tmp_path / "first", *CALIBRATE, "-o", tmp_path / "second")
+    assert "--target metis" in tenon(*again, ok=2).stderr
+    assert tenon_json(*again, "--target", "metis")["target"] == "metis"
 
 
 def test_bounds_travel_with_the_package(package, tmp_path):

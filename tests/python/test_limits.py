@@ -121,3 +121,18 @@ def test_timeout_stops_an_endless_loop(constant, tmp_path):
     model = make_model(nodes, given, {"y": X}, {"true": TRUE} | fixed)
     done = tenon("run", save(model, tmp_path / "m"), "--timeout", 0.05, ok=(1, 2), timeout=60)
     assert "--timeout" in done.stderr
+
+
+def test_a_compressed_npz_counts_against_the_limit(tmp_path):
+    rows = ("float32", ["batch", 256])
+    model = save(one_node("Add", {"a": rows, "b": rows}), tmp_path / "m.onnx")
+    zeros = np.zeros((100, 256), np.float32)  # 100 KiB
+    np.savez_compressed(tmp_path / "small.npz", a=zeros, b=zeros)
+    np.savez(tmp_path / "stored.npz", a=zeros, b=zeros)
+    for command in (("run", model), ("compare", model, model)):
+        small = (*command, "-i", tmp_path / "small.npz", "--max-decompressed")
+        assert "--max-decompressed" in tenon(*small, "150K", ok=1).stderr
+        tenon(*small, "0.2 MiB")
+        tenon(*command, "-i", tmp_path / "stored.npz", "--max-decompressed", "1K")
+    one_by_one = ("--dim", "batch=1", "--max-decompressed", "4K")
+    tenon("compare", model, model, "-i", tmp_path / "small.npz", *one_by_one)

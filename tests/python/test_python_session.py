@@ -29,18 +29,27 @@ def classify(session, images=IMAGES[:5]):
 def test_a_program_for_onnx_runtime_needs_only_another_import():
     model = onnx.load(MODEL)
     helper.set_model_props(model, {"names": "digits"})
+    model.domain, model.model_version, model.graph.doc_string = "example", 7, "Reads digits."
 
     def program(runtime):
         options = runtime.SessionOptions()
         options.intra_op_num_threads = 2
         options.graph_optimization_level = runtime.GraphOptimizationLevel.ORT_ENABLE_ALL
         options.enable_mem_pattern = False
+        options.add_free_dimension_override_by_name("batch", 9)
+        options.add_free_dimension_override_by_name("of_another_model", 3)
         session = runtime.InferenceSession(
-            model.SerializeToString(), sess_options=options, providers=["CPUExecutionProvider"]
+            model.SerializeToString(),
+            sess_options=options,
+            providers=["CPUExecutionProvider"],
+            disabled_optimizers=["NchwcTransformer"],
         )
+        session.set_providers(["CPUExecutionProvider"])
+        session.disable_fallback()
         ports = [(x.name, x.type, x.shape) for x in session.get_inputs() + session.get_outputs()]
         meta = session.get_modelmeta()
         facts = ports, meta.custom_metadata_map, meta.producer_name, session.get_providers()
+        facts += meta.domain, meta.version, meta.graph_description, session.get_provider_options()
         return facts, session.run([ports[1][0]], {ports[0][0]: IMAGES[:9]})[0]
 
     (our_facts, ours), (their_facts, theirs) = program(tenon), program(ort)
@@ -56,6 +65,21 @@ def test_outputs_are_chosen_by_name_and_outlive_the_run():
     del session
     assert_close(a, -randn(3), 0, 0)
     assert_close(b, abs(randn(3)), 0, 0)
+
+
+@pytest.mark.parametrize("shift", range(4))  # only aligned weights would be read from the file
+def test_saving_over_an_onnx_file_leaves_its_session_unchanged(tmp_path, shift):
+    path, table, feed = tmp_path / "model.onnx", randn(5000, 4), {"i": np.array([4999])}
+
+    def save(weights):
+        model = make_model([node("Gather", "w i", "y")], feed, ["y"], {"w": weights})
+        model.producer_name = "p" * shift
+        onnx.save(model, path)
+
+    save(table)
+    session = tenon.InferenceSession(path)
+    save(-table)
+    assert_close(session.run(None, feed)[0], table[-1:], 0, 0)
 
 
 def test_awkward_arrays():

@@ -9,7 +9,18 @@ from onnx import numpy_helper
 
 from fusion_support import Graph
 from mlx_support import cnn, normal, trace
-from support import DIGITS, operators, randn, run_ort, run_tenon, save, tenon, tenon_json
+from support import (
+    DIGITS,
+    make_model,
+    node,
+    operators,
+    randn,
+    run_ort,
+    run_tenon,
+    save,
+    tenon,
+    tenon_json,
+)
 
 MODEL, HELD_OUT = DIGITS / "model.onnx", DIGITS / "held_out.npz"
 CALIBRATE = ("--calibrate", DIGITS / "calibration.npz")
@@ -129,6 +140,93 @@ def test_a_sample_with_nan_is_refused(fragile, tmp_path):
     assert "sample 4" in done.stderr and "NaN" in done.stderr
 
 
+def test_a_refused_sample_in_a_folder_is_named(fragile, tmp_path):
+    (tmp_path / "set").mkdir()
+    for name, value in (("a", 1), ("b", np.inf), ("c", 2)):
+        np.save(tmp_path / "set" / name, np.full((1, 16), value, np.float32))
+    done = tenon("compare", *fragile, "--calibrate", tmp_path / "set", ok=2)
+    assert "sample 2" in done.stderr and "b.npy" in done.stderr
+
+
+def test_quantizing_again_for_an_accelerator_is_pointed_out(tmp_path):
+    calibrate = ("--calibrate", DIGITS / "calibration.npz")
+    on_metis = ("--target", "metis", "--dim", "batch=1", *calibrate, "-o", tmp_path / "p")
+    tenon("convert", DIGITS / "model.onnx", *calibrate, "-o", tmp_path / "int8.onnx")
+    for command in ("convert", "package"):
+        assert "quantized already" not in tenon(command, DIGITS / "model.onnx", *on_metis).stderr
+        assert "quantized already" in tenon(command, tmp_path / "int8.onnx", *on_metis).stderr
+
+
+def test_calibrating_on_zeros_is_pointed_out(fragile, tmp_path):
+    np.save(tmp_path / "zeros.npy", np.zeros((3, 16), np.float32))
+    assert "every sample" not in tenon("compare", *fragile).stderr
+    done = tenon("compare", *fragile, "--calibrate", tmp_path / "zeros.npy")
+    assert "0 in every sample, first at input 'input0'" in done.stderr
+
+
+@pytest.fixture
+def with_host_work(tmp_path):
+    """A convolution between nodes that metis leaves to the host; the last magnifies any noise."""
+    g = Graph()
+    y = g.Conv(g.Sin(g.input(1, 4, 8, 8)), g.weights(8, 4, 3, 3), name="conv")
+    y = g.Sin(g.Mul(g.Sin(y), np.float32(20)))
+    np.savez(tmp_path / "data.npz", **g.feeds)
+    return save(g.model(y), tmp_path / "m.onnx"), tmp_path / "data.npz", g.feeds
+
+
+def test_converting_for_an_accelerator_writes_its_int8_pipe(with_host_work, tmp_path):
+    model, data, feeds = with_host_work
+    flags = ["--target", "metis", "--calibrate", data]
+    tenon("convert", model, *flags, "-o", tmp_path / "int8.onnx")
+    assert operators(tmp_path / "int8.onnx").count("QuantizeLinear") == 2
+    (got,), (want,) = (
+        run_ort(tmp_path / "int8.onnx", feeds).values(),
+        run_tenon(model, feeds, package=flags).values(),
+    )
+    assert snr(got, want) > 80
+
+
+@pytest.mark.parametrize("target", ["cpu", "metis"])
+def test_only_int8_layers_are_blamed(with_host_work, target):
+    model, data, _ = with_host_work
+    report = tenon_json("compare", model, "-i", data, "--target", target)
+    assert [layer["node"] for layer in report["worst_layers"]] == ["conv"]
+
+
+def test_a_target_without_quantizelinear_gets_no_qdq_file(tmp_path):
+    flags = ("--target", "coelanox", "--dim", "batch=1", *CALIBRATE, "-o", tmp_path / "int8.onnx")
+    assert "QuantizeLinear" in tenon("convert", MODEL, *flags, ok=1).stderr
+    assert not (tmp_path / "int8.onnx").exists()
+
+
+def test_a_dynamically_quantized_lstm_is_packaged_on_request(tmp_path):
+    weights = {"w": randn(1, 4, 20), "r": randn(1, 5, 20)}
+    constants = {name: (value * 20).astype(np.int8) for name, value in weights.items()}
+    constants |= {"scale": np.float32([0.01]), "zero": np.int8([0])}
+    inputs = ["x", "w", "r", *[""] * 5, "scale", "zero", "scale", "zero"]
+    lstm = node("DynamicQuantizeLSTM", inputs, "y", domain="com.microsoft", hidden_size=5)
+    feeds, result = {"x": randn(3, 1, 4)}, {"y": ("float32", [3, 1, 1, 5])}
+    model = make_model([lstm], feeds, result, constants, domains={"com.microsoft": 1})
+    tenon("package", save(model, tmp_path / "m.onnx"), "-o", tmp_path / "m.tenon", ok=1)
+    got = run_tenon(model, feeds, package=["--allow-approximate"])
+    assert snr(got["y"], run_ort(model, feeds)["y"]) > 35
+
+
+def test_verify_reports_the_loss_as_numbers(fragile, tmp_path):
+    model, _, data = fragile
+    report = tenon_json(
+        "convert", model, "--calibrate", data, "--verify", "-o", tmp_path / "q.onnx"
+    )
+    (got,), (want,) = (
+        run_ort(path, np.load(data)).values() for path in (tmp_path / "q.onnx", model)
+    )
+    assert report["outputs"][0]["snr_db"] == pytest.approx(snr(got, want), abs=0.1)
+
+
+def test_two_models_take_no_options_for_pipes(fragile):
+    assert "two pipes" in tenon("compare", fragile[0], *fragile, "--target", "metis", ok=2).stderr
+
+
 def test_a_large_bias_on_tiny_weights_does_not_overflow(tmp_path):
     g = Graph()
     w = randn(4, 4, 1, 1)
@@ -158,4 +256,4 @@ def test_layers_without_names_can_be_found_and_kept(tmp_path):
     layers = {x["name"]: x for x in tenon_json(*command)["tensors"] if x["op"] == "Convolution"}
     name = next(name for name, layer in layers.items() if layer["added_noise"] > 0)
     kept = {x["name"]: x for x in tenon_json(*command, "--keep-float", name)["tensors"]}
-    assert len(layers) >= 2 and kept[name]["snr_db"] > layers[name]["snr_db"]
+    assert len(layers) >= 2 and kept[name]["max_error"] < layers[name]["max_error"]

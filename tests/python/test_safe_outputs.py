@@ -73,7 +73,12 @@ def test_a_signal_while_writing(stop, tmp_path):
     prepare(tmp_path, ["a"], np.random.default_rng(0).random(1 << 23, np.float32))
     command = [TENON, "package", "m", "-o", "out/a", "--compress"]
     # At the lowest priority it cannot finish between being seen and being signalled.
-    with subprocess.Popen(["nice", "-n", "19", *command], cwd=tmp_path) as process:
+    with subprocess.Popen(
+        ["nice", "-n", "19", *command],
+        cwd=tmp_path,
+        # A shell's background job inherits an ignored SIGINT.
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+    ) as process:
         while process.poll() is None and not is_writing(process, tmp_path / "out"):
             time.sleep(0.001)
         process.send_signal(stop)

@@ -8,15 +8,19 @@ import weakref
 from collections.abc import Mapping, Sequence
 from contextlib import nullcontext, suppress
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, Literal
 
 from . import _abi, _arrays, _native, tools
 from ._abi import library
-from .errors import InvalidArgumentError, TenonWarning
+from .errors import InvalidArgumentError, TenonError, TenonWarning
 from .settings import CPU_PROVIDER, RunOptions, SessionOptions, tenon_options
 
 _FOR_SESSIONS = {"threads", "seed"}
 _FOR_BOTH = {"timeout", "max_memory"}
+_OF_ONNX_RUNTIME = {"disabled_optimizers", "enable_fallback", "read_config_from_model"}
+
+Providers = Sequence[str | tuple[str, Mapping[str, Any]]]
 
 
 @dataclass
@@ -33,6 +37,9 @@ class ModelMetadata:
     producer_name: str
     graph_name: str
     description: str
+    graph_description: str
+    domain: str
+    version: int
     custom_metadata_map: dict[str, str]
 
 
@@ -79,7 +86,7 @@ class InferenceSession:
         self,
         path_or_bytes: _native.Model,
         sess_options: SessionOptions | None = None,
-        providers: Sequence[str | tuple[str, Mapping[str, Any]]] | None = None,
+        providers: Providers | None = None,
         provider_options: Sequence[Mapping[str, Any]] | None = None,
         *,
         fallback: Literal["onnxruntime"] | None = None,
@@ -89,16 +96,24 @@ class InferenceSession:
             raise InvalidArgumentError(
                 f"fallback is {fallback!r}, but must be 'onnxruntime' or None"
             )
-        names = [x if isinstance(x, str) else x[0] for x in providers or [CPU_PROVIDER]]
-        if CPU_PROVIDER not in names:
-            warnings.warn(f"tenon runs on the CPU, not on {names}", TenonWarning, stacklevel=2)
-        options = tenon_options(sess_options or SessionOptions()) | options
-        self._open(_native.path_or_bytes(path_or_bytes), fallback is not None, options)
+        _warn_unless_on_cpu(providers)
+        content = _native.path_or_bytes(path_or_bytes)
+        settings = tenon_options(sess_options or SessionOptions(), content)
+        settings |= {name: x for name, x in options.items() if name not in _OF_ONNX_RUNTIME}
+        self._open(content, fallback is not None, settings)
         if self.fallback_nodes:
             nodes = ", ".join(self.fallback_nodes)
             warnings.warn(f"ONNX Runtime will run {nodes}", TenonWarning, stacklevel=2)
 
     def _open(self, content: str | bytes, falls_back: bool, settings: dict[str, Any]) -> None:
+        # The library maps a path, but programs for ONNX Runtime save over a model that is in use.
+        if isinstance(content, str) and content.endswith(".onnx") and os.path.isfile(content):
+            # External data needs the path, and an error should name it.
+            with suppress(TenonError, OSError):
+                return self._load(Path(content).read_bytes(), falls_back, settings)
+        return self._load(content, falls_back, settings)
+
+    def _load(self, content: str | bytes, falls_back: bool, settings: dict[str, Any]) -> None:
         self._settings, self._falls_back = settings, falls_back
         self._options = _native.Options(
             {name: value for name, value in settings.items() if name not in _FOR_SESSIONS}
@@ -144,12 +159,31 @@ class InferenceSession:
 
     def get_modelmeta(self) -> ModelMetadata:
         facts = tools.inspect(_nearest_copy(self._path, self._content[:]))
-        texts = (facts.get(key) or "" for key in ("producer", "graph_name", "description"))
-        producer, graph_name, description = texts
-        return ModelMetadata(producer, graph_name, description, facts.get("metadata") or {})
+        return ModelMetadata(
+            producer_name=facts.get("producer") or "",
+            graph_name=facts.get("graph_name") or "",
+            description=facts.get("description") or "",
+            graph_description=facts.get("graph_description") or "",
+            domain=facts.get("domain") or "",
+            version=facts.get("model_version") or 0,
+            custom_metadata_map=facts.get("metadata") or {},
+        )
 
     def get_providers(self) -> list[str]:
         return [CPU_PROVIDER]
+
+    def get_provider_options(self) -> dict[str, dict[str, str]]:
+        return {CPU_PROVIDER: {}}
+
+    def set_providers(
+        self,
+        providers: Providers | None = None,
+        provider_options: Sequence[Mapping[str, Any]] | None = None,
+    ) -> None:
+        _warn_unless_on_cpu(providers)
+
+    def disable_fallback(self) -> None:
+        """Has no effect: it concerns ONNX Runtime's providers, not the `fallback` argument."""
 
     def _indices(self, output_names: Sequence[str] | None) -> Sequence[int]:
         try:
@@ -179,6 +213,13 @@ class InferenceSession:
             return [_arrays.to_python(output(session, i).contents) for i in indices]
         finally:
             self._model.give_back(session)
+
+
+def _warn_unless_on_cpu(providers: Providers | None) -> None:
+    listed = [providers] if isinstance(providers, str) else providers or [CPU_PROVIDER]
+    names = [x if isinstance(x, str) else x[0] for x in listed]
+    if CPU_PROVIDER not in names:
+        warnings.warn(f"tenon runs on the CPU, not on {names}", TenonWarning, stacklevel=3)
 
 
 def _map(path: str) -> mmap.mmap | bytes:

@@ -5,6 +5,7 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from . import tools
 from ._abi import library
 from .errors import CancelledError
 
@@ -42,12 +43,21 @@ class SessionOptions:
         """Has no effect."""
 
 
-def tenon_options(options: SessionOptions) -> dict[str, object]:
+def _overrides(options: SessionOptions, model: str | bytes) -> dict[str, int]:
+    """Programs share options between models, so a name that this one lacks is no fault."""
+    dims: dict[str, int] = getattr(options, "_dims", {})
+    ports = tools.inspect(model)["inputs"] if dims else []
+    return {
+        name: size for name, size in dims.items() if any(name in (x["shape"] or ()) for x in ports)
+    }
+
+
+def tenon_options(options: SessionOptions, model: str | bytes) -> dict[str, object]:
     """Also reads onnxruntime.SessionOptions."""
     return {
-        "threads": options.intra_op_num_threads or None,
+        "threads": max(options.intra_op_num_threads, 0) or None,
         "optimize": None if int(options.graph_optimization_level) else False,
-        "dim": getattr(options, "_dims", None),
+        "dim": _overrides(options, model),
     }
 
 
@@ -69,6 +79,9 @@ class RunOptions:
             self._terminate = value
             for session in self._running if value else ():
                 library().tn_session_cancel(session)
+
+    def add_run_config_entry(self, key: str, value: str) -> None:
+        """Has no effect."""
 
     @contextmanager
     def _watching(self, session: int) -> Iterator[None]:

@@ -19,7 +19,7 @@ extern const tn_rewrite tn_follow_views;
  * TN_DROPPED_WINDOW_OPSET. */
 bool tn_drops_last_window(const tn_node *node);
 #define TN_DROPPED_WINDOW_OPSET 22
-/* The rewrite that takes such a node to an earlier opset. */
+/* The rewrites that take pooling with ceil_mode to an earlier opset. */
 extern const tn_rewrite tn_opset_rewrites[];
 
 /* Whether the node, which may be NULL, is a Reshape, Flatten, Squeeze or Unsqueeze. */

@@ -98,8 +98,7 @@ static bool gives_indices(const tn_node *node)
 static int64_t overhang(const tn_geometry *g, size_t axis)
 {
     const tn_window_axis *a = &g->window.axes[axis];
-    int64_t end = (a->output - 1) * a->stride + (a->kernel - 1) * a->dilation + 1;
-    return TN_MAX(end - (a->pad_begin + a->input + a->pad_end), 0);
+    return TN_MAX(tn_window_reach(a) - a->pad_end, 0);
 }
 
 /* Writes ceil_mode out as padding, which an average must then not count. */
@@ -146,18 +145,42 @@ static bool pads_with_zeros(const tn_node *node)
                                    tn_attr_int(node, "count_include_pad"));
 }
 
+/* The input with the zeros that `g` pads it by, which `g` then no longer has. */
+static tn_value *take_pads(tn_builder *b, tn_value *x, tn_geometry *g)
+{
+    if (all_are(g->pads, 2 * g->rank, 0))
+        return x;
+    int64_t pads[2 * TN_MAX_RANK] = {0};
+    for (size_t i = 0; i < 2 * g->rank; i++) {
+        pads[i + (i < g->rank ? 2 : 4)] = g->pads[i];
+        g->pads[i] = 0;
+    }
+    return tn_binary(b, "Pad", x, tn_int_list(b, pads, 2 * (int)g->rank + 4));
+}
+
 static void pad_beforehand(tn_builder *b, const tn_node *node)
 {
     tn_geometry g;
-    if (!pads_with_zeros(node) || !tn_read_geometry(b, node, &g) || all_are(g.pads, 2 * g.rank, 0))
+    if (pads_with_zeros(node) && tn_read_geometry(b, node, &g) && !all_are(g.pads, 2 * g.rank, 0))
+        emit_with(b, node, take_pads(b, node->inputs[0], &g), &g, TN_NO_CHANGE);
+}
+
+/* With ceil_mode, an average counts its padding but not what lies beyond. Once the padding is
+ * part of the input, no window may start in it that was left out before. */
+static void count_pads_as_input(tn_builder *b, const tn_node *node)
+{
+    tn_geometry g;
+    if (!tn_attr_int(node, "ceil_mode") || !tn_attr_int(node, "count_include_pad") ||
+        !tn_read_geometry(b, node, &g))
         return;
-    int64_t pads[2 * TN_MAX_RANK] = {0};
-    for (size_t i = 0; i < 2 * g.rank; i++) {
-        pads[i + (i < g.rank ? 2 : 4)] = g.pads[i];
-        g.pads[i] = 0;
+    for (size_t i = 0; i < g.rank; i++) {
+        const tn_window_axis *a = &g.window.axes[i];
+        if (a->input >= 0)
+            g.pads[g.rank + i] = TN_MIN(a->pad_end, tn_window_reach(a));
+        else if (a->pad_end > 0 && a->pad_end + a->stride > (a->kernel - 1) * a->dilation + 1)
+            return;
     }
-    tn_value *amounts = tn_int_list(b, pads, 2 * (int)g.rank + 4);
-    emit_with(b, node, tn_binary(b, "Pad", node->inputs[0], amounts), &g, TN_NO_CHANGE);
+    emit_with(b, node, take_pads(b, node->inputs[0], &g), &g, tn_without("count_include_pad"));
 }
 
 /* The amounts of a Pad that only adds zeros around the spatial axes. */
@@ -274,6 +297,7 @@ const tn_rewrite tn_window_rewrites[] = {
     TN_REWRITE(NULL, write_pads_out, "its padding is written out as pads"),
     TN_REWRITE("MaxPool", drop_unused_indices, "its unused indices are dropped"),
     TN_REWRITE(NULL, pad_beforehand, "a Pad does its padding"),
+    TN_REWRITE("AveragePool", count_pads_as_input, "the padding that it counts joins its input"),
     TN_REWRITE("ReduceMean", reduce_by_pooling, NULL),
     TN_REWRITE("ReduceMax", reduce_by_pooling, NULL),
     TN_REWRITE("ReduceMean", average_channels_by_convolution, NULL),
@@ -282,7 +306,9 @@ const tn_rewrite tn_window_rewrites[] = {
     TN_REWRITE("GlobalMaxPool", global_pool_as_window, NULL),
     TN_END_OF_REWRITES};
 
-const tn_rewrite tn_opset_rewrites[] = {TN_REWRITE(NULL, write_pads_out, NULL), TN_END_OF_REWRITES};
+const tn_rewrite tn_opset_rewrites[] = {TN_REWRITE(NULL, write_pads_out, NULL),
+                                        TN_REWRITE("AveragePool", count_pads_as_input, NULL),
+                                        TN_END_OF_REWRITES};
 
 const tn_rewrite tn_window_merges[] = {
     TN_REWRITE("Conv", absorb_pad, "the Pad before it joins its own pads"),

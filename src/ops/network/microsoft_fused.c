@@ -1,4 +1,5 @@
 /* What ONNX Runtime's optimizer fuses: activations, products and normalizations. */
+#include "base/options.h"
 #include "ops/network/contrib.h"
 #include "ops/network/convolve.h"
 #include "ops/network/expect.h"
@@ -60,13 +61,16 @@ static tn_value *apply_activation(tn_builder *b, const tn_node *node, tn_value *
     const char *name = tn_attr_string(node, "activation");
     if (!*name)
         return x;
-    if (!strcmp(name, "Relu") || !strcmp(name, "Sigmoid") || !strcmp(name, "Tanh"))
+    if (tn_word_index("Relu Sigmoid Tanh Softplus Softsign", name) >= 0)
         return tn_unary(b, name, x);
-    if (!strcmp(name, "LeakyRelu"))
+    if (tn_word_index("LeakyRelu Elu ThresholdedRelu", name) >= 0)
         return tn_emit(b, name, TN_IN(x), TN_ATTRS(tn_float("alpha", first)));
     if (!strcmp(name, "HardSigmoid"))
         return tn_emit(b, name, TN_IN(x),
                        TN_ATTRS(tn_float("alpha", first), tn_float("beta", second)));
+    if (!strcmp(name, "Selu"))
+        return tn_emit(b, name, TN_IN(x),
+                       TN_ATTRS(tn_float("alpha", first), tn_float("gamma", second)));
     if (strcmp(name, "Clip") != 0)
         tn_builder_fail(b, TN_UNSUPPORTED, "tenon does not know its activation, '%s'", name);
     tn_value *lowest = tn_scalar_like(b, x, first);
@@ -78,9 +82,10 @@ static void unfuse_gemm(tn_builder *b, const tn_node *node)
     tn_value *y = tn_emit(b, "Gemm", tn_inputs_of(node),
                           TN_ATTRS(tn_attr_of(node, "alpha"), tn_attr_of(node, "beta"),
                                    tn_attr_of(node, "transA"), tn_attr_of(node, "transB")));
+    bool is_selu = tn_attr_is(node, "activation", "Selu");
+    double second = tn_attr_float(node, is_selu ? "activation_gamma" : "activation_beta");
     tn_set_output(b, 0,
-                  apply_activation(b, node, y, tn_attr_float(node, "activation_alpha"),
-                                   tn_attr_float(node, "activation_beta")));
+                  apply_activation(b, node, y, tn_attr_float(node, "activation_alpha"), second));
 }
 
 static void unfuse_conv(tn_builder *b, const tn_node *node)
@@ -113,6 +118,19 @@ static void unfuse_rms_norm(tn_builder *b, const tn_node *node)
     refuse_statistics(b, node);
     tn_set_output(b, 0,
                   tn_emit(b, "RMSNormalization", tn_inputs_of(node),
+                          TN_ATTRS(tn_attr_of(node, "axis"), tn_attr_of(node, "epsilon"))));
+}
+
+/* Unlike ONNX's later one, it lets the scale and bias have another type than the input. */
+static void standardize_layer_norm(tn_builder *b, const tn_node *node)
+{
+    refuse_statistics(b, node);
+    bool is_mixed = tn_input(node, 0)->tensor.dtype != tn_input(node, 1)->tensor.dtype;
+    tn_value *inputs[3];
+    for (int i = 0; i < 3; i++)
+        inputs[i] = is_mixed ? tn_at_least_float32(b, tn_input(node, i)) : tn_input(node, i);
+    tn_set_result(b, node, 0,
+                  tn_emit(b, "LayerNormalization", (tn_inputs){inputs, inputs[2] ? 3 : 2},
                           TN_ATTRS(tn_attr_of(node, "axis"), tn_attr_of(node, "epsilon"))));
 }
 
@@ -189,6 +207,14 @@ static const tn_signature simplified_norm = {
     ATTRS(INT("axis", -1), FLOAT("epsilon", 1e-5f), INT("stash_type", 1)),
 };
 
+static const tn_signature early_layer_norm = {
+    "LayerNormalization",
+    1,
+    FORMALS(DATA("X"), ONE("Scale", FLOATS, 2), MAYBE("B", FLOATS, 2)),
+    FORMALS(ONE("Y", FLOATS, 2), MAYBE("Mean", FLOAT32, 0), MAYBE("InvStdDev", FLOAT32, 0)),
+    ATTRS(INT("axis", -1), FLOAT("epsilon", 1e-5f), INT("stash_type", 1)),
+};
+
 static const tn_op ops[] = {
     MICROSOFT_RULE("Gelu", unfuse_gelu, FORMALS(DATA("X")), FORMALS(DATA("Y")), NULL),
     MICROSOFT_RULE("BiasGelu", unfuse_gelu, FORMALS(DATA("A"), DATA("B")), FORMALS(DATA("C")),
@@ -233,7 +259,11 @@ static const tn_op ops[] = {
                            FOR_EACH_TABLE("_zero_point", BYTES, 1)),
                    FORMALS(ONE("layernorm_out", FLOAT32, 0), MAYBE("mask_index_out", INT32, 0)),
                    ATTRS(FLOAT("epsilon", 1e-12f), FREE("mask_index_type", INT))),
-    /* ONNX Runtime writes this one into ONNX's own domain. */
+    /* ONNX Runtime writes these two into ONNX's own domain, which has the first from opset 17. */
+    {.name = "LayerNormalization",
+     .since = 1,
+     .signature = &early_layer_norm,
+     .rules = {TN_RULE(standardize_layer_norm)}},
     {.name = "SimplifiedLayerNormalization",
      .since = 1,
      .signature = &simplified_norm,

@@ -323,6 +323,22 @@ static void decompose_max_unpool(tn_builder *b, const tn_node *node)
     tn_set_output(b, 0, y);
 }
 
+/* With ceil_mode the last window may pass the padding. Before opset 19, ONNX Runtime counts that
+ * part as padding too, and so gives another average. */
+static int average_pool_first_opset(const tn_node *node)
+{
+    const int exact = 19;
+    tn_window window;
+    if (node->opset < exact || !tn_attr_int(node, "ceil_mode") ||
+        !tn_attr_int(node, "count_include_pad") ||
+        tn_window_read(node, NULL, &node->inputs[0]->tensor, NULL, &window, NULL) != TN_OK)
+        return 1;
+    for (const tn_window_axis *a = window.axes; a < window.axes + window.rank; a++)
+        if (a->input < 0 ? a->stride > 1 : tn_window_reach(a) > a->pad_end)
+            return exact;
+    return 1;
+}
+
 static const tn_op ops[] = {
     {.name = "MaxPool", .since = 1, .infer = infer_pool, .run = run_max_pool, .cost = pool_cost},
     {.name = "AveragePool",
@@ -330,6 +346,7 @@ static const tn_op ops[] = {
      .infer = infer_pool,
      .run = run_average_pool,
      .rules = {TN_RULE(drop_idle_dilations)},
+     .first_opset = average_pool_first_opset,
      .cost = pool_cost},
     {.name = "LpPool",
      .since = 1,

@@ -37,6 +37,13 @@ void tn_window_set_shape(const tn_window *window, tn_dim batch, tn_dim channels,
 /* Writes the pads as ONNX's attribute lists them: 2 * rank numbers. False if any is no number. */
 bool tn_window_pads(const tn_window *window, int64_t *pads);
 
+/* How far the last window passes the end of an input whose size is a number. */
+static inline int64_t tn_window_reach(const tn_window_axis *a)
+{
+    int64_t end = (a->output - 1) * a->stride + (a->kernel - 1) * a->dilation + 1;
+    return TN_MAX(end - a->pad_begin - a->input, 0);
+}
+
 typedef struct tn_index_range {
     int64_t first, end; /* never reversed */
 } tn_index_range;

@@ -157,11 +157,10 @@ static void reshape_without_allowzero(tn_builder *b, const tn_node *node)
     tn_value *x = tn_input(node, 0), *shape = tn_input(node, 1);
     tn_dim sizes[TN_MAX_RANK];
     int rank = tn_read_dims(&shape->tensor, sizes, TN_MAX_RANK);
-    if (rank < 0)
-        return;
-    if (!zeros_are_harmless(b, &x->tensor, sizes, rank)) {
+    if (rank < 0 || !zeros_are_harmless(b, &x->tensor, sizes, rank)) {
         tn_value *one_or_zero = tn_with_number(b, "Min", tn_unary(b, "Size", x), 1);
-        tn_value *leading = tn_binary(b, "Expand", one_or_zero, tn_int_list(b, TN_INTS(rank)));
+        tn_value *axes = rank < 0 ? tn_shape_of(b, shape) : tn_int_list(b, TN_INTS(rank));
+        tn_value *leading = tn_binary(b, "Expand", one_or_zero, axes);
         tn_value *flat = tn_binary(b, "Reshape", x, tn_int_list(b, TN_INTS(-1)));
         x = tn_binary(b, "Expand", flat, leading);
     }

@@ -419,6 +419,7 @@ MICROSOFT = [
         ("unfuse_gemm", "fused_gemm", "FusedGemm"),
         ("unfuse_conv", "fused_conv", "FusedConv"),
         ("unfuse_rms_norm", "fused_norm", "SimplifiedLayerNormalization"),
+        ("standardize_layer_norm", "fused_norm", "LayerNormalization"),
         ("unfuse_skip_norm", "fused_norm", "SkipLayerNormalization"),
         ("unfuse_embedding", "fused_embedding", "EmbedLayerNormalization"),
         ("unfuse_attention", "fused_attention", "Attention"),

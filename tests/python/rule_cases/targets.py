@@ -45,6 +45,8 @@ def window_cases():
     counted = lopsided | {"kernel_shape": [3, 3], "count_include_pad": 1}
     yield Case("pad_beforehand", "Conv", 17, [IMAGE, weights(2, 4, 3, 3)], lopsided)
     yield Case("pad_beforehand", "AveragePool", 17, [IMAGE], counted)
+    overhanging = {"kernel_shape": [3, 3], "strides": [3, 2], "pads": [1] * 4, "ceil_mode": 1}
+    yield Case("count_pads_as_input", "AveragePool", 19, [IMAGE], counted | overhanging)
     pads, window = listed(0, 0, 1, 2, 0, 0, 0, 1), {"kernel_shape": [3, 3]}
     inputs = [IMAGE, pads, weights(2, 4, 3, 3)]
     yield Case(
