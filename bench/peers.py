@@ -119,11 +119,12 @@ class Peer:
         arguments = (far_end, engine, model, inputs, threads)
         self.process = context.Process(target=serve, args=arguments, daemon=True)
         self.process.start()
+        self.settle_seconds = SETTLE_SECONDS if threads > 1 else 0
 
     def ask(self, *request: object) -> Any:
         self.pipe.send(request)
         answer = self.pipe.recv()
-        time.sleep(SETTLE_SECONDS)
+        time.sleep(self.settle_seconds)
         return answer
 
     def output(self) -> Array:

@@ -24,8 +24,10 @@ from results import TENON, TENON_FLOAT, Measurement, Results
 
 HERE = Path(__file__).resolve().parent
 THREADS = (1, 2)
-ROUNDS = 3
-ROUND_MS = 200
+# A shared host changes its pace within seconds, so rounds are many and short.
+ROUNDS = 9
+ROUND_MS = 100
+START_ROUNDS = 5
 
 # The largest error over the largest magnitude. In 8 bits, one different rounding grows from layer
 # to layer, so two right runtimes differ by about as much as each does from float32.
@@ -75,8 +77,8 @@ def relative_error(got: Array, want: Array) -> float:
 def measure(
     case: Case, threads: int, own: Mapping[str, Tenon], peers: Mapping[str, Peer], tolerance: float
 ) -> Measurement:
-    """The first peer gives the right answer. Engines take turns, so a slow spell hits them all."""
-    engines: dict[str, Tenon | Peer] = {**peers, **own}
+    """The first peer gives the right answer. Engines take turns, and it goes just before tenon."""
+    engines: dict[str, Tenon | Peer] = {**dict(reversed(list(peers.items()))), **own}
     want, *_ = [peer.output() for peer in peers.values()]
     error = relative_error(own[TENON].output(), want)
     if not error <= tolerance:
@@ -94,7 +96,7 @@ def measure(
     )
 
     if case in MAIN and threads == THREADS[-1] and OPENVINO in peers:
-        for _ in range(ROUNDS):
+        for _ in range(START_ROUNDS):
             for name, engine in engines.items():
                 found.starts_ms.setdefault(name, []).append(engine.start_ms())
     return found
