@@ -68,10 +68,6 @@ typedef struct tn_slide {
 
 enum { TN_DEPTH, TN_HEIGHT, TN_WIDTH, TN_IMAGE_AXES };
 
-typedef struct tn_span {
-    size_t first, end;
-} tn_span;
-
 /* The i below `count` for which start + i * step lies in [0, size). */
 static inline tn_span tn_span_inside(ptrdiff_t start, size_t step, size_t count, size_t size)
 {
@@ -83,12 +79,6 @@ static inline tn_span tn_span_inside(ptrdiff_t start, size_t step, size_t count,
     }
     size_t end = TN_MIN(within, count);
     return (tn_span){TN_MIN(before, end), end};
-}
-
-/* Part `index` of `count` things divided into `parts` nearly equal ones. */
-static inline tn_span tn_share(size_t count, size_t parts, size_t index)
-{
-    return (tn_span){count * index / parts, count * (index + 1) / parts};
 }
 
 /* The floats after its result that gather() may overwrite. */

@@ -37,6 +37,16 @@ static inline size_t tn_round_up(size_t count, size_t unit)
     return tn_ceil_div(count, unit) * unit;
 }
 
+typedef struct tn_span {
+    size_t first, end;
+} tn_span;
+
+/* Part `index` of `count` things divided into `parts` nearly equal ones. */
+static inline tn_span tn_share(size_t count, size_t parts, size_t index)
+{
+    return (tn_span){count * index / parts, count * (index + 1) / parts};
+}
+
 /* The elements of one packed matrix. */
 static inline size_t tn_packed_count(size_t depth, size_t columns)
 {
