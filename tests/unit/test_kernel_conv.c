@@ -145,7 +145,8 @@ static void check_winograd(test_memory *memory, tn_isa isa, tn_pool *pool, size_
 {
     uint64_t *seed = &memory->seed;
     conv_case c = {.conv = {.groups = random_size(seed, 1, 2)}};
-    c.conv.group_inputs = one_in(seed, 5) ? 70 : random_size(seed, 1, 21);
+    c.conv.group_inputs =
+        one_in(seed, 4) ? 2 * random_size(seed, 33, 38) : random_size(seed, 1, 21);
     c.conv.group_outputs = random_size(seed, 1, 35);
     random_geometry(seed, 2, size, 1, false, &c.conv.input, c.conv.axes);
     size_t dilation = one_in(seed, 3) ? random_size(seed, 2, 3) : 1;

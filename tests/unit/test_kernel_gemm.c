@@ -92,6 +92,8 @@ static void gives_the_same_bits_in_blocks_and_on_threads(void **state)
         for (size_t depth = 1030; depth < 2500; depth += 350)
             check_product(isa, &seed, 31, 17, depth, pool);
         check_product(isa, &seed, 1, 515, 200, pool);
+        check_product(isa, &seed, 150, 70, 200, pool);
+        check_product(isa, &seed, 230, 66, 803, pool);
     }
     tn_pool_free(pool);
 }

@@ -14,6 +14,8 @@
 #define VECTORS (GROUP / TN_LANES)
 #define SHORT_TILE (VECTORS == 1 ? 8 : 4) /* rows */
 #define TALL_TILE (SHORT_TILE * 3 / 2)
+/* A tile of one vector loads an operand for each product, so such groups are taken in pairs. */
+#define TEAM (VECTORS == 1 ? 2 : 1)
 
 #define TERMS 4 /* of a sum, in one turn of a loop */
 #define LINE_FLOATS 16
@@ -217,56 +219,79 @@ static void load_block(const tn_attention *h, size_t first, key_block *b)
         b->squares = NAN;
 }
 
-/* out[i] = the sum over k of a[i * row_stride + k * step] * panel[k], plus out[i] * decay if that
- * is not NULL. Both factors are padded with zeros to a multiple of TERMS. */
+/* For each group of a team, out[i] = the sum over k of a[i * row_stride + k * step] * panel[k],
+ * plus out[i] * decay if that is not NULL. Both factors are padded with zeros to a multiple of
+ * TERMS. */
 typedef struct lane_product {
     const float *a;
     size_t row_stride, step, depth;
-    lanes *panel, *out;
+    lanes *panels[TEAM], *outs[TEAM];
     const tn_vf *decay;
 } lane_product;
 
-TN_INLINE void add_term(size_t rows, const float *a, size_t row_stride, const lanes terms,
-                        tn_vf *sums)
-{
-    TN_UNROLL
-    for (size_t i = 0; i < rows * VECTORS; i++)
-        tn_vf_add_product(&sums[i], tn_vf_splat(a[i / VECTORS * row_stride]),
-                          tn_vf_load(terms + i % VECTORS * TN_LANES));
-}
+/* Runs the statement for each sum of a tile, which is in vector v of that group's row. */
+#define FOR_EACH_SUM(statement)                                                                    \
+    TN_UNROLL                                                                                      \
+    for (size_t i = 0; i < rows * groups * VECTORS; i++) {                                         \
+        size_t row = i / VECTORS / groups, group = i / VECTORS % groups, v = i % VECTORS;          \
+        statement;                                                                                 \
+    }
 
-TN_INLINE void multiply_tile(size_t rows, lane_product p, size_t first)
+TN_INLINE void multiply_tile(size_t rows, size_t groups, lane_product p, size_t first)
 {
-    tn_vf sums[TALL_TILE * VECTORS];
-    float *out = p.out[first];
+    tn_vf sums[TALL_TILE * TEAM * VECTORS] = {0};
     const float *a = p.a + first * p.row_stride;
-    TN_UNROLL
-    for (size_t i = 0; i < rows * VECTORS; i++)
-        sums[i] = p.decay ? tn_vf_load(out + i * TN_LANES) * p.decay[i % VECTORS] : tn_vf_zero();
+    if (p.decay)
+        FOR_EACH_SUM(sums[i] = tn_vf_load(&p.outs[group][first + row][v * TN_LANES]) *
+                               p.decay[group * VECTORS + v])
     for (size_t k = 0; k < p.depth; k += TERMS) {
         TN_UNROLL
-        for (size_t n = 0; n < TERMS; n++, a += p.step, p.panel++)
-            add_term(rows, a, p.row_stride, *p.panel, sums);
+        for (size_t n = 0; n < TERMS; n++, a += p.step)
+            FOR_EACH_SUM(tn_vf_add_product(&sums[i], tn_vf_splat(a[row * p.row_stride]),
+                                           tn_vf_load(&p.panels[group][n][v * TN_LANES])))
+        TN_UNROLL
+        for (size_t group = 0; group < groups; group++)
+            p.panels[group] += TERMS;
     }
-    TN_UNROLL
-    for (size_t i = 0; i < rows * VECTORS; i++)
-        tn_vf_store(out + i * TN_LANES, sums[i]);
+    FOR_EACH_SUM(tn_vf_store(&p.outs[group][first + row][v * TN_LANES], sums[i]))
 }
 
 /* It may go on to the next multiple of SHORT_TILE rows. */
-TN_INLINE void multiply_lanes(size_t rows, lane_product p)
+TN_INLINE void multiply_rows(size_t rows, size_t groups, lane_product p)
 {
     size_t row = 0, tall_end = rows - rows % (2 * TALL_TILE);
     for (; row < tall_end; row += TALL_TILE)
-        multiply_tile(TALL_TILE, p, row);
+        multiply_tile(TALL_TILE, groups, p, row);
     for (; row < rows; row += SHORT_TILE)
-        multiply_tile(SHORT_TILE, p, row);
+        multiply_tile(SHORT_TILE, groups, p, row);
 }
 
-TN_NOINLINE void score_block(const query_group *g, const key_block *b, size_t depth, lanes *scores)
+TN_INLINE void multiply_lanes(size_t rows, size_t groups, lane_product p)
 {
-    multiply_lanes(b->count,
-                   (lane_product){b->keys, b->key_stride, 1, depth, g->queries, scores, NULL});
+    if (groups == TEAM)
+        multiply_rows(rows, TEAM, p);
+    else if (TEAM > 1)
+        multiply_rows(rows, 1, p);
+}
+
+/* The groups that meet a block of keys together, and what they need meanwhile. */
+typedef struct team {
+    alignas(64) lanes scores[TEAM][TN_KEY_BLOCK];
+    tn_vf decay[TEAM * VECTORS];
+    mask_tile masks[TEAM][TN_MAX_MASKS];
+    query_group *groups[TEAM];
+    size_t count;
+} team;
+
+TN_NOINLINE void score_block(team *t, const key_block *b, size_t depth)
+{
+    lane_product p = {.a = b->keys, .row_stride = b->key_stride, .step = 1, .depth = depth};
+    TN_UNROLL
+    for (size_t i = 0; i < TEAM; i++) {
+        p.panels[i] = t->groups[TN_MIN(i, t->count - 1)]->queries;
+        p.outs[i] = t->scores[i];
+    }
+    multiply_lanes(b->count, t->count, p);
 }
 
 /* Turns scores into weights, and gives the factors that bring earlier sums to their scale. */
@@ -308,11 +333,15 @@ TN_NOINLINE void weigh_block(query_group *g, size_t count, lanes *scores, tn_vf 
     }
 }
 
-TN_NOINLINE void add_block(query_group *g, const key_block *b, size_t value_depth, lanes *weights,
-                           const tn_vf decay[VECTORS])
+TN_NOINLINE void add_block(team *t, const key_block *b, size_t value_depth)
 {
-    multiply_lanes(value_depth, (lane_product){b->values, 1, b->value_stride, b->count, weights,
-                                               g->sums, decay});
+    lane_product p = {b->values, 1, b->value_stride, b->count, .decay = t->decay};
+    TN_UNROLL
+    for (size_t i = 0; i < TEAM; i++) {
+        p.panels[i] = t->scores[i];
+        p.outs[i] = t->groups[TN_MIN(i, t->count - 1)]->sums;
+    }
+    multiply_lanes(value_depth, t->count, p);
 }
 
 /* Whether the masks provably give every key of the block a weight of 0. No score exceeds the
@@ -331,27 +360,51 @@ static bool is_masked_out(const tn_attention *h, const query_group *g, const key
     return true;
 }
 
-static void attend_to_block(const tn_attention *h, query_group *g, const key_block *b)
+/* Adds a group to the team, unless the block would change nothing for it. */
+static void enlist(const tn_attention *h, query_group *g, const key_block *b, team *t)
 {
-    mask_tile tiles[TN_MAX_MASKS];
+    mask_tile *tiles = t->masks[t->count];
     for (int m = 0; m < h->mask_count; m++)
         read_mask_tile(&h->masks[m], g->first, g->count, b->first, b->count, &tiles[m]);
     if (is_masked_out(h, g, b, tiles))
         return;
+    size_t spare = tn_round_up(b->count, GROUP) - b->count;
+    memset(t->scores[t->count] + b->count, 0, spare * sizeof(lanes));
+    t->groups[t->count++] = g;
+}
 
-    alignas(64) lanes scores[TN_KEY_BLOCK];
-    memset(scores + b->count, 0, (tn_round_up(b->count, GROUP) - b->count) * sizeof(lanes));
-    score_block(g, b, h->depth, scores);
-    for (size_t key = 0; h->softcap != 0 && key < b->count; key++)
+static void adjust_scores(const tn_attention *h, const mask_tile *tiles, size_t keys, lanes *scores)
+{
+    for (size_t key = 0; h->softcap != 0 && key < keys; key++)
         for (size_t i = 0; i < GROUP; i += TN_LANES)
             tn_vf_store(&scores[key][i], cap(tn_vf_load(&scores[key][i]), h->softcap));
     for (int m = 0; m < h->mask_count; m++)
         if (tiles[m].has_other)
-            apply_mask_tile(&h->masks[m], &tiles[m], b->count, scores);
+            apply_mask_tile(&h->masks[m], &tiles[m], keys, scores);
+}
 
-    tn_vf decay[VECTORS];
-    weigh_block(g, b->count, scores, decay);
-    add_block(g, b, h->value_depth, scores, decay);
+/* It fetches the next block's rows meanwhile. */
+static void attend_to_block(const tn_attention *h, query_group *groups, size_t count,
+                            const key_block *b)
+{
+    team t;
+    t.count = 0;
+    for (size_t i = 0, next = b->first + TN_KEY_BLOCK; i < count; i++) {
+        size_t end = TN_MIN(next + tn_ceil_div(TN_KEY_BLOCK, count), h->key_count);
+        prefetch_rows(h->keys, next, end, h->depth);
+        prefetch_rows(h->values, next, end, h->value_depth);
+        next = end;
+        enlist(h, &groups[i], b, &t);
+        if (t.count == 0 || (t.count < TEAM && i + 1 < count))
+            continue;
+        score_block(&t, b, h->depth);
+        for (size_t n = 0; n < t.count; n++) {
+            adjust_scores(h, t.masks[n], b->count, t.scores[n]);
+            weigh_block(t.groups[n], b->count, t.scores[n], t.decay + n * VECTORS);
+        }
+        add_block(&t, b, h->value_depth);
+        t.count = 0;
+    }
 }
 
 /* Stores the results of the queries in vector `v` of the group. One that is not finite, or whose
@@ -398,13 +451,7 @@ static void attend_tiled(const tn_attention *h, size_t first, size_t count, floa
 
     for (size_t key = 0; key < h->key_count; key += TN_KEY_BLOCK) {
         load_block(h, key, &block);
-        for (size_t i = 0, next = key + TN_KEY_BLOCK; i < group_count; i++) {
-            size_t end = TN_MIN(next + tn_ceil_div(TN_KEY_BLOCK, group_count), h->key_count);
-            prefetch_rows(h->keys, next, end, h->depth);
-            prefetch_rows(h->values, next, end, h->value_depth);
-            next = end;
-            attend_to_block(h, &groups[i], &block);
-        }
+        attend_to_block(h, groups, group_count, &block);
     }
     for (size_t i = 0; i < group_count; i++)
         for (size_t v = 0; v * TN_LANES < groups[i].count; v++)

@@ -13,17 +13,34 @@
 /* Weights up to this size stay in the cache instead, and results are written row by row. */
 #define SMALL_WEIGHTS 16384
 #define SMALL_BLOCK_FLOATS 4096
-/* The terms in each stage of a deep product. */
-#define STAGE_DEPTH 1024
+/* The terms in each stage of a deep product. Two strips of weights must fit beside the block. */
+#define STAGE_DEPTH (TN_LANES == 16 ? 512 : 1024)
+
+/* AVX-512 takes weights faster than Intel's first-level cache asks for them. So a strip that is too
+ * deep to stay there is fetched some terms ahead. */
+#define STREAMS_WEIGHTS(rows, vectors) (TN_LANES == 16 && (rows) > 3 && (vectors) > 2)
+#define MOST_RESIDENT_DEPTH 128
+#define FETCHED_AHEAD (8 * TN_PANEL)
+/* With fewer tiles than this, a line in each turn would leave much of a strip unfetched. */
+#define TILES_TO_COVER 14
+
+/* The next strip's weights, which are fetched meanwhile: a line in each turn of the unrolled loop,
+ * panel after panel. Fetching a line twice is costly, so it stands still once it is done. */
+typedef struct lookahead {
+    const float *line, *panel_end;
+    size_t pace, panel_floats, panels_left;
+    size_t
+        twin; /* the offset of a second line to fetch, where too few tiles would cover them all */
+} lookahead;
 
 /* One column of tiles. The operands and the epilogue start at its first column. */
 typedef struct strip {
     tn_gemm gemm;
     const tn_gemm_segment *segments_end;
     size_t whole_depth; /* what the unrolled loop takes of each segment */
-    bool adds_residual, clips_below, clips_above;
-    size_t row;                           /* of the next tile */
-    const float *upcoming, *upcoming_end; /* weights to fetch meanwhile, for the next strip */
+    bool streams, adds_residual, clips_below, clips_above;
+    size_t row; /* of the next tile */
+    lookahead upcoming;
 } strip;
 
 typedef tn_vf tile_sums[TN_MR][WIDE_NV];
@@ -47,6 +64,28 @@ TN_INLINE void add_term(int rows, int vectors, tile_sums sums, const float *cons
     }
 }
 
+TN_INLINE void prefetch_term(int vectors, const float *w, size_t panel_stride)
+{
+    TN_UNROLL
+    for (int j = 0; j < vectors; j += TN_PANEL / TN_LANES)
+        tn_prefetch(w + vector_offset(j, panel_stride));
+}
+
+/* Notes that a tile has fetched up to `line`, and turns to the next panel if that ends one. */
+TN_INLINE void advance(lookahead *l, const float *line, size_t panel_stride)
+{
+    l->line = line;
+    if (line < l->panel_end || l->pace == 0)
+        return;
+    if (--l->panels_left == 0) {
+        l->line = (const float *)l;
+        l->pace = l->twin = 0;
+        return;
+    }
+    l->panel_end += panel_stride;
+    l->line = l->panel_end - l->panel_floats;
+}
+
 /* Finds a tile's rows in a matrix: rows `first` and on, or those that `list` names there. */
 TN_INLINE void find_rows(int rows, const float *matrix, size_t stride, const size_t *list,
                          size_t first, const float **found)
@@ -62,30 +101,35 @@ TN_INLINE void find_rows(int rows, const float *matrix, size_t stride, const siz
         found[i] = i == 0 ? matrix + first * stride : tn_opaque(found[i - 1] + stride);
 }
 
-TN_INLINE void add_products(int rows, int vectors, tile_sums sums, strip *s)
+TN_INLINE void add_products(int rows, int vectors, bool streams, tile_sums sums, strip *s)
 {
     const tn_gemm *g = &s->gemm;
-    const float *a[TN_MR], *upcoming = s->upcoming;
+    const float *a[TN_MR], *upcoming = s->upcoming.line;
     if (g->row_offsets)
         find_rows(rows, g->a, 1, g->row_offsets, s->row, a);
     else
         find_rows(rows, g->a, g->a_stride, NULL, s->row, a);
-    size_t panel_stride = g->panel_stride;
+    size_t panel_stride = g->panel_stride, pace = s->upcoming.pace, twin = s->upcoming.twin;
     const tn_gemm_segment *segment = g->segments;
     do {
         const float *w = g->w + segment->w_offset;
         size_t k = segment->a_offset, end = k + s->whole_depth;
         for (; k != end; k += UNROLLED_DEPTH) {
             tn_prefetch_far(upcoming);
-            upcoming += LINE_FLOATS;
+            if (streams)
+                tn_prefetch_far(upcoming + twin);
+            upcoming += pace;
             TN_UNROLL
-            for (int u = 0; u < UNROLLED_DEPTH; u++, w += TN_PANEL)
+            for (int u = 0; u < UNROLLED_DEPTH; u++, w += TN_PANEL) {
+                if (streams)
+                    prefetch_term(vectors, w + FETCHED_AHEAD, panel_stride);
                 add_term(rows, vectors, sums, a, k + u, w, panel_stride);
+            }
         }
         for (size_t left = g->depth % UNROLLED_DEPTH; left > 0; left--, k++, w += TN_PANEL)
             add_term(rows, vectors, sums, a, k, w, panel_stride);
     } while (++segment < s->segments_end);
-    s->upcoming = upcoming < s->upcoming_end ? upcoming : g->w;
+    advance(&s->upcoming, upcoming, panel_stride);
 }
 
 /* Runs the statement for each sum of the tile, which is for row i and up to `width` columns from
@@ -127,7 +171,10 @@ TN_INLINE void multiply_tile(int rows, int vectors, strip *s)
             FOR_EACH_SUM(sums[i][j] += tn_vf_load_upto(c[i] + c_at, width))
     }
 
-    add_products(rows, vectors, sums, s);
+    if (STREAMS_WEIGHTS(rows, vectors) && s->streams)
+        add_products(rows, vectors, true, sums, s);
+    else
+        add_products(rows, vectors, false, sums, s);
 
     s = tn_opaque(s);
     g = &s->gemm;
@@ -202,8 +249,21 @@ static size_t target_row(const tn_gemm *g, size_t row)
     return g->row_targets ? g->row_targets[row] : row;
 }
 
+static lookahead look_ahead(const strip *s, const float *weights, size_t panels, size_t tiles)
+{
+    const tn_gemm *g = &s->gemm;
+    size_t floats = (size_t)(s->segments_end - g->segments) * g->depth * TN_PANEL;
+    lookahead l = {weights, weights + floats, LINE_FLOATS, floats, panels, 0};
+    if (s->streams && panels == 4 && tiles < TILES_TO_COVER) {
+        l.panels_left = 2;
+        l.twin = 2 * g->panel_stride;
+    }
+    return l;
+}
+
 /* The rows are shared evenly among tiles, since a tile of few rows waits on its own sums. */
-static void multiply_block(const tn_gemm *g, strip *s, size_t first, size_t count)
+static void multiply_block(const tn_gemm *g, strip *s, size_t first, size_t count,
+                           const float *next_weights)
 {
     size_t all_tiles = tn_ceil_div(count, TN_MR);
     size_t height = count / all_tiles, tall_tiles = count % all_tiles;
@@ -216,9 +276,10 @@ static void multiply_block(const tn_gemm *g, strip *s, size_t first, size_t coun
         s->gemm.c = g->c + column + column / TN_PANEL * g->c_gap;
         s->gemm.epilogue = tn_epilogue_at(g->epilogue, 0, column);
         s->row = first;
-        size_t span = tn_ceil_div(width, TN_PANEL) * g->panel_stride;
-        s->upcoming = s->gemm.w + span;
-        s->upcoming_end = s->upcoming + span;
+        size_t panels = tn_ceil_div(width, TN_PANEL);
+        const float *next = s->gemm.w + panels * g->panel_stride + s->gemm.segments->w_offset;
+        s->upcoming =
+            look_ahead(s, column + width < g->columns ? next : next_weights, panels, all_tiles);
         if (tall_tiles)
             tiles[height](s, tall_tiles);
         tiles[height - 1](s, all_tiles - tall_tiles);
@@ -236,13 +297,26 @@ static void finish_block(const tn_gemm *g, size_t first, size_t count)
     }
 }
 
-static void multiply_shallow(const tn_gemm *g)
+static size_t block_rows(size_t floats, size_t row_floats)
+{
+    return TN_MAX(TN_MIN(floats / row_floats, BLOCK_ROWS) / TN_MR, 4) * TN_MR;
+}
+
+/* The last block is made larger, so that none is small. */
+static size_t next_block(size_t rows_left, size_t most)
+{
+    return rows_left < most + most / 2 ? rows_left : most;
+}
+
+/* `next_weights` are those that will probably be needed afterwards. */
+static void multiply_shallow(const tn_gemm *g, const float *next_weights)
 {
     static const tn_gemm_segment whole = {0, 0};
     const tn_epilogue *e = &g->epilogue;
     bool clips = e->activation.kind == TN_ACTIVATION_CLIP;
     size_t segments = g->segments ? g->segment_count : 1, depth = TN_MAX(g->depth * segments, 1);
     strip s = {.gemm = *g,
+               .streams = depth > MOST_RESIDENT_DEPTH,
                .adds_residual = e->residual && !e->residual_last,
                .clips_below = clips,
                .clips_above = clips && e->activation.beta < INFINITY};
@@ -252,45 +326,62 @@ static void multiply_shallow(const tn_gemm *g)
     s.whole_depth = s.gemm.depth - s.gemm.depth % UNROLLED_DEPTH;
     s.segments_end = s.gemm.segments + segments;
 
-    size_t most = BLOCK_FLOATS / depth;
+    size_t most = block_rows(BLOCK_FLOATS, depth);
     if (depth * g->columns <= SMALL_WEIGHTS)
-        most = SMALL_BLOCK_FLOATS / (depth + g->columns);
-    most = TN_MAX(TN_MIN(most, BLOCK_ROWS) / TN_MR, 4) * TN_MR;
+        most = block_rows(SMALL_BLOCK_FLOATS, depth + g->columns);
     if (g->columns <= TN_NV * TN_LANES && !tn_epilogue_needs_finish(e))
         most = g->rows;
     for (size_t row = 0, count; row < g->rows; row += count) {
-        count = g->rows - row < most + most / 2 ? g->rows - row : most;
-        multiply_block(g, &s, row, count);
+        count = next_block(g->rows - row, most);
+        multiply_block(g, &s, row, count, row + count < g->rows ? g->w : next_weights);
         if (tn_epilogue_needs_finish(e))
             finish_block(g, row, count);
     }
 }
 
-/* A deep product goes in stages, so that a block keeps enough rows. Each resumes the last's sums.
- */
-static void multiply(const tn_gemm *g)
+/* Each stage takes `step` terms of `joined` segments, and resumes the last one's sums. */
+static void multiply_in_stages(const tn_gemm *g, size_t joined, size_t step)
 {
     size_t segments = g->segments ? g->segment_count : 1;
-    if (g->depth * segments <= 2 * STAGE_DEPTH || g->rows <= 4 * TN_MR) {
-        multiply_shallow(g);
-        return;
-    }
-    size_t joined = TN_MAX(STAGE_DEPTH / g->depth, 1);
-    size_t step = tn_round_up(g->depth / tn_ceil_div(g->depth, STAGE_DEPTH) + 1, LINE_FLOATS);
     for (size_t first = 0; first < segments; first += joined) {
         tn_gemm some = *g;
-        some.segments = g->segments ? g->segments + first : NULL;
-        some.segment_count = TN_MIN(segments - first, joined);
-        if (first + joined < segments)
+        const float *w = g->w, *after = g->w;
+        if (g->segments) {
+            some.segments += first;
+            some.segment_count = TN_MIN(segments - first, joined);
+            w += some.segments->w_offset;
+        }
+        if (first + joined < segments) {
             some.epilogue = (tn_epilogue){.bias = g->epilogue.bias};
+            after += some.segments[joined].w_offset;
+        }
         if (first > 0) {
             some.accumulate = true;
             some.epilogue.bias = NULL;
         }
         for (size_t k = 0; k < g->depth; k += step) {
             tn_gemm stage = tn_gemm_stage(&some, k, TN_MIN(g->depth - k, step));
-            multiply_shallow(&stage);
+            multiply_shallow(&stage, k + step < g->depth ? w + (k + step) * TN_PANEL : after);
         }
+    }
+}
+
+/* A deep product goes in stages, so that a block keeps enough rows. */
+static void multiply(const tn_gemm *g)
+{
+    size_t segments = g->segments ? g->segment_count : 1;
+    if (g->depth * segments <= STAGE_DEPTH * 3 / 2 || g->rows <= 4 * TN_MR) {
+        multiply_shallow(g, g->w + tn_ceil_div(g->columns, TN_PANEL) * g->panel_stride);
+        return;
+    }
+    size_t joined = TN_MAX(STAGE_DEPTH / g->depth, 1);
+    size_t step =
+        tn_round_up(tn_ceil_div(g->depth, tn_ceil_div(g->depth, STAGE_DEPTH)), LINE_FLOATS);
+    size_t most = block_rows(BLOCK_FLOATS, joined * step);
+    for (size_t row = 0, count; row < g->rows; row += count) {
+        count = next_block(g->rows - row, most);
+        tn_gemm block = tn_gemm_part(g, row, count, 0, g->columns);
+        multiply_in_stages(&block, joined, step);
     }
 }
 

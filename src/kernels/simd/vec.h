@@ -203,8 +203,9 @@ TN_INLINE tn_vf tn_vi_exp2(tn_vi n)
     return (tn_vf)(((tn_vu)n + 127) << 23);
 }
 
-/* With only 16 registers GCC needs the next two hints. Clang does not, and they make it reload. */
-#if defined(TN_VEC_AVX2) && !defined(__clang__)
+/* On x86 GCC needs the next hints. Clang does not, and they make it reload. */
+#if (defined(TN_VEC_AVX2) || defined(TN_VEC_AVX512)) && !defined(TN_EMULATE_AVX512) &&             \
+    !defined(__clang__)
 #define TN_STEERS_GCC
 #endif
 
@@ -214,17 +215,27 @@ TN_INLINE void tn_vf_add_product(tn_vf *sum, tn_vf a, tn_vf b)
 {
 #ifdef TN_STEERS_GCC
     tn_vf held = *sum;
-    __asm__ volatile("vfmadd231ps %2, %1, %0" : "+x"(held) : "x"(a), "x"(b));
+    __asm__ volatile("vfmadd231ps %2, %1, %0" : "+v"(held) : "v"(a), "v"(b));
     *sum = held;
 #else
     *sum = tn_vf_fma(a, b, *sum);
 #endif
 }
 
+/* The same for an `a` that scales one panel only. Where that is one vector, the instruction can
+ * spread `a` as it loads it. */
+TN_INLINE void tn_vf_add_scaled(tn_vf *sum, float a, tn_vf b)
+{
+    if (TN_LANES == 16)
+        *sum = tn_vf_fma(tn_vf_splat(a), b, *sum);
+    else
+        tn_vf_add_product(sum, tn_vf_splat(a), b);
+}
+
 /* Gives `v`, and keeps the compiler from undoing the order in which such values are computed. */
 TN_INLINE tn_vf tn_vf_in_order(tn_vf v)
 {
-#ifdef TN_STEERS_GCC
+#if defined(TN_STEERS_GCC) && defined(TN_VEC_AVX2)
     __asm__ volatile("" : "+x"(v));
 #endif
     return v;

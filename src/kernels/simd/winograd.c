@@ -12,6 +12,8 @@
 #define SIDE TN_WINOGRAD_INPUTS
 #define VECTORS (TN_PANEL / TN_LANES)
 #define MOST_ROWS (VECTORS == 1 ? 16 : TN_MR)
+/* Where a panel is one of 32 registers, up to this many tiles go at three points at once. */
+#define TRIPLE_TILES 8
 #define UNROLLED_DEPTH 4
 #define WEIGHT_STRIDE (TN_WINOGRAD_WEIGHT_FLOATS / 8)
 
@@ -141,8 +143,8 @@ TN_INLINE void add_term(int rows, run_sums sums, const float *a, const float *w)
 {
     TN_UNROLL
     for (int i = 0; i < rows * VECTORS; i++)
-        tn_vf_add_product(&sums[i], tn_vf_splat(a[i / VECTORS * TN_PANEL]),
-                          tn_vf_load(w + i % VECTORS * TN_LANES));
+        tn_vf_add_scaled(&sums[i], a[i / VECTORS * TN_PANEL],
+                         tn_vf_load(w + i % VECTORS * TN_LANES));
 }
 
 TN_INLINE void multiply_run(int rows, product *p, size_t tile)
@@ -186,30 +188,112 @@ TN_NOINLINE void multiply_point(product *p)
     }
 }
 
+/* Some of the channels of a panel. */
+typedef struct stage {
+    const tn_winograd_block *block;
+    size_t first, depth;
+    lists taps, next_taps;
+} stage;
+
+static void multiply_points(const stage *s)
+{
+    const tn_winograd_block *block = s->block;
+    size_t count = s->depth * TN_PANEL, runs = tn_ceil_div(block->tiles, MOST_ROWS);
+    product p = {.tiles = block->tiles,
+                 .depth = s->depth,
+                 .height = block->tiles / runs,
+                 .tall_runs = block->tiles % runs,
+                 .accumulates = s->first > 0};
+    lists row = s->taps;
+    for (size_t point = 0; point < TN_WINOGRAD_POINTS; point++) {
+        if (point % SIDE == 0)
+            row = transform_columns(point / SIDE, s->taps, count, block->weights);
+        p.weights =
+            evaluate(point % SIDE, row, count, block->weights + 6 * WEIGHT_STRIDE, WEIGHT_STRIDE);
+        p.inputs = block->inputs + point * block->input_stride + s->first * block->tiles;
+        p.sums = block->products + point * block->product_stride;
+        p.next_inputs = p.inputs + block->input_stride;
+        /* Each of the 36 points fetches a quarter of one of the 9 taps. */
+        p.next_taps = s->next_taps.first + point / 4 * s->next_taps.stride + point % 4 * count / 4;
+        multiply_point(&p);
+    }
+}
+
+/* The products at the first or the last three points of a row: at 0 or infinity, and at a pair. The
+ * pair's weights are evaluated in registers, since storing them takes longer than using them for so
+ * few tiles. It fetches a quarter of three of the next taps. */
+TN_INLINE void multiply_triple(int tiles, const stage *s, size_t point, lists row)
+{
+    const tn_winograd_block *block = s->block;
+    bool is_first = point % SIDE == 0;
+    size_t alone = is_first ? point : point + 2, pair = is_first ? point + 1 : point;
+    const size_t points[3] = {alone, pair, pair + 1}, tap_stride = s->next_taps.stride;
+    const float *end = row.first + (is_first ? 0 : 2 * row.stride);
+    const float *next =
+        s->next_taps.first + point / 12 * 3 * tap_stride + point / 3 % 4 * s->depth * TN_PANEL / 4;
+    const float *inputs[3];
+    float *stored[3];
+    tn_vf sums[3][TRIPLE_TILES], at = tn_vf_splat(is_first ? A : B);
+    TN_UNROLL
+    for (int i = 0; i < 3; i++) {
+        inputs[i] = block->inputs + points[i] * block->input_stride + s->first * block->tiles;
+        stored[i] = block->products + points[i] * block->product_stride;
+        TN_UNROLL
+        for (int t = 0; t < tiles; t++)
+            sums[i][t] = s->first > 0 ? tn_vf_load(stored[i] + t * TN_PANEL) : tn_vf_zero();
+    }
+    for (size_t k = 0, depth = s->depth; k < depth; k += UNROLLED_DEPTH, next += TN_PANEL) {
+        size_t channel = k / TN_PANEL * (size_t)tiles * TN_PANEL + k % TN_PANEL;
+        const float *a[3];
+        TN_UNROLL
+        for (size_t i = 0; i < 3; i++) {
+            tn_prefetch_far(next + i * tap_stride);
+            a[i] = tn_opaque(inputs[i] + channel);
+        }
+        TN_UNROLL
+        for (size_t u = 0; u < UNROLLED_DEPTH; u++) {
+            const float *low = row.first + (k + u) * TN_PANEL;
+            tn_vf odd = tn_vf_load(low + row.stride);
+            tn_vf even =
+                mix(tn_vf_load(low), is_first ? 0.5F : 2, tn_vf_load(low + 2 * row.stride));
+            tn_vf weights[3] = {tn_vf_load(end + (k + u) * TN_PANEL), tn_vf_fma(odd, at, even),
+                                tn_vf_fnma(odd, at, even)};
+            TN_UNROLL
+            for (int i = 0; i < 3 * tiles; i++)
+                tn_vf_add_scaled(&sums[i % 3][i / 3], a[i % 3][i / 3 * TN_PANEL + u],
+                                 weights[i % 3]);
+        }
+    }
+    TN_UNROLL
+    for (int i = 0; i < 3 * tiles; i++)
+        tn_vf_store(stored[i % 3] + i / 3 * TN_PANEL, sums[i % 3][i / 3]);
+}
+
+TN_NOINLINE void multiply_triples(const stage *s)
+{
+    lists row = s->taps;
+    for (size_t point = 0; point < TN_WINOGRAD_POINTS; point += 3) {
+        if (point % SIDE == 0)
+            row = transform_columns(point / SIDE, s->taps, s->depth * TN_PANEL, s->block->weights);
+        TN_UNROLL
+        for (int tiles = 1; tiles <= TRIPLE_TILES; tiles++)
+            if (s->block->tiles == (size_t)tiles)
+                multiply_triple(tiles, s, point, row);
+    }
+}
+
 static void multiply(const tn_winograd_block *block, const float *panel)
 {
-    size_t tap_stride = block->channels * TN_PANEL, runs = tn_ceil_div(block->tiles, MOST_ROWS);
-    product p = {
-        .tiles = block->tiles, .height = block->tiles / runs, .tall_runs = block->tiles % runs};
-    for (size_t c = 0; c < block->channels; c += p.depth) {
-        p.depth = TN_MIN(block->channels - c, TN_WINOGRAD_DEPTH);
-        p.accumulates = c > 0;
-        size_t count = p.depth * TN_PANEL;
-        lists square = {panel + c * TN_PANEL, tap_stride}, row = square;
-        const float *next =
-            c + p.depth < block->channels ? square.first + count : panel + 9 * tap_stride;
-        for (size_t point = 0; point < TN_WINOGRAD_POINTS; point++) {
-            if (point % SIDE == 0)
-                row = transform_columns(point / SIDE, square, count, block->weights);
-            p.weights = evaluate(point % SIDE, row, count, block->weights + 6 * WEIGHT_STRIDE,
-                                 WEIGHT_STRIDE);
-            p.inputs = block->inputs + point * block->input_stride + c * block->tiles;
-            p.sums = block->products + point * block->product_stride;
-            p.next_inputs = p.inputs + block->input_stride;
-            /* Each of the 36 points fetches a quarter of one of the 9 taps. */
-            p.next_taps = next + point / 4 * tap_stride + point % 4 * count / 4;
-            multiply_point(&p);
-        }
+    size_t tap_stride = block->channels * TN_PANEL;
+    for (stage s = {.block = block}; s.first < block->channels; s.first += s.depth) {
+        s.depth = TN_MIN(block->channels - s.first, TN_WINOGRAD_DEPTH);
+        size_t next = s.first + s.depth < block->channels ? s.first + s.depth : 9 * block->channels;
+        s.taps = (lists){panel + s.first * TN_PANEL, tap_stride};
+        s.next_taps = (lists){panel + next * TN_PANEL, tap_stride};
+        if (VECTORS == 1 && block->tiles <= TRIPLE_TILES && s.depth % UNROLLED_DEPTH == 0)
+            multiply_triples(&s);
+        else
+            multiply_points(&s);
     }
 }
 
