@@ -6,7 +6,6 @@ include(CMakePackageConfigHelpers)
 # No release breaks a program written against an earlier one, so the soname never changes.
 set_target_properties(tenon_shared PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 0)
 install(TARGETS tenon_shared tenon_static)
-install(FILES $<TARGET_FILE:tenon_runtime> TYPE LIB OPTIONAL)
 install(FILES include/tenon.h TYPE INCLUDE)
 
 file(RELATIVE_PATH lib_to_include ${CMAKE_INSTALL_FULL_LIBDIR} ${CMAKE_INSTALL_FULL_INCLUDEDIR})
@@ -18,10 +17,17 @@ endforeach()
 set(generated ${PROJECT_BINARY_DIR}/installed)
 write_basic_package_version_file(${generated}/tenon-config-version.cmake
                                  COMPATIBILITY AnyNewerVersion)
-install(FILES ${generated}/tenon.pc ${generated}/tenon-runtime.pc
-        DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig)
+install(FILES ${generated}/tenon.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig)
 install(FILES ${generated}/tenon-config.cmake ${generated}/tenon-config-version.cmake
         DESTINATION ${CMAKE_INSTALL_LIBDIR}/cmake/tenon)
+
+# The runtime-only library is built on request, and pkg-config must not offer it otherwise.
+install(FILES $<TARGET_FILE:tenon_runtime> TYPE LIB OPTIONAL)
+install(CODE "if(EXISTS \"$<TARGET_FILE:tenon_runtime>\")
+  get_filename_component(pkgconfig \"${CMAKE_INSTALL_LIBDIR}/pkgconfig\" ABSOLUTE
+                         BASE_DIR \"\${CMAKE_INSTALL_PREFIX}/\")
+  file(INSTALL \"${generated}/tenon-runtime.pc\" DESTINATION \"\${pkgconfig}\")
+endif()")
 
 if(NOT TENON_CLI)
   return()
