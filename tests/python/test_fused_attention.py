@@ -112,6 +112,15 @@ def test_nan_behind_a_mask_still_spreads(spoiled):
     assert g.check(y) == {"TiledAttention": 1}
 
 
+@pytest.mark.parametrize("size", [1e-30, 1.0, 1e30])
+def test_sharp_scores_over_values_of_any_size(size):
+    g = Graph()
+    weights = g.Softmax(g.Mul(scores(g), 6.0))
+    values = np.abs(randn(BATCH, HEADS, 150, SIZE)) * np.float32(size)
+    y = g.Div(g.MatMul(weights, g.input(value=values)), size)
+    assert g.check(y)["TiledAttention"] == 1
+
+
 NEAR_MISSES = {
     "another axis": lambda g, s: [g.Softmax(s, axis=2)],
     "logarithm": lambda g, s: [g.Mul(g.LogSoftmax(s), 0.01)],

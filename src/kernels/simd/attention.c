@@ -17,6 +17,10 @@
 /* A tile of one vector loads an operand for each product, so such groups are taken in pairs. */
 #define TEAM (VECTORS == 1 ? 2 : 1)
 
+/* Weights are this much too large until the division by their total. Otherwise the smallest give
+ * subnormal products, which make sharp attention six times slower on Intel's processors. */
+#define WEIGHT_SCALE 0x1p32f
+
 #define TERMS 4 /* of a sum, in one turn of a loop */
 #define LINE_FLOATS 16
 
@@ -318,7 +322,7 @@ TN_NOINLINE void weigh_block(query_group *g, size_t count, lanes *scores, tn_vf 
         for (size_t i = 0; i < TN_BATCH; i++)
             x[i] = tn_vf_load(&scores[key + i / VECTORS][i % VECTORS * TN_LANES]) -
                    highest[i % VECTORS];
-        tn_vf_exp_negative_each(x, TN_BATCH);
+        tn_vf_exp_negative_each(x, TN_BATCH, WEIGHT_SCALE);
         TN_UNROLL
         for (size_t i = 0; i < TN_BATCH; i++) {
             tn_vf_store(&scores[key + i / VECTORS][i % VECTORS * TN_LANES], x[i]);

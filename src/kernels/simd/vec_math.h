@@ -43,12 +43,16 @@ TN_INLINE tn_vf tn_vf_horner(tn_vf x, const float *terms, int term_count)
 #define TN_LN2_HIGH 0.693145752f
 #define TN_LN2_LOW 1.42860677e-6f
 
-/* Splits exp(x) into the new x times 2^n. The low bits of each exponent hold n + 127. */
-TN_INLINE void tn_vf_exp_parts_each(tn_vf *x, int count, tn_vu *exponents)
+/* Splits scale * exp(x) into the new x times 2^n. The low bits of each exponent hold n + 127. */
+TN_INLINE void tn_vf_exp_parts_each(tn_vf *x, int count, float scale, tn_vu *exponents)
 {
     /* Within ln(2) / 2 of 0. */
-    static const float exp_terms[] = {1.0f,         0.999999702f,  0.499991506f,
-                                      0.166676372f, 0.0418979637f, 0.0082903076f};
+    const float exp_terms[] = {scale,
+                               scale * 0.999999702f,
+                               scale * 0.499991506f,
+                               scale * 0.166676372f,
+                               scale * 0.0418979637f,
+                               scale * 0.0082903076f};
     const tn_vf rounder = tn_vf_splat(0x1.8p23f + 127); /* a sum with it has no fraction */
     TN_UNROLL
     for (int i = 0; i < count; i++)
@@ -62,14 +66,15 @@ TN_INLINE void tn_vf_exp_parts_each(tn_vf *x, int count, tn_vu *exponents)
     tn_vf_horner_each(x, count, TN_TERMS(exp_terms));
 }
 
-/* The quicker form for x <= 0. Results below about 1e-38 become 0. */
-TN_INLINE void tn_vf_exp_negative_each(tn_vf *x, int count)
+/* The quicker form for x <= 0, times a power of two. It gives 0 where exp(x) is below 1e-38 or so.
+ */
+TN_INLINE void tn_vf_exp_negative_each(tn_vf *x, int count, float scale)
 {
     tn_vu exponents[TN_BATCH];
     TN_UNROLL
     for (int i = 0; i < count; i++)
         x[i] = tn_vf_max(tn_vf_splat(-88), x[i]);
-    tn_vf_exp_parts_each(x, count, exponents);
+    tn_vf_exp_parts_each(x, count, scale, exponents);
     TN_UNROLL
     for (int i = 0; i < count; i++)
         x[i] *= (tn_vf)(exponents[i] << 23);
@@ -77,7 +82,7 @@ TN_INLINE void tn_vf_exp_negative_each(tn_vf *x, int count)
 
 TN_INLINE tn_vf tn_vf_exp_negative(tn_vf x)
 {
-    tn_vf_exp_negative_each(&x, 1);
+    tn_vf_exp_negative_each(&x, 1, 1);
     return x;
 }
 
@@ -86,7 +91,7 @@ TN_INLINE tn_vf tn_vf_exp(tn_vf x)
 {
     tn_vu exponent;
     x = tn_vf_clamp(x, tn_vf_splat(-105), tn_vf_splat(89));
-    tn_vf_exp_parts_each(&x, 1, &exponent);
+    tn_vf_exp_parts_each(&x, 1, 1, &exponent);
     tn_vi n = (tn_vi)((exponent - 127) << 16) >> 16, half = n >> 1;
     return x * tn_vi_exp2(half) * tn_vi_exp2(n - half);
 }
@@ -114,7 +119,7 @@ TN_INLINE void tn_vf_sigmoid_each(tn_vf *x, int count)
     TN_UNROLL
     for (int i = 0; i < count; i++)
         small[i] = -tn_vf_abs(x[i]);
-    tn_vf_exp_negative_each(small, count);
+    tn_vf_exp_negative_each(small, count, 1);
     TN_UNROLL
     for (int i = 0; i < count; i++)
         x[i] = tn_vf_select(x[i] < 0, small[i], tn_vf_splat(1)) / (1 + small[i]);
@@ -149,7 +154,7 @@ TN_INLINE void tn_vf_normal_tails_each(const tn_vf *x, int count, tn_vf *tails)
     TN_UNROLL
     for (int i = 0; i < count; i++)
         tails[i] *= tn_vf_abs(x[i]);
-    tn_vf_exp_negative_each(tails, count);
+    tn_vf_exp_negative_each(tails, count, 1);
 }
 
 TN_INLINE tn_vf tn_vf_erf(tn_vf x)

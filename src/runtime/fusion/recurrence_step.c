@@ -88,7 +88,9 @@ static void multiply_hidden(const job *j, turn t, const float *hidden, span gate
                     .a = hidden,
                     .a_stride = r->units,
                     .c_stride = width};
-    for (size_t gate = gates.first; gate < gates.first + gates.count; gate++) {
+    /* A step starts with the weights that the last one ended with, which are still in the cache. */
+    for (size_t i = 0; i < gates.count; i++) {
+        size_t gate = gates.first + (t.step % 2 ? gates.count - 1 - i : i);
         size_t column = gate * r->units + units.first;
         gemm.c = d->from_hidden[t.step % 2] + column;
         if (bias)
