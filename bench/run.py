@@ -10,7 +10,8 @@ import platform
 import subprocess
 import sys
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, nullcontext
 from importlib import metadata
 from pathlib import Path
 from typing import Any
@@ -102,6 +103,17 @@ def measure(
     return found
 
 
+@contextmanager
+def one_core() -> Iterator[None]:
+    """Keeps new processes on the same core, since a shared host slows each core at other times."""
+    if sys.platform == "linux":
+        cores = os.sched_getaffinity(0)
+        os.sched_setaffinity(0, {max(cores)})
+    yield
+    if sys.platform == "linux":
+        os.sched_setaffinity(0, cores)
+
+
 def measure_case(args: argparse.Namespace, case: Case, quantized: bool) -> list[Measurement]:
     print(f"timing {case.name}{' in 8 bits' if quantized else ''}", file=sys.stderr)
     inputs, models = case.inputs(args.folder), {TENON: case.model(args.folder)}
@@ -119,10 +131,11 @@ def measure_case(args: argparse.Namespace, case: Case, quantized: bool) -> list[
             own = {
                 name: Tenon(args.tenon, path, inputs, threads) for name, path in packages.items()
             }
-            peers = {name: Peer(name, models[TENON], inputs, threads) for name in names}
-            found.append(measure(case, threads, own, peers, tolerance))
-            for peer in peers.values():
-                peer.close()
+            with one_core() if threads == 1 else nullcontext():
+                peers = {name: Peer(name, models[TENON], inputs, threads) for name in names}
+                found.append(measure(case, threads, own, peers, tolerance))
+                for peer in peers.values():
+                    peer.close()
     return found
 
 
@@ -181,6 +194,8 @@ def main() -> None:
         group += measure_case(args, case, quantized=False)
         if case in QUANTIZED:
             results.quantized += measure_case(args, case, quantized=True)
+        # One reading may fall in a slow spell, which would flatter every share of the peak.
+        results.peak_gflops = max(results.peak_gflops, peak_gflops(args.folder))
 
     print(report.figures(results))
     if not args.cases:
