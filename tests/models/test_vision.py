@@ -3,6 +3,7 @@
 import re
 
 import numpy as np
+import onnx
 import pytest
 from onnxruntime.quantization import CalibrationDataReader, QuantFormat, QuantType, quantize_static
 from pretrained import PHOTOGRAPHS, derived, exported, image_batch, photograph
@@ -41,8 +42,7 @@ class Photographs(CalibrationDataReader):
         return next(self.feeds, None)
 
 
-@pytest.mark.parametrize("form", [QuantFormat.QDQ, QuantFormat.QOperator], ids=str)
-def test_resnet18_as_onnx_runtime_quantizes_it(form):
+def quantized_resnet18(form):
     def quantize(path):
         # With weights of 7 bits, no sum in ONNX Runtime's x86 kernels saturates.
         settings = {
@@ -52,7 +52,11 @@ def test_resnet18_as_onnx_runtime_quantizes_it(form):
         }
         quantize_static(exported("resnet18"), path, Photographs(), form, **settings)
 
-    model, feeds = derived(f"resnet18_{form}", quantize), Photographs().get_next()
+    return derived(f"resnet18_{form}", quantize)
+
+
+def test_resnet18_with_quantized_operators():
+    model, feeds = quantized_resnet18(QuantFormat.QOperator), Photographs().get_next()
     got, want = (
         run_tenon(model, feeds, package=True)["logits"],
         run_ort(model, feeds, optimize=True)["logits"],
@@ -60,6 +64,32 @@ def test_resnet18_as_onnx_runtime_quantizes_it(form):
     level = np.diff(np.unique(want)).min()
     assert np.abs(got - want).max() < 1.5 * level
     assert got.argmax() == want.argmax()
+
+
+def test_every_layer_of_resnet18_in_qdq_form():
+    """One tie rounded otherwise grows from layer to layer, so each gets the oracle's inputs.
+
+    The oracle is not optimized: its integer kernels overflow on this model's largest biases.
+    """
+    model, feeds = onnx.load(quantized_resnet18(QuantFormat.QDQ)), Photographs().get_next()
+    top_class = run_tenon(model, feeds, package=True)["logits"].argmax()
+    graph, describe = model.graph, onnx.helper.make_tensor_value_info
+    names = [node.output[0] for node in graph.node if node.op_type == "QuantizeLinear"]
+    graph.output.extend(describe(name, onnx.TensorProto.UINT8, None) for name in names)
+    want = run_ort(model, feeds)
+    assert top_class == want["logits"].argmax()
+
+    for node in graph.node:
+        if node.input[0] in names:
+            node.input[0] += "_given"
+    for name in names:
+        graph.input.append(describe(f"{name}_given", onnx.TensorProto.UINT8, want[name].shape))
+        feeds[f"{name}_given"] = want[name]
+    got = run_tenon(model, feeds, package=True)
+    for name in names:
+        levels = np.abs(got[name].astype(int) - want[name])
+        assert levels.max() <= 1, name
+        assert levels.mean() < 1e-3, name
 
 
 @pytest.mark.parametrize("size", [(320, 480), (250, 333)])

@@ -68,6 +68,21 @@ def test_convolution_between_conversions(dtype, image, kernel, attributes):
 
 
 @pytest.mark.parametrize(("image", "kernel", "attributes"), CONVOLUTIONS)
+def test_biases_at_the_limits_of_int32(image, kernel, attributes):
+    """Quantizers give them to channels whose weights are nearly zero."""
+    g = Graph()
+    x = rounded(g, g.input(*image), 0.03, middle(np.uint8))
+    scales = np.linspace(1e-9, 1e-8, kernel[0], dtype=np.float32)
+    w = g.DequantizeLinear(codes(np.int8, *kernel), scales, axis=0)
+    limits = np.resize(np.int32([-(2**31), 2**31 - 1]), kernel[0])
+    bias = g.DequantizeLinear(limits, np.float32(0.03) * scales, axis=0)
+    y = rounded(g, g.Conv(x, w, bias, **attributes), 0.011, middle(np.uint8))
+    model = g.model(y)
+    assert_close(run_tenon(model, g.feeds), run_ort(model, g.feeds), atol=0.0111)
+    assert "Int8Conv" in [each["op"] for each in g.bench(y)["steps"]]
+
+
+@pytest.mark.parametrize(("image", "kernel", "attributes"), CONVOLUTIONS)
 def test_qlinear_and_integer_convolutions(image, kernel, attributes):
     g = Graph()
     x, w = g.input(value=codes(np.uint8, *image)), codes(np.uint8, *kernel)
