@@ -20,8 +20,9 @@ import numpy as np
 import report
 from cases import CASES, MAIN, QUANTIZED, Array, Case
 from peers import ONNX_RUNTIME, ONNX_RUNTIME_EXACT, OPENVINO, Peer, milliseconds
-from quantize import quantized_model
 from results import TENON, TENON_FLOAT, Measurement, Results
+
+from quantize import quantized_model
 
 HERE = Path(__file__).resolve().parent
 THREADS = (1, 2)

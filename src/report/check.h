@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/json_writer.h"
-#include "compile/problems.h"
+#include "fit/problems.h"
 
 #define TN_TOPIC_COUNT (TN_TOPIC_DATA_DEPENDENT + 1)
 

@@ -2,8 +2,8 @@
 #include "runtime/program.h"
 
 #include "base/options.h"
+#include "cpu/back_end.h"
 #include "ops/constant.h"
-#include "runtime/fusion/fusion.h"
 #include "runtime/sizes.h"
 
 /* A subgraph reads the constants that it captures directly, so that fusion can pack them, once. */

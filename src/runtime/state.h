@@ -2,7 +2,7 @@
 #pragma once
 
 #include "runtime/executor.h"
-#include "runtime/plan.h"
+#include "runtime/memory_plan.h"
 
 typedef struct tn_step_state {
     tn_call call;

@@ -66,7 +66,12 @@ def graphs_of_the_tests(pattern: str) -> Iterator[bytes]:
         kept.mkdir()
         script.write_text(f'#!/bin/sh\ncp "$2" "{kept}/$$"\nexec "{TENON.resolve()}" "$@"\n')
         script.chmod(0o755)
-        command = [sys.executable, "-m", "pytest", *map(str, ROOT.glob(f"tests/python/{pattern}"))]
+        command = [
+            sys.executable,
+            "-m",
+            "pytest",
+            *map(str, ROOT.glob(f"tests/python/*/{pattern}")),
+        ]
         environment = os.environ | {"TENON": str(script)}
         subprocess.run(command, env=environment, capture_output=True, check=False)
         yield from (path.read_bytes() for path in kept.iterdir())

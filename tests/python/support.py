@@ -184,3 +184,13 @@ def assert_matches_ort(model, feeds, *flags, rtol=1e-4, atol=1e-5, package=None,
     got = run_tenon(model, feeds, *flags, package=package, env=env)
     assert_close(got, run_ort(model, feeds), rtol, atol)
     return got
+
+
+def endless_loop():
+    body = make_graph(
+        [node("Identity", "go", "again"), node("Sin", "v", "w")],
+        {"i": ("int64", []), "go": ("bool", []), "v": ("float32", [1])},
+        {"again": ("bool", []), "w": ("float32", [1])},
+    )
+    nodes = [node("Neg", "x", "start"), node("Loop", ["", "yes", "start"], "y", body=body)]
+    return make_model(nodes, {"x": randn(1)}, {"y": randn(1)}, {"yes": np.array(True)})

@@ -8,11 +8,11 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "api/load.h"
-#include "compile/compile.h"
-#include "compile/rewrites/rewrites.h"
+#include "fit/for_cpu.h"
+#include "fit/rewrites/rewrites.h"
 #include "onnx/writer.h"
 #include "report/operators.h"
+#include "session/load.h"
 
 enum { MOST_REWRITES = 256 };
 

@@ -1,0 +1,288 @@
+/* MatMul and Gemm: a linear layer where the right factor is a matrix of weights, and otherwise a
+ * product of stacks of matrices. */
+#include "ops/network/product.h"
+
+#include "cpu/fuse/epilogue.h"
+#include "cpu/fuse/sequence.h"
+#include "cpu/step.h"
+#include "cpu/steps/packed_product.h"
+#include "cpu/steps/unpacked_product.h"
+#include "cpu/weights.h"
+#include "ops/formula.h"
+
+/* ---- Linear layers --------------------------------------------------------------------------- */
+
+/* Layers further apart than this many nodes are not merged, which would hold results for long. */
+#define MERGING_REACH 24
+
+enum { LINEAR_X, LINEAR_RESIDUAL };
+
+/* A layer for each output. Only a step of one layer has a residual. */
+typedef struct linear_step {
+    tn_packed_matrix matrices[TN_MAX_MERGED];
+    tn_epilogue epilogues[TN_MAX_MERGED];
+} linear_step;
+
+static tn_status infer_linear(tn_call *c)
+{
+    const linear_step *step = c->node->state;
+    const tn_packed_matrix *first = step->matrices;
+    tn_tensor weights = {TN_FLOAT32, 2, .dims = {(tn_dim)first->depth, (tn_dim)first->columns}};
+    c->out[0]->dtype = TN_FLOAT32;
+    TN_TRY(tn_infer_product(c, c->in[LINEAR_X], &weights));
+    for (int i = 1; i < c->out_count; i++) {
+        tn_set_like(c->out[i], c->out[0]);
+        c->out[i]->dims[c->out[i]->rank - 1] = (tn_dim)step->matrices[i].columns;
+    }
+    return TN_OK;
+}
+
+static double linear_cost(const tn_call *c)
+{
+    const linear_step *step = c->node->state;
+    double results = 0;
+    for (int i = 0; i < c->out_count; i++)
+        results += (double)tn_count(c->out[i]);
+    return 2 * results * (double)step->matrices[0].depth;
+}
+
+static tn_status run_linear(tn_call *c)
+{
+    const linear_step *step = c->node->state;
+    const tn_tensor *x = c->in[LINEAR_X], *residual = tn_in(c, LINEAR_RESIDUAL);
+    size_t depth = step->matrices[0].depth;
+    tn_gemm gemms[TN_MAX_MERGED];
+    for (int i = 0; i < c->out_count; i++)
+        gemms[i] = (tn_gemm){.rows = tn_count(x) / depth,
+                             .a = x->data,
+                             .a_stride = depth,
+                             .c = c->out[i]->data,
+                             .c_stride = step->matrices[i].columns,
+                             .epilogue = step->epilogues[i]};
+    if (residual) {
+        if (tn_count(residual) != tn_count(c->out[0]))
+            return tn_bad_data(c, "its result is %s, but is added to %s",
+                               tn_tensor_label(NULL, c->out[0]).text,
+                               tn_tensor_label(NULL, residual).text);
+        gemms[0].epilogue.residual = residual->data;
+        gemms[0].epilogue.residual_stride = step->matrices[0].columns;
+    }
+    return tn_multiply_merged(c, step->matrices, gemms, (size_t)c->out_count);
+}
+
+static const tn_op linear_op = {
+    .name = "Linear", .infer = infer_linear, .run = run_linear, .cost = linear_cost};
+
+static bool is_product(const tn_node *node)
+{
+    return (tn_is(node, "MatMul") || tn_is(node, "Gemm")) && tn_is_float32(node->inputs[0], 1) &&
+           tn_is_float32(node->inputs[1], 2);
+}
+
+/* A table that is also gathered from, as tied embeddings are, stays as it is and is not doubled. */
+tn_weight_layout tn_product_weight_layout(const tn_node *node, int input)
+{
+    if (input != 1 || !is_product(node) || !tn_is_float_weight(node->inputs[1]) ||
+        node->inputs[1]->tensor.rank != 2 || tn_is_gathered(node->inputs[1]))
+        return (tn_weight_layout){0};
+    return (tn_weight_layout){tn_attr_int(node, "transB") ? TN_LAYOUT_TRANSPOSED : TN_LAYOUT_MATRIX,
+                              1};
+}
+
+static bool is_bias_for(const tn_value *bias, const tn_value *y)
+{
+    return tn_is_float_weight(bias) && bias->tensor.rank <= y->tensor.rank &&
+           tn_dim_same(tn_row_length(bias), tn_row_length(y)) &&
+           (tn_dim)tn_count(&bias->tensor) == tn_row_length(y);
+}
+
+/* What a linear step takes over from the nodes after its product. */
+typedef struct tail {
+    const tn_node *reshape; /* of the leading axes, which then follows the step; may be NULL */
+    tn_value *bias;
+    tn_epilogue_match epilogue;
+} tail;
+
+static tail match_tail(tn_value *y, tn_value *bias)
+{
+    tail t = {.bias = bias};
+    const tn_node *next = tn_only_consumer(y);
+    if (next && next->output_count == 1 && tn_reshaped_from(next->outputs[0]) == y &&
+        tn_dim_same(tn_row_length(next->outputs[0]), tn_row_length(y))) {
+        t.reshape = next;
+        y = next->outputs[0];
+        next = tn_only_consumer(y);
+    }
+    if (!bias && tn_is(next, "Add") &&
+        is_bias_for(tn_unexpanded(tn_other_operand(next, y), y), y)) {
+        t.bias = tn_unexpanded(tn_other_operand(next, y), y);
+        y = next->outputs[0];
+    }
+    t.epilogue = tn_match_epilogue(y);
+    return t;
+}
+
+static tn_value *emit_linear(tn_builder *b, const tn_node *node, tn_value *x, const tail *t)
+{
+    tn_value *weights = node->inputs[1];
+    tn_weight_layout layout = tn_product_weight_layout(node, 1);
+    bool transposed = layout.id == TN_LAYOUT_TRANSPOSED;
+    tn_dim rows = tn_dim_product(NULL, x->tensor.dims, x->tensor.rank - 1);
+    const float *packed = tn_packed_weight(b, weights, layout);
+    linear_step step = {
+        .matrices[0] = tn_prepare_matrix(b, packed, (size_t)weights->tensor.dims[transposed],
+                                         (size_t)weights->tensor.dims[!transposed], rows),
+        .epilogues[0] = {.residual_last = t->epilogue.residual_last,
+                         .activation = t->epilogue.activation},
+    };
+    step.epilogues[0].bias = tn_constant_data(b, t->bias);
+    tn_value *y = tn_emit_step(b, &linear_op, tn_keep_state(b, &step, sizeof step),
+                               TN_IN(x, t->epilogue.residual));
+    if (t->reshape)
+        tn_emit_like(b, t->reshape, TN_IN(y, tn_input(t->reshape, 1)), &y);
+    return y;
+}
+
+static bool projects(const tn_node *node, const tn_value *x)
+{
+    return node->op == &linear_op && node->output_count == 1 && node->input_count == 1 &&
+           node->inputs[LINEAR_X] == x;
+}
+
+/* Layers that read one input, as those for queries, keys and values do, become one step. */
+static void merge_projections(tn_builder *b, tn_node *first)
+{
+    tn_value *x = tn_input(first, LINEAR_X), *old[TN_MAX_MERGED], *made[TN_MAX_MERGED];
+    if (!projects(first, x))
+        return;
+    linear_step merged = {0};
+    int count = 0;
+    const tn_node *node = first;
+    for (int seen = 0; node && seen < MERGING_REACH && count < TN_MAX_MERGED;
+         seen++, node = node->next) {
+        const linear_step *step = node->state;
+        if (!projects(node, x) ||
+            (count > 0 && step->matrices[0].depth != merged.matrices[0].depth))
+            continue;
+        merged.matrices[count] = step->matrices[0];
+        merged.epilogues[count] = step->epilogues[0];
+        old[count++] = node->outputs[0];
+    }
+    if (count < 2)
+        return;
+    tn_emit_internal(b, &linear_op, tn_keep_state(b, &merged, sizeof merged), TN_IN(x), TN_NO_ATTRS,
+                     made, count);
+    for (int i = 0; i < count; i++)
+        tn_substitute(b, old[i], made[i]);
+}
+
+/* ---- Stacks of matrices ---------------------------------------------------------------------- */
+
+typedef struct stacked_step {
+    tn_isa isa;
+    tn_operand left, right;
+} stacked_step;
+
+static tn_status infer_stacked(tn_call *c)
+{
+    const stacked_step *step = c->node->state;
+    tn_tensor left = tn_operand_shape(c->dims, &step->left, c->in[0]);
+    tn_tensor right = tn_operand_shape(c->dims, &step->right, c->in[1]);
+    c->out[0]->dtype = TN_FLOAT32;
+    return tn_infer_product(c, &left, &right);
+}
+
+static double stacked_cost(const tn_call *c)
+{
+    const stacked_step *step = c->node->state;
+    tn_tensor left = tn_operand_shape(NULL, &step->left, c->in[0]);
+    return 2 * (double)tn_count(c->out[0]) * (double)left.dims[left.rank - 1];
+}
+
+/* If all share one right factor and the left ones lie evenly, they are one tall matrix. */
+static void join_rows(tn_unpacked_product *p)
+{
+    size_t span = p->left.rows * p->left.columns;
+    bool is_even = tn_stack_size(&p->right) == 1 &&
+                   (p->left.rows == 1 || p->left.row_stride == p->left.columns);
+    for (int i = p->left.tensor.rank - 3; is_even && i >= 0;
+         span *= (size_t)p->left.tensor.dims[i--])
+        is_even =
+            p->left.tensor.dims[i] == 1 || (p->left.strides[i] == span && p->left.repeats[i] == 1);
+    if (is_even) {
+        p->left = tn_rows_of(&p->left.tensor);
+        p->out = tn_rows_of(&p->out.tensor);
+        p->right.tensor.rank = 2;
+    }
+}
+
+static tn_status run_stacked(tn_call *c)
+{
+    const stacked_step *step = c->node->state;
+    tn_operand whole = tn_whole_operand(c->out[0]->rank);
+    tn_unpacked_product product = {
+        .isa = step->isa,
+        .left = tn_stack_of(&step->left, c->in[0]),
+        .right = tn_stack_of(&step->right, c->in[1]),
+        .out = tn_stack_of(&whole, c->out[0]),
+    };
+    join_rows(&product);
+    return tn_multiply_unpacked(c, &product);
+}
+
+static const tn_op stacked_op = {
+    .name = "StackedMatMul", .infer = infer_stacked, .run = run_stacked, .cost = stacked_cost};
+
+static tn_value *emit_stacked(tn_builder *b, const tn_node *node, tn_value *x)
+{
+    stacked_step step = {.isa = tn_choose_isa(), .right = tn_whole_operand(2)};
+    tn_value *right = node->inputs[1];
+    if (tn_attr_int(node, "transB")) {
+        step.right.axes[0] = 1;
+        step.right.axes[1] = 0;
+    } else {
+        tn_trace trace = {TN_DENSE_ROWS | TN_DENSE_COLUMNS, &x->tensor, 2, NULL};
+        right = tn_trace_operand(right, trace, &step.right);
+    }
+    tn_value *left = tn_trace_operand(x, (tn_trace){.dense = TN_DENSE_ROWS}, &step.left);
+    return tn_emit_step(b, &stacked_op, tn_keep_state(b, &step, sizeof step), TN_IN(left, right));
+}
+
+/* ---- The pass -------------------------------------------------------------------------------- */
+
+static tn_value *times(tn_builder *b, tn_value *x, double factor)
+{
+    return factor == 1 ? x : tn_with_number(b, "Mul", x, factor);
+}
+
+/* A Gemm that is more than a linear layer leaves the rest to element-wise nodes. */
+static void fuse_product(tn_builder *b, tn_node *node)
+{
+    if (!is_product(node))
+        return;
+    bool has_weights = tn_product_weight_layout(node, 1).id != TN_LAYOUT_RAW;
+    tn_value *x = node->inputs[0], *y = node->outputs[0];
+    if (!has_weights && x->tensor.rank < 2)
+        return;
+    double alpha = tn_is(node, "Gemm") ? tn_attr_float(node, "alpha") : 1;
+    double beta = tn_attr_float(node, "beta");
+    tn_value *addend = beta != 0 ? tn_input(node, 2) : NULL;
+    if (tn_attr_int(node, "transA"))
+        x = tn_transpose(b, x, TN_INTS(1, 0));
+
+    if (has_weights && alpha == 1 && (!addend || (beta == 1 && is_bias_for(addend, y)))) {
+        tail t = match_tail(y, addend);
+        tn_build_at(b, t.epilogue.result);
+        tn_substitute(b, t.epilogue.result, emit_linear(b, node, x, &t));
+        return;
+    }
+    tn_value *made = has_weights ? emit_linear(b, node, x, &(tail){0}) : emit_stacked(b, node, x);
+    made = times(b, made, alpha);
+    tn_substitute(b, y, addend ? tn_add(b, made, times(b, addend, beta)) : made);
+}
+
+tn_status tn_fuse_products(tn_graph *graph, tn_error *err)
+{
+    TN_TRY(tn_fuse_each(graph, fuse_product, err));
+    return tn_fuse_each(graph, merge_projections, err);
+}

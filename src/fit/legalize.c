@@ -1,0 +1,200 @@
+/* Rewriting a graph until a target takes as much of it as it can. */
+#include <string.h>
+
+#include "fit/for_cpu.h"
+#include "fit/opset.h"
+#include "fit/planning.h"
+#include "fit/rewrites/rewrites.h"
+#include "target/match.h"
+
+typedef struct legalizer {
+    const tn_plan *plan;
+    tn_judge judge;
+    bool avoids, met_avoided, has_rewritten;
+    /* The views and casts that a rewrite puts around a node may cancel, or run on the host. */
+    bool tolerates_views, tolerates_casts;
+} legalizer;
+
+static tn_history *history_of(const legalizer *l, const tn_node *node)
+{
+    const tn_outcome *outcome = tn_outcome_of(l->plan, node);
+    return outcome ? outcome->history : NULL;
+}
+
+/* A pattern is remembered by origin, because a change of opset may replace its nodes. */
+static void remember_pattern(void *context, const tn_pattern *pattern, tn_node *const *nodes)
+{
+    for (int i = 0; i < pattern->step_count; i++) {
+        tn_history *history = history_of(context, nodes[i]);
+        if (history) {
+            history->pattern = pattern;
+            history->op_in_pattern = nodes[i]->type;
+        }
+    }
+}
+
+static bool is_tolerated(const legalizer *l, const tn_node *node)
+{
+    return (l->tolerates_views && node->only_reshapes) ||
+           (l->tolerates_casts && node->only_retypes);
+}
+
+static tn_finding judge_at(legalizer *l, const tn_node *node, const tn_position *position)
+{
+    const tn_history *history = history_of(l, node);
+    bool is_in_pattern = history && history->pattern && !strcmp(history->op_in_pattern, node->type);
+    return tn_judge_node(&l->judge, node, position, is_in_pattern ? history->pattern : NULL, false);
+}
+
+static bool may_join_core(void *context, const tn_node *node)
+{
+    tn_position position = tn_position_of(node, NULL, NULL);
+    tn_finding finding = judge_at(context, node, &position);
+    return tn_is_taken(&finding) || is_tolerated(context, node);
+}
+
+/* The node's producers have had their turn, while its consumers may yet be rewritten. */
+static tn_position likely_position(legalizer *l, const tn_node *node)
+{
+    tn_position position = tn_position_of(node, NULL, NULL);
+    if (l->judge.target->fallback == TN_FALLBACK_SPLIT)
+        tn_find_producers(node, may_join_core, l, &position);
+    return position;
+}
+
+static bool accepts(void *context, const tn_node *node)
+{
+    legalizer *l = context;
+    if (is_tolerated(l, node))
+        return true;
+    tn_position position = {0};
+    if (tn_judge_reads_position(&l->judge, node))
+        position = likely_position(l, node);
+    tn_finding finding = judge_at(l, node, &position);
+    l->met_avoided |= finding.is_avoided;
+    return tn_is_taken(&finding) && !(finding.is_avoided && l->avoids);
+}
+
+static bool leaves(void *context, const tn_node *node)
+{
+    const tn_history *history = history_of(context, node);
+    return history && history->is_left_alone;
+}
+
+static const char *describe_approximation(tn_module *module, const tn_rewrite *step)
+{
+    if (step->summary)
+        return step->summary;
+    const char *text =
+        tn_arena_format(&module->arena, "it is approximated by the rule %s", step->rule.name);
+    return text ? text : step->rule.name;
+}
+
+static void record_step(void *context, const tn_node *node, const tn_rewrite *step)
+{
+    legalizer *l = context;
+    tn_module *module = l->plan->graph->module;
+    tn_outcome *outcome = tn_outcome_of(l->plan, node);
+    l->has_rewritten = true;
+    if (!outcome)
+        return;
+    tn_history *history = outcome->history;
+    history->was_rewritten = true;
+    if (step->summary)
+        history->steps = tn_with_item(module, history->steps, step->summary);
+    if (step->rule.approximate)
+        outcome->approximation = describe_approximation(module, step);
+}
+
+static void record_misfit(void *context, const tn_node *node, const char *why)
+{
+    legalizer *l = context;
+    tn_history *history = history_of(l, node);
+    if (history && why[0] && !history->obstacle)
+        history->obstacle = tn_arena_string(&l->plan->graph->module->arena, why, strlen(why));
+}
+
+static void record_offer(void *context, const tn_node *node, const tn_rewrite *step)
+{
+    legalizer *l = context;
+    tn_history *history = history_of(l, node);
+    if (history && !history->approximation_offer)
+        history->approximation_offer =
+            tn_arena_format(&l->plan->graph->module->arena, "--allow-approximate fits it: %s",
+                            describe_approximation(l->plan->graph->module, step));
+}
+
+static tn_status write_implied_attrs(tn_graph *graph, void *names, tn_error *err)
+{
+    const tn_words *wanted = names;
+    for (tn_node *node = graph->first; node; node = node->next) {
+        for (size_t i = 0; i < wanted->count; i++) {
+            int64_t ints[2 * TN_MAX_RANK];
+            const char *name = wanted->items[i];
+            bool excludes_pads = !strcmp(name, "pads") && !tn_attr_is(node, "auto_pad", "NOTSET");
+            if (tn_attr_given(node, name) || excludes_pads)
+                continue;
+            int count = tn_implied_ints(node, name, ints);
+            tn_attr attr = count < 0 ? tn_attr_of(node, name) : tn_ints(name, ints, (size_t)count);
+            if (!tn_node_set_attr(graph->module, node, attr))
+                return tn_out_of_memory(err);
+        }
+        TN_TRY(tn_each_subgraph(node, write_implied_attrs, names, err));
+    }
+    return TN_OK;
+}
+
+static tn_status fit_to_rows(legalizer *l, tn_goal *goal, tn_error *err)
+{
+    const tn_target *target = l->judge.target;
+    tn_graph *graph = l->plan->graph;
+    bool is_finite = target->quantization.is_used;
+    goal->rewrite_lists = tn_target_rewrites(is_finite);
+    l->tolerates_views = target->fallback == TN_FALLBACK_SPLIT;
+    l->tolerates_casts = target->fallback != TN_FALLBACK_NONE;
+    goal->follower = l->tolerates_views ? &tn_follow_views : NULL;
+
+    TN_TRY(write_implied_attrs(graph, (void *)&target->always_write, err));
+    tn_match_patterns(&l->judge, graph, remember_pattern, l);
+    TN_TRY(tn_fit_groups(graph, goal, tn_target_merges(is_finite), err));
+    TN_TRY(tn_fit(graph, goal, err));
+    if (target->fallback == TN_FALLBACK_NODE) {
+        tn_status status = tn_convert_opset(graph, l->plan->opset, err);
+        if (status != TN_OK && status != TN_UNSUPPORTED)
+            return status;
+        l->has_rewritten |= l->plan->opset != l->plan->source_opset;
+    }
+    if (!l->has_rewritten)
+        return TN_OK;
+
+    /* Tidying may undo a little, and the views that remain must now fit too. */
+    TN_TRY(tn_simplify(graph, err));
+    TN_TRY(write_implied_attrs(graph, (void *)&target->always_write, err));
+    l->tolerates_views = l->tolerates_casts = false;
+    goal->follower = NULL;
+    TN_TRY(tn_fit_groups(graph, goal, tn_target_merges(is_finite), err));
+    TN_TRY(tn_fit(graph, goal, err));
+    return write_implied_attrs(graph, (void *)&target->always_write, err);
+}
+
+tn_status tn_legalize(const tn_plan *plan, bool avoids, bool *met_avoided, tn_error *err)
+{
+    const tn_target *target = plan->request.target;
+    legalizer l = {.plan = plan,
+                   .judge = {.target = target, .module = plan->graph->module, .opset = plan->opset},
+                   .avoids = avoids};
+    tn_goal cpu = tn_cpu_goal();
+    tn_goal goal = {.accepts = target->is_runtime ? cpu.accepts : accepts,
+                    .leaves = leaves,
+                    .on_step = record_step,
+                    .on_misfit = record_misfit,
+                    .on_offer = record_offer,
+                    .context = &l,
+                    .opset = plan->opset,
+                    .allow_approximate = plan->request.allow_approximate,
+                    .widens_halves = target->is_runtime && cpu.widens_halves};
+    tn_status status =
+        target->is_runtime ? tn_fit(plan->graph, &goal, err) : fit_to_rows(&l, &goal, err);
+    *met_avoided = l.met_avoided;
+    return tn_judge_finish(&l.judge, status, err);
+}

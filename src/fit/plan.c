@@ -1,0 +1,163 @@
+/* Fitting a model to a target and placing its nodes. */
+#include "fit/plan.h"
+
+#include <string.h>
+
+#include "fit/for_cpu.h"
+#include "fit/lower_mlx.h"
+#include "fit/opset.h"
+#include "fit/planning.h"
+
+#define NEGLIGIBLE_SHARE 0.02
+
+const char *tn_part_name(tn_part part)
+{
+    static const char *const names[] = {"preamble", "core", "postamble"};
+    return names[part];
+}
+
+tn_status tn_plan_request_read(tn_arena *arena, const tn_options *options, tn_plan_request *out,
+                               tn_error *err)
+{
+    *out = (tn_plan_request){0};
+    int64_t opset = 0;
+    TN_TRY(tn_option_int(options, "opset", TN_OLDEST_WRITTEN_OPSET, TN_NEWEST_OPSET, &opset, err));
+    TN_TRY(tn_option_bool(options, "allow-approximate", &out->allow_approximate, err));
+    TN_TRY(tn_target_load(arena, tn_option_text(options, "target", "cpu"), &out->target, err));
+    out->opset = (int)opset;
+    return opset ? tn_target_check_opset(out->target, out->opset, err) : TN_OK;
+}
+
+bool tn_has_open_inputs(const tn_graph *graph)
+{
+    for (int i = 0; i < graph->input_count; i++)
+        if (!tn_shape_is_known(&graph->inputs[i]->tensor))
+            return true;
+    return false;
+}
+
+static bool needs_lowering(const tn_graph *graph)
+{
+    for (const tn_node *node = graph->first; node; node = node->next)
+        if (!strcmp(node->domain, "mlx"))
+            return true;
+    return false;
+}
+
+static int fitting_opset(const tn_plan *plan)
+{
+    const tn_target *target = plan->request.target;
+    if (plan->request.opset || target->default_opset)
+        return plan->request.opset ? plan->request.opset : target->default_opset;
+    return TN_MIN(TN_MAX(plan->source_opset, target->first_opset), target->last_opset);
+}
+
+/* Graph IR has no opset of its own, so "as written" means as `convert` would write it. */
+static tn_status take_as_written(tn_plan *plan, tn_error *err)
+{
+    int written = tn_module_opset(plan->graph->module, "");
+    if (needs_lowering(plan->graph)) {
+        TN_TRY(tn_mlx_lower(plan->graph, err));
+        tn_status status = tn_convert_opset(plan->graph, plan->opset, err);
+        if (status != TN_OK && status != TN_UNSUPPORTED)
+            return status;
+    } else if (plan->request.opset && plan->request.opset != written) {
+        return tn_fail(
+            err, TN_INVALID_ARGUMENT,
+            "as written the model has opset %d; leave out either --opset or --as-written", written);
+    } else if (written > 0) {
+        plan->opset = written;
+    }
+    tn_record_work(plan);
+    return TN_OK;
+}
+
+/* ---- Targets with one core: a trial on a copy finds the nodes that are worth rewriting ---- */
+
+static void forget_rewrites(tn_outcome *outcome)
+{
+    outcome->history->was_rewritten = false;
+    outcome->history->steps = outcome->approximation = NULL;
+}
+
+static tn_status run_trial(const tn_plan *plan, bool avoids, tn_plan *trial, bool *met_avoided,
+                           tn_error *err)
+{
+    for (size_t i = 0; i < plan->all_outcome_count; i++)
+        forget_rewrites(plan->all_outcomes[i]);
+    *trial = *plan;
+    trial->graph = tn_graph_clone(plan->graph);
+    if (!trial->graph)
+        return tn_out_of_memory(err);
+    TN_TRY(tn_legalize(trial, avoids, met_avoided, err));
+    return tn_place(trial, false, err);
+}
+
+static bool follows_host_node(const tn_outcome *outcome)
+{
+    for (size_t i = 0; i < outcome->source_count; i++)
+        if (outcome->sources[i]->history->would_fit)
+            return true;
+    return false;
+}
+
+/* A node with no piece of its own may have merged into the one before it. */
+static void leave_host_nodes_alone(const tn_plan *trial)
+{
+    tn_choose_main_pieces(trial);
+    for (size_t i = 0; i < trial->all_outcome_count; i++) {
+        tn_outcome *outcome = trial->all_outcomes[i];
+        tn_history *history = outcome->history;
+        const tn_piece *piece = history->main_piece;
+        history->is_left_alone = piece ? piece->part != TN_CORE : follows_host_node(outcome);
+        history->would_fit = history->is_left_alone && (!piece || tn_is_taken(&piece->finding));
+        forget_rewrites(outcome);
+    }
+}
+
+/* Escaping a doubt adds views, which may cut the core short; then the doubt is the lesser evil. */
+static tn_status choose_rewrites(const tn_plan *plan, bool *avoids, tn_error *err)
+{
+    tn_module *module = plan->graph->module;
+    uint64_t nodes_made = module->nodes_made;
+    tn_plan careful, plain;
+    bool met_avoided;
+    TN_TRY(run_trial(plan, true, &careful, &met_avoided, err));
+    module->nodes_made = nodes_made;
+    if (met_avoided) {
+        TN_TRY(run_trial(plan, false, &plain, &met_avoided, err));
+        module->nodes_made = nodes_made;
+        *avoids = careful.accelerated_cost >= plain.accelerated_cost * (1 - NEGLIGIBLE_SHARE);
+    }
+    leave_host_nodes_alone(*avoids ? &careful : &plain);
+    return TN_OK;
+}
+
+static tn_status rewrite(tn_plan *plan, tn_error *err)
+{
+    TN_TRY(tn_mlx_lower(plan->graph, err));
+    TN_TRY(tn_simplify(plan->graph, err));
+    tn_record_work(plan);
+    bool avoids = true, met_avoided;
+    if (plan->request.target->fallback == TN_FALLBACK_SPLIT)
+        TN_TRY(choose_rewrites(plan, &avoids, err));
+    return tn_legalize(plan, avoids, &met_avoided, err);
+}
+
+tn_status tn_plan_create(tn_graph *graph, const tn_plan_request *request, tn_plan **out,
+                         tn_error *err)
+{
+    *out = NULL;
+    tn_plan *plan = TN_NEW(&graph->module->arena, tn_plan, 1);
+    if (!plan)
+        return tn_out_of_memory(err);
+    *plan = (tn_plan){
+        .request = *request, .graph = graph, .source_opset = tn_natural_opset(graph->module)};
+    plan->opset = fitting_opset(plan);
+    TN_TRY(tn_record_sources(plan, err));
+    TN_TRY(request->as_written ? take_as_written(plan, err) : rewrite(plan, err));
+    TN_TRY(tn_place(plan, true, err));
+    TN_TRY(tn_conclude(plan, err));
+    *out = plan;
+    return TN_OK;
+}

@@ -1,0 +1,40 @@
+/* A plan's outcomes, grouped by what there is to say about them. */
+#pragma once
+
+#include "fit/plan.h"
+
+typedef enum tn_topic {
+    TN_TOPIC_MISFIT,  /* nodes that the target does not take, by cause */
+    TN_TOPIC_BLOCKED, /* nodes on the host only because of another, by that node */
+    TN_TOPIC_REWRITE,
+    TN_TOPIC_APPROXIMATION,
+    TN_TOPIC_DOUBT,
+    TN_TOPIC_WARNING,
+    TN_TOPIC_DATA_DEPENDENT /* on the host, by operator */
+} tn_topic;
+
+#define TN_GROUP_EXAMPLES 3
+
+typedef struct tn_group {
+    const char *text; /* what its nodes share */
+    const tn_outcome *examples[TN_GROUP_EXAMPLES];
+    size_t count, order;
+    double cost;
+    size_t blocked_count; /* of a misfit: the other nodes that it keeps on the host */
+    double blocked_cost;
+} tn_group;
+
+typedef struct tn_groups {
+    tn_group **items; /* those with the most compute at stake first */
+    size_t count;
+} tn_groups;
+
+/* The groups live in the module. */
+tn_status tn_group_outcomes(const tn_plan *plan, tn_topic topic, tn_groups *out, tn_error *err);
+
+/* Appends "'stem' (Conv)", or "node 12 (Conv)" for one with no name. */
+void tn_print_outcome(tn_text *text, const tn_outcome *outcome);
+
+/* What to say when the host's part has work that depends on the data. */
+#define TN_DATA_DEPENDENT_WARNING                                                                  \
+    "the host's part has work whose time depends on the data, which no operation count shows"

@@ -1,0 +1,267 @@
+/* Comparing two models, or the float and int8 pipes of one. */
+#include "tools/compare.h"
+
+#include <math.h>
+
+#include "fit/for_cpu.h"
+#include "fit/lower_mlx.h"
+#include "fit/plan.h"
+#include "package/package.h"
+#include "quantize/calibrate.h"
+#include "session/graph_names.h"
+#include "tools/report.h"
+#include "tools/side_by_side.h"
+
+#define COMPARE_OPTIONS                                                                            \
+    TN_LOAD_OPTIONS TN_PLAN_OPTIONS TN_QUANTIZE_OPTIONS                                            \
+        "calibration-samples min-snr min-agreement tolerance threads format color"
+
+/* Of the largest value in a tensor: well above float32 rounding, well below a mistake. */
+#define TOLERANCE 1e-3
+#define HALF_TOLERANCE 2e-2
+
+typedef struct job {
+    const tn_options *options;
+    tn_loaded loaded[2];
+    tn_side sides[2];
+    size_t first_sample;
+    const tn_plan *uncut_plan; /* of a target that takes the model whole, or NULL */
+    tn_scales quantized;
+    tn_comparison result;
+} job;
+
+/* A package's parts as `run` would execute them, or its whole model if it has none. */
+static tn_status read_parts(const tn_loaded *loaded, bool in_int8, tn_side *side, tn_error *err)
+{
+    static const char *const names[] = TN_PART_GRAPHS;
+    *side = (tn_side){loaded->module->graph, {loaded->module->graph}};
+    if (!loaded->package || !tn_package_has_graph(loaded->package, TN_GRAPH_CORE_INT8))
+        return TN_OK;
+    for (tn_part part = TN_PREAMBLE; part < TN_PART_COUNT; part++) {
+        const char *name = part == TN_CORE && in_int8 ? TN_GRAPH_CORE_INT8 : names[part];
+        side->parts[part] = NULL;
+        if (tn_package_has_graph(loaded->package, name))
+            TN_TRY(tn_load_graph(loaded, name, &side->parts[part], err));
+    }
+    return TN_OK;
+}
+
+static tn_status make_float_pipe(job *j, const tn_plan_request *request, tn_error *err)
+{
+    tn_graph *graph = j->loaded[0].module->graph;
+    tn_side *side = &j->sides[0];
+    tn_plan *plan = NULL;
+    *side = (tn_side){graph, {[TN_CORE] = graph}};
+    if (!request->target->is_runtime) {
+        TN_TRY(tn_plan_create(graph, request, &plan, err));
+        TN_TRY(tn_plan_require_fit(plan, graph->module->options, err));
+    }
+    if (!plan || request->target->fallback != TN_FALLBACK_SPLIT) {
+        j->uncut_plan = plan;
+        TN_TRY(tn_mlx_lower(graph, err));
+        return tn_compile_for_package(graph, err);
+    }
+    tn_parts parts;
+    TN_TRY(tn_plan_cut(plan, &parts, err));
+    for (tn_part part = TN_PREAMBLE; part < TN_PART_COUNT; part++)
+        side->parts[part] = parts.graphs[part];
+    if (!side->parts[TN_CORE])
+        return tn_fail(err, TN_UNSUPPORTED,
+                       "no node runs on the accelerator, so the pipes are the same; `tenon check "
+                       "--target %s` says why",
+                       request->target->name);
+    return TN_OK;
+}
+
+static tn_status calibrate_pipes(job *j, tn_error *err)
+{
+    tn_module *module = j->loaded[0].module;
+    tn_plan_request request;
+    int64_t set_aside = 0;
+    TN_TRY(tn_option_int(j->options, "calibration-samples", 0, INT64_MAX, &set_aside, err));
+    TN_TRY(tn_plan_request_read(&module->arena, j->options, &request, err));
+    TN_TRY(make_float_pipe(j, &request, err));
+    TN_TRY(tn_name_layers(j->sides[0].parts[TN_CORE], err));
+    j->sides[1] = j->sides[0];
+    tn_graph *core = j->sides[1].parts[TN_CORE] = tn_graph_clone(j->sides[0].parts[TN_CORE]);
+    if (!core)
+        return tn_out_of_memory(err);
+    if ((uint64_t)set_aside >= j->options->samples.count)
+        return tn_fail(err, TN_INVALID_ARGUMENT, "no sample is left to compare after calibration");
+    j->first_sample = (size_t)set_aside;
+    j->result.is_self_calibrated = set_aside == 0;
+    j->result.simulated = request.target->is_accelerator ? request.target->name : NULL;
+    tn_calibration calibration = {
+        module->graph, j->sides[0].parts[TN_PREAMBLE], core, request.target, j->first_sample,
+        j->uncut_plan};
+    return tn_calibrate_and_quantize(&calibration, &j->quantized, err);
+}
+
+/* A package does not say which layers were kept in float, so all of its core counts. */
+static tn_status list_core_layers(job *j, tn_error *err)
+{
+    const tn_graph *core = j->sides[0].parts[TN_CORE];
+    j->quantized.layers.arena = &j->loaded[0].module->arena;
+    for (tn_node *node = core ? core->first : NULL; node; node = node->next)
+        if (node->output_count > 0 && node->outputs[0]->name &&
+            !tn_map_put(&j->quantized.layers, node->outputs[0]->name, node))
+            return tn_out_of_memory(err);
+    return TN_OK;
+}
+
+static tn_status prepare_pipes(job *j, tn_error *err)
+{
+    const tn_loaded *loaded = &j->loaded[0];
+    const tn_manifest *manifest = loaded->package ? tn_package_manifest(loaded->package) : NULL;
+    j->result.is_pipes = true;
+    if (manifest && tn_manifest_entry(manifest, TN_ENTRY_QUANTIZED))
+        return tn_fail(err, TN_INVALID_ARGUMENT,
+                       "this package holds only int8 weights; compare it with its source, as in "
+                       "`tenon compare SOURCE PACKAGE`");
+    if (!manifest || !tn_package_has_graph(loaded->package, TN_GRAPH_CORE_INT8))
+        return calibrate_pipes(j, err);
+    if (tn_option_text(j->options, "keep-float", NULL) ||
+        tn_option_text(j->options, "calibration", NULL) ||
+        tn_option_text(j->options, "calibration-samples", NULL))
+        return tn_fail(
+            err, TN_INVALID_ARGUMENT,
+            "this package is calibrated already; to try other settings, compare its source");
+    j->result.simulated = manifest->target;
+    TN_TRY(read_parts(loaded, false, &j->sides[0], err));
+    TN_TRY(list_core_layers(j, err));
+    return read_parts(loaded, true, &j->sides[1], err);
+}
+
+static void add_miss(job *j, const char *sentence)
+{
+    j->result.misses[j->result.miss_count++] = sentence ? sentence : "A gate is missed.";
+}
+
+static tn_status judge(job *j, tn_error *err)
+{
+    tn_arena *arena = &j->loaded[0].module->arena;
+    const tn_comparison *result = &j->result;
+    double least_snr = -INFINITY, least_agreement = 0, snr = INFINITY, error = 0;
+    TN_TRY(tn_option_number(j->options, "min-snr", -1000, 1000, &least_snr, err));
+    TN_TRY(tn_option_number(j->options, "min-agreement", 0, 1, &least_agreement, err));
+    for (size_t i = 0; i < result->output_count; i++) {
+        snr = fmin(snr, tn_snr_db(&result->outputs[i]));
+        error = fmax(error, tn_relative_error(&result->outputs[i]));
+    }
+    bool all_agree = result->agreed == result->agreement_total;
+    if (least_agreement > 0 && result->agreement_total == 0 && !result->are_detections)
+        return tn_fail(
+            err, TN_INVALID_ARGUMENT,
+            "--min-agreement needs class scores or detections as the first output; use --min-snr");
+    double agreement = all_agree ? 1 : (double)result->agreed / (double)result->agreement_total;
+    if (result->are_detections && agreement == 0)
+        snr = -INFINITY; /* no pair was there to measure */
+    if (snr < least_snr)
+        add_miss(j, tn_arena_format(
+                        arena, "Missed: the signal-to-noise ratio is %.1f dB, below --min-snr %g.",
+                        snr, least_snr));
+    if (agreement < least_agreement)
+        add_miss(j,
+                 tn_arena_format(arena, "Missed: the agreement is %.4f, below --min-agreement %g.",
+                                 agreement, least_agreement));
+    if (result->are_detections && !all_agree)
+        error = INFINITY;
+    if (tn_option_text(j->options, "tolerance", NULL) && error > result->tolerance)
+        add_miss(j, tn_arena_format(
+                        arena, "Missed: an output's relative error is %.2g, above --tolerance %g.",
+                        error, result->tolerance));
+    return TN_OK;
+}
+
+static tn_status refuse_pipe_options(const tn_options *options, tn_error *err)
+{
+    for (size_t i = 0; i < options->count; i++)
+        if (tn_word_index(TN_PLAN_OPTIONS TN_QUANTIZE_OPTIONS, options->items[i].name) >= 0)
+            return tn_fail(err, TN_INVALID_ARGUMENT,
+                           "--%s is for comparing the two pipes of one model; two models are run "
+                           "as they are",
+                           options->items[i].name);
+    return TN_OK;
+}
+
+static tn_status compare(job *j, const tn_source *model, const tn_source *other, tn_error *err)
+{
+    j->result.tolerance = TOLERANCE;
+    TN_TRY(tn_option_number(j->options, "tolerance", 0, 1e9, &j->result.tolerance, err));
+    if (!j->options || j->options->samples.count == 0)
+        return tn_fail(err, TN_INVALID_ARGUMENT, "a comparison needs samples, and none were given");
+    TN_TRY(tn_load(model, j->options, &j->loaded[0], err));
+    j->result.first = j->result.second = j->loaded[0].label;
+    if (other) {
+        TN_TRY(refuse_pipe_options(j->options, err));
+        TN_TRY(tn_load(other, j->options, &j->loaded[1], err));
+        j->result.second = j->loaded[1].label;
+        for (int i = 0; i < 2; i++)
+            TN_TRY(read_parts(&j->loaded[i], true, &j->sides[i], err));
+    } else {
+        tn_status status = prepare_pipes(j, err);
+        if (status != TN_OK)
+            return tn_wrap(err, status, "%s", j->loaded[0].label);
+    }
+    TN_TRY(tn_run_side_by_side(j->sides, j->first_sample, true, &j->result, err));
+    for (size_t i = 0; i < j->result.tensor_count; i++) {
+        tn_compared *tensor = &j->result.tensors[i];
+        tensor->stays_float = !other && !tn_map_get(&j->quantized.layers, tensor->name);
+    }
+    return judge(j, err);
+}
+
+tn_status tn_compare(const tn_source *model, const tn_source *other, const tn_options *options,
+                     tn_report **out, tn_error *err)
+{
+    static void (*const writers[])(const tn_comparison *, tn_text *) = {
+        tn_comparison_text, tn_comparison_json, tn_comparison_html};
+    tn_error unread;
+    err = err ? err : &unread;
+    if (!out)
+        return tn_fail(err, TN_INVALID_ARGUMENT, "there is nowhere to put the report");
+    *out = NULL;
+    int format = 0;
+    TN_TRY(tn_options_allow(options, COMPARE_OPTIONS, err));
+    TN_TRY(tn_option_choice(options, "format", "text json html", &format, err));
+
+    job j = {.options = options};
+    tn_text text = {0};
+    tn_status status = compare(&j, model, other, err);
+    if (status == TN_OK)
+        writers[format](&j.result, &text);
+    tn_module_free(j.loaded[0].module);
+    tn_module_free(j.loaded[1].module);
+    return status == TN_OK ? tn_report_create(&text, j.result.miss_count == 0, out, err) : status;
+}
+
+tn_status tn_compare_outputs(tn_graph *reference, tn_graph *changed, tn_verification *out,
+                             tn_error *err)
+{
+    const tn_side sides[] = {{reference, {reference}}, {changed, {changed}}};
+    tn_comparison *result = &out->comparison;
+    tn_text *text = &out->text;
+    TN_TRY(tn_run_side_by_side(sides, 0, false, result, err));
+    out->agrees = !result->are_detections || result->agreed == result->agreement_total;
+    for (size_t i = 0; i < result->output_count; i++) {
+        const tn_difference *d = &result->outputs[i];
+        bool is_half = tn_dtype_in(tn_output(reference, (int)i)->tensor.dtype, TN_TYPES_HALF);
+        bool is_close = tn_relative_error(d) <= (is_half ? HALF_TOLERANCE : TOLERANCE);
+        out->agrees &= is_close;
+        tn_text_add(text, "  ");
+        tn_text_name(text, result->output_names[i]);
+        if (d->shapes_differ)
+            tn_text_add(text, ": the shapes differ\n");
+        else if (d->mismatches > 0)
+            tn_text_format(text, ": %" PRIu64 " of %" PRIu64 " values differ\n", d->mismatches,
+                           d->count);
+        else
+            tn_text_format(
+                text, ": largest difference %.2g, which is %.1e of the largest value%s\n",
+                d->largest_error, tn_relative_error(d), is_close ? "" : ": beyond rounding");
+    }
+    if (result->are_detections)
+        tn_text_format(text, "  %" PRIu64 " of %" PRIu64 " detections match by overlap\n",
+                       result->agreed, result->agreement_total);
+    return TN_OK;
+}
