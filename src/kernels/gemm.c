@@ -24,21 +24,6 @@ tn_gemm tn_gemm_part(const tn_gemm *gemm, size_t row, size_t rows, size_t column
     return part;
 }
 
-tn_gemm tn_gemm_stage(const tn_gemm *gemm, size_t first, size_t depth)
-{
-    tn_gemm stage = *gemm;
-    stage.a += first;
-    stage.w += first * TN_PANEL;
-    stage.depth = depth;
-    if (first + depth < gemm->depth)
-        stage.epilogue = (tn_epilogue){.bias = gemm->epilogue.bias};
-    if (first > 0) {
-        stage.accumulate = true;
-        stage.epilogue.bias = NULL;
-    }
-    return stage;
-}
-
 typedef struct divided_gemm {
     const tn_gemm_kernels *kernels;
     const tn_gemm *gemm;

@@ -58,12 +58,19 @@ typedef struct tn_gemm_kernels {
 
 TN_DECLARE_KERNELS(tn_gemm_kernels, tn_gemm_kernels_for)
 
+/* A product by a whole packed matrix, with dense rows. It still needs `rows`, `a` and `c`. */
+static inline tn_gemm tn_dense_gemm(const float *w, size_t depth, size_t columns)
+{
+    return (tn_gemm){.columns = columns,
+                     .depth = depth,
+                     .a_stride = depth,
+                     .w = w,
+                     .panel_stride = depth * TN_PANEL,
+                     .c_stride = columns};
+}
+
 /* Those rows and columns of a product. `column` is a multiple of TN_PANEL. */
 tn_gemm tn_gemm_part(const tn_gemm *gemm, size_t row, size_t rows, size_t column, size_t columns);
-
-/* Those terms of a product, or of each of its segments. Done in order, such stages make the whole.
- */
-tn_gemm tn_gemm_stage(const tn_gemm *gemm, size_t first, size_t depth);
 
 /* A product on the pool's threads, if it is large enough to gain from them. */
 void tn_gemm_parallel(const tn_gemm_kernels *kernels, const tn_gemm *gemm, tn_pool *pool);

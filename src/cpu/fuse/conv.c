@@ -119,12 +119,6 @@ static tn_value *peel_clip(tn_value *x, tn_activation *clip)
     return node->inputs[0];
 }
 
-static bool gains_from_strassen(const draft *d)
-{
-    return d->state.is_pointwise &&
-           tn_conv_gains_from_strassen(&d->state, &d->node->outputs[0]->tensor);
-}
-
 /* Batch norm and Relu before a convolution, the gate of a squeeze-excite block, and Concat. */
 static void absorb_prologue(tn_builder *b, tn_node *node)
 {
@@ -141,8 +135,6 @@ static void absorb_prologue(tn_builder *b, tn_node *node)
         x = peel_factors(x, "Add", &d.inputs[TN_CONV_SHIFT]);
         x = peel_factors(x, "Mul", &d.inputs[TN_CONV_SCALE]);
         d.parts = tn_find_image_parts(x, channels);
-        if (x == node->inputs[TN_CONV_PARTS] && d.parts.count > 1 && gains_from_strassen(&d))
-            return;
     }
     if (d.parts.values[0] != node->inputs[TN_CONV_PARTS])
         commit(b, &d, node->outputs[0], NULL);
@@ -186,8 +178,7 @@ static void absorb_projection(tn_builder *b, tn_node *node)
 {
     draft after, d;
     if (!open_draft(node, &after) || !after.state.is_pointwise || !after.state.weights ||
-        !reads_plain_image(&after) || gains_from_strassen(&after) ||
-        !tn_only_consumer(after.parts.values[0]) ||
+        !reads_plain_image(&after) || !tn_only_consumer(after.parts.values[0]) ||
         !open_draft(after.parts.values[0]->producer, &d))
         return;
     tn_value *bias = after.inputs[TN_CONV_BIAS];
@@ -202,18 +193,6 @@ static void absorb_projection(tn_builder *b, tn_node *node)
     commit(b, &d, node->outputs[0], NULL);
 }
 
-static void prepare_strassen(tn_builder *b, tn_node *node)
-{
-    draft d;
-    if (!open_draft(node, &d) || !gains_from_strassen(&d) || !reads_plain_image(&d))
-        return;
-    const tn_tensor *result = &node->outputs[0]->tensor;
-    tn_dim pixels = tn_dim_product(&b->module->dims, result->dims, result->rank - 1);
-    d.state.matrix =
-        tn_prepare_matrix(b, d.state.weights, d.state.group_inputs, d.state.group_outputs, pixels);
-    node->state = tn_keep_state(b, &d.state, sizeof d.state);
-}
-
 tn_status tn_fuse_convolutions(tn_graph *graph, tn_error *err)
 {
     tn_remove_dead_nodes(graph);
@@ -221,6 +200,5 @@ tn_status tn_fuse_convolutions(tn_graph *graph, tn_error *err)
     TN_TRY(tn_fuse_each(graph, absorb_prologue, err));
     TN_TRY(tn_fuse_each(graph, absorb_expansion, err));
     TN_TRY(tn_fuse_each(graph, absorb_means, err));
-    TN_TRY(tn_fuse_each(graph, absorb_projection, err));
-    return tn_fuse_each(graph, prepare_strassen, err);
+    return tn_fuse_each(graph, absorb_projection, err);
 }

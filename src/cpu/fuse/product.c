@@ -5,69 +5,53 @@
 #include "cpu/fuse/epilogue.h"
 #include "cpu/fuse/sequence.h"
 #include "cpu/step.h"
-#include "cpu/steps/packed_product.h"
 #include "cpu/steps/unpacked_product.h"
 #include "cpu/weights.h"
+#include "kernels/gemm.h"
 #include "ops/formula.h"
 
 /* ---- Linear layers --------------------------------------------------------------------------- */
 
-/* Layers further apart than this many nodes are not merged, which would hold results for long. */
-#define MERGING_REACH 24
-
 enum { LINEAR_X, LINEAR_RESIDUAL };
 
-/* A layer for each output. Only a step of one layer has a residual. */
 typedef struct linear_step {
-    tn_packed_matrix matrices[TN_MAX_MERGED];
-    tn_epilogue epilogues[TN_MAX_MERGED];
+    const tn_gemm_kernels *kernels;
+    tn_gemm gemm; /* without what each run gives: the rows, the result and the residual */
 } linear_step;
 
 static tn_status infer_linear(tn_call *c)
 {
     const linear_step *step = c->node->state;
-    const tn_packed_matrix *first = step->matrices;
-    tn_tensor weights = {TN_FLOAT32, 2, .dims = {(tn_dim)first->depth, (tn_dim)first->columns}};
+    tn_tensor weights = {TN_FLOAT32, 2,
+                         .dims = {(tn_dim)step->gemm.depth, (tn_dim)step->gemm.columns}};
     c->out[0]->dtype = TN_FLOAT32;
-    TN_TRY(tn_infer_product(c, c->in[LINEAR_X], &weights));
-    for (int i = 1; i < c->out_count; i++) {
-        tn_set_like(c->out[i], c->out[0]);
-        c->out[i]->dims[c->out[i]->rank - 1] = (tn_dim)step->matrices[i].columns;
-    }
-    return TN_OK;
+    return tn_infer_product(c, c->in[LINEAR_X], &weights);
 }
 
 static double linear_cost(const tn_call *c)
 {
     const linear_step *step = c->node->state;
-    double results = 0;
-    for (int i = 0; i < c->out_count; i++)
-        results += (double)tn_count(c->out[i]);
-    return 2 * results * (double)step->matrices[0].depth;
+    return 2 * (double)tn_count(c->out[0]) * (double)step->gemm.depth;
 }
 
 static tn_status run_linear(tn_call *c)
 {
     const linear_step *step = c->node->state;
     const tn_tensor *x = c->in[LINEAR_X], *residual = tn_in(c, LINEAR_RESIDUAL);
-    size_t depth = step->matrices[0].depth;
-    tn_gemm gemms[TN_MAX_MERGED];
-    for (int i = 0; i < c->out_count; i++)
-        gemms[i] = (tn_gemm){.rows = tn_count(x) / depth,
-                             .a = x->data,
-                             .a_stride = depth,
-                             .c = c->out[i]->data,
-                             .c_stride = step->matrices[i].columns,
-                             .epilogue = step->epilogues[i]};
+    tn_gemm gemm = step->gemm;
+    gemm.rows = tn_count(x) / gemm.depth;
+    gemm.a = x->data;
+    gemm.c = c->out[0]->data;
     if (residual) {
         if (tn_count(residual) != tn_count(c->out[0]))
             return tn_bad_data(c, "its result is %s, but is added to %s",
                                tn_tensor_label(NULL, c->out[0]).text,
                                tn_tensor_label(NULL, residual).text);
-        gemms[0].epilogue.residual = residual->data;
-        gemms[0].epilogue.residual_stride = step->matrices[0].columns;
+        gemm.epilogue.residual = residual->data;
+        gemm.epilogue.residual_stride = gemm.columns;
     }
-    return tn_multiply_merged(c, step->matrices, gemms, (size_t)c->out_count);
+    tn_gemm_parallel(step->kernels, &gemm, c->pool);
+    return TN_OK;
 }
 
 static const tn_op linear_op = {
@@ -127,53 +111,18 @@ static tn_value *emit_linear(tn_builder *b, const tn_node *node, tn_value *x, co
     tn_value *weights = node->inputs[1];
     tn_weight_layout layout = tn_product_weight_layout(node, 1);
     bool transposed = layout.id == TN_LAYOUT_TRANSPOSED;
-    tn_dim rows = tn_dim_product(NULL, x->tensor.dims, x->tensor.rank - 1);
-    const float *packed = tn_packed_weight(b, weights, layout);
-    linear_step step = {
-        .matrices[0] = tn_prepare_matrix(b, packed, (size_t)weights->tensor.dims[transposed],
-                                         (size_t)weights->tensor.dims[!transposed], rows),
-        .epilogues[0] = {.residual_last = t->epilogue.residual_last,
-                         .activation = t->epilogue.activation},
-    };
-    step.epilogues[0].bias = tn_constant_data(b, t->bias);
+    size_t depth = (size_t)weights->tensor.dims[transposed];
+    size_t columns = (size_t)weights->tensor.dims[!transposed];
+    linear_step step = {tn_gemm_kernels_for(tn_choose_isa()),
+                        tn_dense_gemm(tn_packed_weight(b, weights, layout), depth, columns)};
+    step.gemm.epilogue = (tn_epilogue){.bias = tn_constant_data(b, t->bias),
+                                       .residual_last = t->epilogue.residual_last,
+                                       .activation = t->epilogue.activation};
     tn_value *y = tn_emit_step(b, &linear_op, tn_keep_state(b, &step, sizeof step),
                                TN_IN(x, t->epilogue.residual));
     if (t->reshape)
         tn_emit_like(b, t->reshape, TN_IN(y, tn_input(t->reshape, 1)), &y);
     return y;
-}
-
-static bool projects(const tn_node *node, const tn_value *x)
-{
-    return node->op == &linear_op && node->output_count == 1 && node->input_count == 1 &&
-           node->inputs[LINEAR_X] == x;
-}
-
-/* Layers that read one input, as those for queries, keys and values do, become one step. */
-static void merge_projections(tn_builder *b, tn_node *first)
-{
-    tn_value *x = tn_input(first, LINEAR_X), *old[TN_MAX_MERGED], *made[TN_MAX_MERGED];
-    if (!projects(first, x))
-        return;
-    linear_step merged = {0};
-    int count = 0;
-    const tn_node *node = first;
-    for (int seen = 0; node && seen < MERGING_REACH && count < TN_MAX_MERGED;
-         seen++, node = node->next) {
-        const linear_step *step = node->state;
-        if (!projects(node, x) ||
-            (count > 0 && step->matrices[0].depth != merged.matrices[0].depth))
-            continue;
-        merged.matrices[count] = step->matrices[0];
-        merged.epilogues[count] = step->epilogues[0];
-        old[count++] = node->outputs[0];
-    }
-    if (count < 2)
-        return;
-    tn_emit_internal(b, &linear_op, tn_keep_state(b, &merged, sizeof merged), TN_IN(x), TN_NO_ATTRS,
-                     made, count);
-    for (int i = 0; i < count; i++)
-        tn_substitute(b, old[i], made[i]);
 }
 
 /* ---- Stacks of matrices ---------------------------------------------------------------------- */
@@ -283,6 +232,5 @@ static void fuse_product(tn_builder *b, tn_node *node)
 
 tn_status tn_fuse_products(tn_graph *graph, tn_error *err)
 {
-    TN_TRY(tn_fuse_each(graph, fuse_product, err));
-    return tn_fuse_each(graph, merge_projections, err);
+    return tn_fuse_each(graph, fuse_product, err);
 }

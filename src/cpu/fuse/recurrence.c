@@ -57,19 +57,9 @@ static void choose_cell(const tn_node *node, tn_recurrence *r)
 
 static void pack_weights(tn_builder *b, const tn_node *node, tn_recurrence *r)
 {
-    const tn_tensor *x = &node->inputs[TN_RNN_X]->tensor;
-    tn_dim rows = x->rank == 3 ? tn_dim_product(NULL, x->dims, 2) : TN_DIM_UNKNOWN;
-    size_t depth = (size_t)r->w_shape.dims[2], width = r->gates * r->units;
-    const float *w =
-        tn_packed_weight(b, node->inputs[TN_RNN_W], tn_recurrence_weight_layout(node, TN_RNN_W));
-    for (size_t i = 0; w && i < r->directions; i++)
-        r->w[i] = tn_prepare_matrix(b, w + i * tn_packed_count(depth, width), depth, width, rows);
-
-    tn_dim batch = x->rank == 3 ? x->dims[!r->batch_first] : TN_DIM_UNKNOWN;
-    w = tn_packed_weight(b, node->inputs[TN_RNN_R], tn_recurrence_weight_layout(node, TN_RNN_R));
-    for (size_t i = 0; w && i < r->directions * r->gates;
-         i++, w += tn_packed_count(r->units, r->units))
-        r->r[i / r->gates][i % r->gates] = tn_prepare_matrix(b, w, r->units, r->units, batch);
+    r->products = tn_gemm_kernels_for(tn_choose_isa());
+    r->w = tn_packed_weight(b, node->inputs[TN_RNN_W], tn_recurrence_weight_layout(node, TN_RNN_W));
+    r->r = tn_packed_weight(b, node->inputs[TN_RNN_R], tn_recurrence_weight_layout(node, TN_RNN_R));
 }
 
 static void fuse_recurrence(tn_builder *b, tn_node *node)

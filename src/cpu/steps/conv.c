@@ -8,9 +8,6 @@
 #include "cpu/step.h"
 #include "cpu/weights.h"
 
-/* With fewer, Strassen's product gains less than studying the weights at load costs. */
-#define LEAST_STRASSEN_PIXELS 96
-
 static tn_status read_window(const tn_node *node, const tn_conv_state *s, tn_dims *dims,
                              const tn_tensor *image, tn_window *window, tn_error *err)
 {
@@ -94,17 +91,6 @@ static bool convolve(const tn_conv_state *s, const tn_conv *conv, const tn_works
                                         : tn_conv_direct(conv, space);
 }
 
-static tn_status multiply(tn_call *c, const tn_conv_state *s, const tn_conv *conv)
-{
-    tn_gemm gemm = {.rows = tn_count(c->out[0]) / s->group_outputs,
-                    .a = conv->input.parts->data,
-                    .a_stride = conv->input.parts->stride,
-                    .c = conv->output,
-                    .c_stride = s->group_outputs,
-                    .epilogue = conv->epilogue};
-    return tn_multiply_packed(c, &s->matrix, gemm);
-}
-
 /* The kernel runs for an empty result only because the means of it are wanted. */
 static tn_status average_nothing(const tn_call *c)
 {
@@ -143,8 +129,6 @@ static tn_status run_conv(tn_call *c)
     conv.input.activation = s->image_activation;
     tn_read_slides(&window, conv.axes);
 
-    if (s->matrix.w)
-        return multiply(c, s, &conv);
     tn_workspace space = tn_workspace_of(c, s->image.isa);
     return conv.weights && convolve(s, &conv, &space) ? TN_OK : c->err->status;
 }
@@ -213,27 +197,6 @@ tn_weight_layout tn_conv_weight_layout(const tn_node *node, int input)
     return input == 1 && describe(node, &s) ? s.layout : (tn_weight_layout){TN_LAYOUT_RAW, 0};
 }
 
-bool tn_conv_gains_from_strassen(const tn_conv_state *s, const tn_tensor *result)
-{
-    bool is_small =
-        tn_shape_is_known(result) && tn_count(result) / s->group_outputs < LEAST_STRASSEN_PIXELS;
-    return s->weights && !is_small &&
-           tn_strassen_suits_weights(tn_choose_isa(), s->group_inputs, s->group_outputs);
-}
-
-/* The pixels that a 1x1 window with the node's strides reads. */
-static tn_value *subsample(tn_builder *b, const tn_node *node, tn_value *last)
-{
-    size_t count;
-    const int64_t *strides = tn_attr_ints(node, "strides", &count);
-    int rank = (int)TN_MIN(count, TN_IMAGE_AXES);
-    tn_value *starts = tn_int_list(b, (int64_t[]){0, 0, 0}, rank);
-    tn_value *ends = tn_int_list(b, (int64_t[]){INT64_MAX, INT64_MAX, INT64_MAX}, rank);
-    tn_value *axes = tn_int_list(b, (int64_t[]){1, 2, 3}, rank),
-             *steps = tn_int_list(b, strides, rank);
-    return tn_emit(b, "Slice", TN_IN(last, starts, ends, axes, steps), TN_NO_ATTRS);
-}
-
 bool tn_make_conv_step(tn_builder *b, tn_node *node)
 {
     tn_conv_state s;
@@ -247,13 +210,9 @@ bool tn_make_conv_step(tn_builder *b, tn_node *node)
     inputs[TN_CONV_BIAS] = tn_input(node, 2);
 
     tn_value *last = tn_channels_last(b, node->inputs[0], s.image.rank);
-    bool has_one_tap = !s.transposed && s.groups == 1 && largest_in(node, "pads", 0) == 0 &&
-                       tn_count_between(&s.weight_shape, 2, s.image.rank) == 1;
-    bool has_strides = largest_in(node, "strides", 1) > 1;
-    s.is_pointwise =
-        has_one_tap && (!has_strides || tn_conv_gains_from_strassen(&s, &node->outputs[0]->tensor));
-    if (s.is_pointwise && has_strides)
-        last = subsample(b, node, last);
+    s.is_pointwise = !s.transposed && s.groups == 1 && largest_in(node, "pads", 0) == 0 &&
+                     largest_in(node, "strides", 1) == 1 &&
+                     tn_count_between(&s.weight_shape, 2, s.image.rank) == 1;
 
     tn_image_parts parts = tn_whole_image(last, s.groups * s.group_inputs);
     tn_emit_image_step(b, &tn_conv_step, tn_keep_state(b, &s, sizeof s),

@@ -2,7 +2,6 @@
 #pragma once
 
 #include "cpu/steps/image.h"
-#include "cpu/steps/packed_product.h"
 #include "kernels/conv.h"
 
 /* Its inputs before the parts of its image. Each may be omitted. */
@@ -26,17 +25,13 @@ typedef struct tn_conv_state {
     const float *weights; /* packed; NULL unless they are constant */
     size_t groups, group_inputs, group_outputs;
     bool transposed, is_narrow;
-    bool is_pointwise;       /* 1x1 in one group, without strides or pads */
-    tn_packed_matrix matrix; /* has the weights too, if the step is Strassen's product */
+    bool is_pointwise; /* 1x1 in one group, without strides or pads */
 
     bool residual_last;
     tn_activation activation;
 } tn_conv_state;
 
 extern const tn_op tn_conv_step;
-
-/* Whether a pointwise step would be quicker as Strassen's product, which needs a plain image. */
-bool tn_conv_gains_from_strassen(const tn_conv_state *state, const tn_tensor *result);
 
 /* Replaces `node` by that step and gives true, if it is a convolution that the step can run. */
 bool tn_make_conv_step(tn_builder *b, tn_node *node);

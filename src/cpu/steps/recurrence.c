@@ -56,8 +56,6 @@ typedef struct job {
     size_t steps, batch;
     direction directions[2];
     size_t parts, first_step, end_step;
-    char *workspace;
-    size_t workspace_each;
 } job;
 
 typedef struct span {
@@ -74,8 +72,15 @@ static size_t length_of(const job *j, size_t sample)
 typedef struct turn {
     const direction *direction;
     size_t step;
-    void *workspace;
 } turn;
+
+/* The weights by which a gate's units from `first` on read the hidden state. */
+static const float *hidden_weights(const tn_recurrence *r, const direction *d, size_t gate,
+                                   size_t first)
+{
+    return r->r + (d->index * r->gates + gate) * tn_packed_count(r->units, r->units) +
+           first * r->units;
+}
 
 static void multiply_hidden(const job *j, turn t, const float *hidden, span gates, span units)
 {
@@ -85,8 +90,10 @@ static void multiply_hidden(const job *j, turn t, const float *hidden, span gate
     size_t width = r->gates * r->units;
     tn_gemm gemm = {.rows = j->batch,
                     .columns = units.count,
+                    .depth = r->units,
                     .a = hidden,
                     .a_stride = r->units,
+                    .panel_stride = r->units * TN_PANEL,
                     .c_stride = width};
     /* A step starts with the weights that the last one ended with, which are still in the cache. */
     for (size_t i = 0; i < gates.count; i++) {
@@ -95,7 +102,8 @@ static void multiply_hidden(const job *j, turn t, const float *hidden, span gate
         gemm.c = d->from_hidden[t.step % 2] + column;
         if (bias)
             gemm.epilogue.bias = (float *)bias->data + (2 * d->index + 1) * width + column;
-        tn_multiply_columns(&r->r[d->index][gate], &gemm, units.first, t.workspace);
+        gemm.w = hidden_weights(r, d, gate, units.first);
+        r->products->multiply(&gemm);
     }
 }
 
@@ -162,7 +170,7 @@ static void advance_panel(const job *j, turn t, span units)
     float *sums = d->from_hidden[now] + units.first;
     tn_recall recall = {.gates = r->gates,
                         .units = units.count,
-                        .w = r->r[d->index][0].w + units.first * r->units,
+                        .w = hidden_weights(r, d, 0, units.first),
                         .w_stride = tn_packed_count(r->units, r->units),
                         .sum_stride = r->units,
                         .hidden = {d->hidden[now], d->hidden[1 - now]},
@@ -190,12 +198,12 @@ static void advance_units(const job *j, turn t, span share)
 
 static void advance_part(void *context, size_t task, int thread)
 {
+    (void)thread;
     const job *j = context;
     size_t chunks = tn_ceil_div(j->r->units, CHUNK), part = task % j->parts;
     size_t first = chunks * part / j->parts * CHUNK;
     size_t end = TN_MIN(chunks * (part + 1) / j->parts * CHUNK, j->r->units);
-    turn t = {&j->directions[task / j->parts], j->first_step,
-              j->workspace + (size_t)thread * j->workspace_each};
+    turn t = {&j->directions[task / j->parts], j->first_step};
     for (; t.step < j->end_step; t.step++)
         advance_units(j, t, (span){first, end - first});
 }
@@ -229,14 +237,15 @@ static tn_status start_direction(tn_call *c, const job *j, direction *d)
                        state_in(j, c->in[i], d, sample), r->units * sizeof(float));
 
     const tn_tensor *bias = tn_in(c, TN_RNN_BIAS);
-    tn_gemm projection = {.rows = rows,
-                          .a = c->in[TN_RNN_X]->data,
-                          .a_stride = r->w[0].depth,
-                          .c = d->from_input,
-                          .c_stride = width,
-                          .epilogue.bias =
-                              bias ? (float *)bias->data + 2 * d->index * width : NULL};
-    return tn_multiply_packed(c, &r->w[d->index], projection);
+    size_t depth = (size_t)r->w_shape.dims[2];
+    tn_gemm projection =
+        tn_dense_gemm(r->w + d->index * tn_packed_count(depth, width), depth, width);
+    projection.rows = rows;
+    projection.a = c->in[TN_RNN_X]->data;
+    projection.c = d->from_input;
+    projection.epilogue.bias = bias ? (float *)bias->data + 2 * d->index * width : NULL;
+    tn_gemm_parallel(r->products, &projection, c->pool);
+    return TN_OK;
 }
 
 static void finish_direction(const job *j, const direction *d)
@@ -271,24 +280,12 @@ static size_t choose_parts(const job *j, const tn_pool *pool)
     return r->reset || parts < 2 || repaid < 2 ? 1 : (size_t)TN_MIN((double)parts, repaid);
 }
 
-static tn_status reserve_workspace(tn_call *c, job *j)
-{
-    for (size_t i = 0; i < j->r->directions; i++)
-        for (size_t gate = 0; gate < j->r->gates; gate++) {
-            size_t needed = tn_columns_workspace(&j->r->r[i][gate], j->batch);
-            j->workspace_each = TN_MAX(j->workspace_each, needed);
-        }
-    j->workspace = tn_scratch(c, (size_t)tn_pool_threads(c->pool), j->workspace_each);
-    return j->workspace ? TN_OK : c->err->status;
-}
-
 static tn_status run_recurrence(tn_call *c)
 {
     const tn_recurrence *r = c->node->state;
     job j = {c, r, .steps = (size_t)c->in[TN_RNN_X]->dims[r->batch_first],
              .batch = (size_t)c->in[TN_RNN_X]->dims[!r->batch_first], .directions[1].index = 1};
     TN_TRY(check_lengths(c, &j));
-    TN_TRY(reserve_workspace(c, &j));
     for (size_t i = 0; i < r->directions; i++)
         TN_TRY(start_direction(c, &j, &j.directions[i]));
 

@@ -339,6 +339,22 @@ static void multiply_shallow(const tn_gemm *g, const float *next_weights)
     }
 }
 
+/* Those terms of a product, or of each of its segments. In order, such stages make the whole. */
+static tn_gemm stage_of(const tn_gemm *gemm, size_t first, size_t depth)
+{
+    tn_gemm stage = *gemm;
+    stage.a += first;
+    stage.w += first * TN_PANEL;
+    stage.depth = depth;
+    if (first + depth < gemm->depth)
+        stage.epilogue = (tn_epilogue){.bias = gemm->epilogue.bias};
+    if (first > 0) {
+        stage.accumulate = true;
+        stage.epilogue.bias = NULL;
+    }
+    return stage;
+}
+
 /* Each stage takes `step` terms of `joined` segments, and resumes the last one's sums. */
 static void multiply_in_stages(const tn_gemm *g, size_t joined, size_t step)
 {
@@ -360,7 +376,7 @@ static void multiply_in_stages(const tn_gemm *g, size_t joined, size_t step)
             some.epilogue.bias = NULL;
         }
         for (size_t k = 0; k < g->depth; k += step) {
-            tn_gemm stage = tn_gemm_stage(&some, k, TN_MIN(g->depth - k, step));
+            tn_gemm stage = stage_of(&some, k, TN_MIN(g->depth - k, step));
             multiply_shallow(&stage, k + step < g->depth ? w + (k + step) * TN_PANEL : after);
         }
     }

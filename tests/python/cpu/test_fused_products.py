@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from fusion_support import Graph, run_unfused
-from support import randn
+from support import assert_close, randn, run_tenon
 
 
 @pytest.mark.parametrize("rows", [1, 5, 40])
@@ -15,17 +15,6 @@ def test_a_feed_forward_block_is_two_steps(rows, package):
     inner = g.Gelu(g.Add(g.weights(200), g.MatMul(x, g.weights(200, 200, scale=0.1))))
     y = g.Add(x, g.Add(g.MatMul(inner, g.weights(200, 200, scale=0.1)), g.weights(200)))
     assert g.check(y, package=package) == {"Linear": 2}
-
-
-@pytest.mark.parametrize("rows", [1, 150])
-def test_projections_of_one_input_are_merged(rows):
-    g = Graph()
-    x = g.input(("length", rows), 192)
-    layers = [(200, 0.1), (5, 0.1), (250, 0.09), (192, 0.001), (20, 0.1)]
-    outputs = [g.MatMul(x, g.weights(192, columns, scale=scale)) for columns, scale in layers]
-    outputs[2] = g.Relu(g.Add(outputs[2], g.weights(250)))
-    assert g.check(*outputs) == {"Linear": 2}
-    g.check_threads(*outputs)
 
 
 def test_an_epilogue_passes_a_reshape():
@@ -183,6 +172,15 @@ def test_rows_of_any_size_keep_their_own_accuracy():
     sizes = np.float32(10) ** np.arange(-20, 20, dtype=np.float32)[:, None]
     y = g.MatMul(g.input(value=randn(40, 192) * sizes), g.weights(192, 192, scale=0.1))
     g.check(g.Div(y, g.input(value=sizes)))
+
+
+@pytest.mark.parametrize("isa", ["portable", "avx2", "avx512"])
+def test_a_huge_feature_leaves_alone_the_columns_that_ignore_it(isa):
+    g, x, w = Graph(), randn(64, 256), randn(256, 256) / 16
+    x[:, 3], w[3, :128] = 1.7e9, 0
+    model = g.model(g.MatMul(g.input(value=x), w))
+    (y,) = run_tenon(model, g.feeds, env={"TENON_ISA": isa}).values()
+    assert_close(y[:, :128], (x.astype(np.float64) @ w[:, :128]).astype(np.float32))
 
 
 def test_a_row_that_is_not_finite_leaves_its_neighbours_alone():
