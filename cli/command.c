@@ -150,9 +150,10 @@ tn_status cli_parse(cli_call *call, int count, char **arguments, tn_error *err)
     call->operands = CLI_NEW(&call->arena, const char *, (size_t)count + 1);
     call->settings = CLI_NEW(&call->arena, cli_setting, (size_t)count);
     tn_status status = parse_words(call, count, arguments, err);
-    if (status != TN_OK)
-        cli_error_append(err, "\nUsage: tenon %s %s\n'tenon %s --help' says more.", command->name,
-                         command->usage, command->name);
+    if (status != TN_OK) {
+        cli_error_append(err, "\nUsage: tenon %s %s", command->name, command->usage);
+        cli_error_append(err, "\n'tenon %s --help' says more.", command->name);
+    }
     return status;
 }
 

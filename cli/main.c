@@ -29,6 +29,11 @@ static void print_note(void *context, const char *message)
     cli_note("%s", message);
 }
 
+static tn_status protect(void *options, const char *path, tn_error *err)
+{
+    return tn_options_protect(options, path, err);
+}
+
 static tn_status dispatch(cli_call *call, int count, char **arguments, tn_error *err)
 {
     const char *name = arguments[0];
@@ -46,6 +51,7 @@ static tn_status dispatch(cli_call *call, int count, char **arguments, tn_error 
     }
     CLI_TRY(cli_options(call, CLI_LOADING | CLI_TOOL, &call->options, err));
     tn_options_on_note(call->options, print_note, NULL);
+    tn_options_on_read(call->options, protect, call->options);
     return call->command->run(call, err);
 }
 

@@ -1,9 +1,12 @@
 /* What the commands that call one tool of the library and print its report have in common. */
 #include "tool.h"
 
+#include <sys/stat.h>
+
 #include "data/samples.h"
 #include "util/file.h"
 #include "util/terminal.h"
+#include "util/text.h"
 
 tn_status cli_choose_format(cli_call *call, tn_error *err)
 {
@@ -27,7 +30,7 @@ void cli_print_report(cli_call *call, tn_report *report)
 tn_status cli_report(cli_call *call, cli_reporter make, tn_error *err)
 {
     tn_report *report;
-    CLI_TRY(cli_protect_operands(call, "html", err));
+    CLI_TRY(cli_spare_models(call, "html", err));
     CLI_TRY(cli_choose_format(call, err));
     CLI_TRY(make(call, &report, err));
     cli_print_report(call, report);
@@ -39,9 +42,12 @@ tn_status cli_report(cli_call *call, cli_reporter make, tn_error *err)
     CLI_TRY(tn_options_set(call->options, "format", "html", err));
     CLI_TRY(make(call, &report, err));
     cli_progress_erase();
-    tn_status status = cli_write_report(page, report, err);
+    tn_outfiles *files;
+    tn_status status = tn_outfiles_begin(call->options, &files, err);
+    if (status == TN_OK)
+        status = cli_add_report(files, page, report, err);
     tn_report_free(report);
-    return status;
+    return tn_outfiles_finish(files, status, err);
 }
 
 static tn_status add_samples(cli_call *call, cli_samples *samples, tn_error *err)
@@ -77,12 +83,25 @@ tn_status cli_write_model(cli_call *call, cli_writer write, tn_error *err)
     return cli_samples_close(&samples, status, err);
 }
 
-tn_status cli_protect_operands(const cli_call *call, const char *flag, tn_error *err)
+/* One that does not load as it stands is still known by its name. */
+static bool is_model(const char *path)
+{
+    struct stat info;
+    if (stat(path, &info) != 0 || !S_ISREG(info.st_mode) || info.st_size == 0)
+        return false;
+    if (cli_has_suffix(path, ".onnx") || cli_has_suffix(path, ".tenon"))
+        return true;
+    tn_report *report = NULL;
+    tn_status status = tn_inspect(&(tn_source){.path = path}, NULL, &report, NULL);
+    tn_report_free(report);
+    return status == TN_OK;
+}
+
+tn_status cli_spare_models(const cli_call *call, const char *flag, tn_error *err)
 {
     const char *path = cli_value(call, flag);
-    for (size_t i = 0; path && i < call->operand_count; i++)
-        if (cli_is_same_file(path, call->operands[i]))
-            return cli_bad_usage(err, "--%s %s would overwrite the model; choose another path",
-                                 flag, path);
+    if (path && is_model(path))
+        return cli_bad_usage(err, "--%s would overwrite the model %s; choose another path", flag,
+                             path);
     return TN_OK;
 }

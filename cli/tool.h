@@ -20,5 +20,6 @@ typedef tn_status (*cli_writer)(const tn_source *model, const char *path, const 
 /* Calls a tool that writes the model to --output, with the samples of --calibrate or --verify. */
 tn_status cli_write_model(cli_call *call, cli_writer write, tn_error *err);
 
-/* Refuses a flag that would write over one of the models that the command reads. */
-tn_status cli_protect_operands(const cli_call *call, const char *flag, tn_error *err);
+/* Refuses a flag that would put something else in the place of a model, even one that the command
+ * does not read, as happens when a shell expands `check --html *.onnx`. */
+tn_status cli_spare_models(const cli_call *call, const char *flag, tn_error *err);

@@ -338,6 +338,40 @@ TN_API void tn_options_set_samples(tn_options *options, size_t count, tn_sample_
 TN_API tn_status tn_compare(const tn_source *model, const tn_source *other,
                             const tn_options *options, tn_report **out, tn_error *err);
 
+/* ---- Writing files --------------------------------------------------------------------------- */
+
+/* No function writes over a file that it reads. This protects one more, such as the file that the
+ * samples come from, under all of its names. A path that leads to no plain file is ignored. */
+TN_API tn_status tn_options_protect(tn_options *options, const char *path, tn_error *err);
+
+/* Is told of each file that is read to open a model or for a tool: the model, its external data, a
+ * key, a target file and those that it extends. A failure ends that call. */
+typedef tn_status (*tn_read_fn)(void *context, const char *path, tn_error *err);
+TN_API void tn_options_on_read(tn_options *options, tn_read_fn on_read, void *context);
+
+/* Files that change as one; the tools write theirs in the same way. No path changes before the
+ * finish, except a pipe or a device, which is written to at once. */
+typedef struct tn_outfiles tn_outfiles;
+
+/* `options` must last until the finish. The files that they protect by then are refused. */
+TN_API tn_status tn_outfiles_begin(const tn_options *options, tn_outfiles **out, tn_error *err);
+
+/* Adds a file that holds the `parts`, one after another. */
+TN_API tn_status tn_outfiles_add(tn_outfiles *files, const char *path, const tn_string *parts,
+                                 size_t part_count, tn_error *err);
+
+/* Names a file of the old set that the new one lacks. It need not exist. */
+TN_API tn_status tn_outfiles_remove(tn_outfiles *files, const char *path, tn_error *err);
+
+/* Frees `files`, and gives `status` if that is a failure. Otherwise it syncs the new files, moves
+ * the old ones aside in the order in which they were named, and brings the new ones in, in the
+ * reverse order. Even a kill then never leaves old beside new, so name first the file that readers
+ * start from: it is there only when all the others are. */
+TN_API tn_status tn_outfiles_finish(tn_outfiles *files, tn_status status, tn_error *err);
+
+/* Makes the folder and any missing parents. One that exists is no error. */
+TN_API tn_status tn_make_folders(const char *path, tn_error *err);
+
 /* ---- Arrays in files ------------------------------------------------------------------------- */
 
 /* Receives one decoded array, which lasts for the call. `name` is NULL if the file gives none. */

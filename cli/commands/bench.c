@@ -125,12 +125,16 @@ static tn_status bench_model(cli_call *call, cli_runner *runner, tn_error *err)
         print_json(call, runner, &times, &profile);
     else
         print_text(call, runner, &times, &profile);
-    return trace ? cli_profile_write_trace(&profile, trace, err) : TN_OK;
+    if (!trace)
+        return TN_OK;
+    tn_outfiles *files;
+    CLI_TRY(tn_outfiles_begin(call->options, &files, err));
+    return tn_outfiles_finish(files, cli_profile_write_trace(&profile, files, trace, err), err);
 }
 
 static tn_status bench(cli_call *call, tn_error *err)
 {
-    CLI_TRY(cli_protect_operands(call, "trace", err));
+    CLI_TRY(cli_spare_models(call, "trace", err));
     return cli_with_runner(call, bench_model, err);
 }
 

@@ -4,7 +4,6 @@
 
 static tn_status convert(cli_call *call, tn_error *err)
 {
-    CLI_TRY(cli_protect_operands(call, "output", err));
     return cli_write_model(call, tn_convert, err);
 }
 

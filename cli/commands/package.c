@@ -1,10 +1,12 @@
 /* tenon package */
 #include "flags.h"
 #include "tool.h"
+#include "util/text.h"
 
 static tn_status package(cli_call *call, tn_error *err)
 {
-    CLI_TRY(cli_protect_operands(call, "output", err));
+    if (cli_has_suffix(cli_value(call, "output"), ".onnx"))
+        CLI_TRY(cli_spare_models(call, "output", err));
     return cli_write_model(call, tn_package, err);
 }
 

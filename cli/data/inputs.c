@@ -223,7 +223,7 @@ static tn_status read_content(cli_inputs *inputs, const char *path, cli_bytes fi
 static tn_status read_file(cli_inputs *inputs, const char *path, size_t index, tn_error *err)
 {
     cli_bytes file;
-    CLI_TRY(cli_read_file(inputs->arena, path, &file, err));
+    CLI_TRY(cli_read_file(inputs->call->options, inputs->arena, path, &file, err));
     return cli_at(path, read_content(inputs, path, file, index, err), err);
 }
 

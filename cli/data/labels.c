@@ -93,6 +93,15 @@ static tn_status look_up(const labelled *sorted, size_t count, const char *path,
     return cli_bad_input(err, "no line gives the class of %s", path);
 }
 
+static tn_status check_is_text(cli_bytes file, tn_error *err)
+{
+    if (!memchr(file.data, 0, file.size) && !cli_starts_with(file, "\xff\xfe") &&
+        !cli_starts_with(file, "\xfe\xff"))
+        return TN_OK;
+    return cli_bad_input(err, "the file is UTF-16, as PowerShell's > and Excel's \"Unicode Text\" "
+                              "write it, or is no text at all; save it as UTF-8");
+}
+
 static tn_status from_lines(cli_arena *arena, char *text, const char *const *files, size_t count,
                             int64_t *labels, tn_error *err)
 {
@@ -129,12 +138,25 @@ tn_status cli_read_labels(cli_call *call, const char *path, const char *const *f
 {
     cli_arena *arena = &call->arena;
     cli_bytes file;
-    CLI_TRY(cli_read_file(arena, path, &file, err));
+    CLI_TRY(cli_read_file(call->options, arena, path, &file, err));
     int64_t *labels = CLI_NEW(arena, int64_t, count);
     *out = labels;
     bool is_array = cli_starts_with(file, CLI_NPY_MAGIC) || cli_starts_with(file, CLI_NPZ_MAGIC);
+    if (!is_array)
+        CLI_TRY(cli_at(path, check_is_text(file, err), err));
     return cli_at(path,
                   is_array ? from_array(call, file, count, labels, err)
                            : from_lines(arena, (char *)file.data, files, count, labels, err),
                   err);
+}
+
+tn_status cli_read_class_names(cli_call *call, const char *path, cli_class_names *out,
+                               tn_error *err)
+{
+    cli_bytes file;
+    CLI_TRY(cli_read_file(call->options, &call->arena, path, &file, err));
+    CLI_TRY(cli_at(path, check_is_text(file, err), err));
+    out->path = path;
+    out->items = cli_split_lines(&call->arena, (char *)file.data, &out->count);
+    return TN_OK;
 }

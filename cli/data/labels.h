@@ -7,3 +7,13 @@
  * `files` is NULL if the samples are no files. */
 tn_status cli_read_labels(cli_call *call, const char *path, const char *const *files, size_t count,
                           const int64_t **out, tn_error *err);
+
+typedef struct cli_class_names {
+    const char *path; /* NULL if there are none */
+    char **items;
+    size_t count;
+} cli_class_names;
+
+/* Reads a name from each line. */
+tn_status cli_read_class_names(cli_call *call, const char *path, cli_class_names *out,
+                               tn_error *err);

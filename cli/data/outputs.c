@@ -5,6 +5,7 @@
 
 #include "data/npy.h"
 #include "data/npz.h"
+#include "data/output_folder.h"
 #include "util/terminal.h"
 #include "util/text.h"
 
@@ -35,13 +36,15 @@ tn_status cli_check_output_path(const char *path, const tn_model *model, tn_erro
     return TN_OK;
 }
 
-tn_status cli_write_npy(cli_arena *arena, const char *path, const tn_array *tensor, tn_error *err)
+tn_status cli_write_npy(cli_arena *arena, tn_outfiles *files, const char *path,
+                        const tn_array *tensor, tn_error *err)
 {
     if (tensor->kind != TN_ARRAY_TENSOR)
         return cli_bad_usage(err, "the output is no tensor, so write it to a .json or .pb file");
     cli_bytes parts[2];
     CLI_TRY(cli_npy_encode(arena, tensor, parts, err));
-    return cli_write_file(path, parts, 2, err);
+    const tn_string content[] = {{parts[0].data, parts[0].size}, {parts[1].data, parts[1].size}};
+    return tn_outfiles_add(files, path, content, 2, err);
 }
 
 /* Leaves out the second of two outputs that are the same tensor. */
@@ -61,7 +64,8 @@ static outputs without_repeats(cli_arena *arena, outputs all)
     return kept;
 }
 
-static tn_status write_npz(cli_arena *arena, const char *path, outputs all, tn_error *err)
+static tn_status write_npz(cli_arena *arena, tn_outfiles *files, const char *path, outputs all,
+                           tn_error *err)
 {
     const char **names = NULL;
     tn_array *tensors = NULL;
@@ -82,30 +86,21 @@ static tn_status write_npz(cli_arena *arena, const char *path, outputs all, tn_e
     }
     cli_bytes archive;
     CLI_TRY(cli_npz_encode(arena, names, tensors, count, &archive, err));
-    return cli_write_file(path, &archive, 1, err);
+    return tn_outfiles_add(files, path, &(tn_string){archive.data, archive.size}, 1, err);
 }
 
-static tn_status write_encoded(const char *format, const char *path, outputs all, tn_error *err)
+static tn_status write_encoded(const char *format, tn_outfiles *files, const char *path,
+                               outputs all, tn_error *err)
 {
     tn_report *encoded;
     CLI_TRY(tn_arrays_encode(format, all.ports, all.arrays, all.count, &encoded, err));
-    tn_status status = cli_write_report(path, encoded, err);
+    tn_status status = cli_add_report(files, path, encoded, err);
     tn_report_free(encoded);
     return status;
 }
 
-static tn_status write_folder(cli_arena *arena, const char *folder, outputs all, tn_error *err)
-{
-    CLI_TRY(cli_make_folder(folder, err));
-    for (size_t i = 0; i < all.count; i++) {
-        const char *path = cli_join_path(arena, folder, cli_format(arena, "output_%zu.pb", i));
-        CLI_TRY(write_encoded("pb", path, (outputs){1, &all.ports[i], &all.arrays[i]}, err));
-    }
-    return TN_OK;
-}
-
-tn_status cli_write_outputs(cli_arena *arena, const char *path, const tn_model *model,
-                            const tn_session *session, tn_error *err)
+tn_status cli_write_outputs(cli_arena *arena, tn_outfiles *files, const char *path,
+                            const tn_model *model, const tn_session *session, tn_error *err)
 {
     size_t count = tn_model_output_count(model);
     outputs all = {count, CLI_NEW(arena, const tn_port *, count), CLI_NEW(arena, tn_array, count)};
@@ -114,12 +109,12 @@ tn_status cli_write_outputs(cli_arena *arena, const char *path, const tn_model *
         all.arrays[i] = *tn_session_output(session, i);
     }
     if (names_a_folder(path))
-        return write_folder(arena, path, all, err);
+        return cli_write_output_folder(arena, files, path, all.ports, all.arrays, count, err);
     if (cli_has_suffix(path, ".npy"))
-        return cli_write_npy(arena, path, all.arrays, err);
+        return cli_write_npy(arena, files, path, all.arrays, err);
     if (cli_has_suffix(path, ".pb"))
-        return write_encoded("pb", path, all, err);
+        return write_encoded("pb", files, path, all, err);
     all = without_repeats(arena, all);
-    return cli_has_suffix(path, ".json") ? write_encoded("json", path, all, err)
-                                         : write_npz(arena, path, all, err);
+    return cli_has_suffix(path, ".json") ? write_encoded("json", files, path, all, err)
+                                         : write_npz(arena, files, path, all, err);
 }

@@ -7,7 +7,8 @@
 tn_status cli_check_output_path(const char *path, const tn_model *model, tn_error *err);
 
 /* `path` is an .npz, .npy, .json or .pb file, or a folder for output_K.pb files. */
-tn_status cli_write_outputs(cli_arena *arena, const char *path, const tn_model *model,
-                            const tn_session *session, tn_error *err);
+tn_status cli_write_outputs(cli_arena *arena, tn_outfiles *files, const char *path,
+                            const tn_model *model, const tn_session *session, tn_error *err);
 
-tn_status cli_write_npy(cli_arena *arena, const char *path, const tn_array *tensor, tn_error *err);
+tn_status cli_write_npy(cli_arena *arena, tn_outfiles *files, const char *path,
+                        const tn_array *tensor, tn_error *err);

@@ -212,6 +212,7 @@ tn_status cli_stack_open(cli_call *call, const char *path, const tn_model *model
     tn_array labels = {.kind = TN_ARRAY_NONE};
     stack->arena = arena;
     stack->allowance = cli_npz_allowance(call);
+    CLI_TRY(tn_options_protect(call->options, path, err));
     if (file_starts_with(path, CLI_NPZ_MAGIC))
         CLI_TRY(open_archive(stack, path, model, &labels, err));
     else if (!(stack->file = fopen(path, "rb")))

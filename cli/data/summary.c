@@ -134,18 +134,14 @@ static size_t class_count(const tn_array *scores)
 }
 
 tn_status cli_print_top(cli_arena *arena, const tn_session *session, size_t count,
-                        const char *labels_path, tn_error *err)
+                        const cli_class_names *names, tn_error *err)
 {
     tn_array scores;
     CLI_TRY(find_scores(arena, session, &scores, err));
     size_t classes = class_count(&scores), rows = tn_array_count(&scores) / classes;
-    char **labels = NULL;
-    size_t label_count = classes;
-    if (labels_path)
-        CLI_TRY(cli_read_lines(arena, labels_path, &labels, &label_count, err));
-    if (label_count != classes)
-        return cli_bad_usage(err, "%s has %zu lines, but the model scores %zu classes", labels_path,
-                             label_count, classes);
+    if (names->path && names->count != classes)
+        return cli_bad_usage(err, "%s has %zu lines, but the model scores %zu classes", names->path,
+                             names->count, classes);
 
     scored_class *ranking = CLI_NEW(arena, scored_class, classes);
     for (size_t row = 0; row < rows; row++) {
@@ -154,7 +150,7 @@ tn_status cli_print_top(cli_arena *arena, const tn_session *session, size_t coun
         qsort(ranking, classes, sizeof *ranking, best_first);
         if (rows > 1)
             printf("%srow %zu:\n", row > 0 ? "\n" : "", row);
-        print_ranking(ranking, classes, count, labels);
+        print_ranking(ranking, classes, count, names->items);
     }
     return TN_OK;
 }

@@ -132,8 +132,8 @@ void cli_audit_step(cli_draft *log, size_t index, const tn_step *step)
     fputs("]}\n", out);
 }
 
-tn_status cli_audit_end(cli_draft *log, const char *path, const cli_runner *runner,
-                        const tn_error *failure, tn_error *err)
+tn_status cli_audit_end(cli_draft *log, tn_outfiles *files, const char *path,
+                        const cli_runner *runner, const tn_error *failure, tn_error *err)
 {
     FILE *out = log->stream;
     for (size_t i = 0; !failure && i < tn_model_output_count(runner->model); i++)
@@ -143,5 +143,5 @@ tn_status cli_audit_end(cli_draft *log, const char *path, const cli_runner *runn
     if (failure)
         put_text(out, "error", failure->message);
     fputs("}\n", out);
-    return cli_draft_save(log, path, err);
+    return cli_draft_save(log, files, path, err);
 }

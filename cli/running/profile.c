@@ -178,7 +178,8 @@ void cli_profile_print_json(const char *key, const cli_timed_step *steps, size_t
     fputs(count > 0 ? "\n  ]" : "]", stdout);
 }
 
-tn_status cli_profile_write_trace(const cli_profile *profile, const char *path, tn_error *err)
+tn_status cli_profile_write_trace(const cli_profile *profile, tn_outfiles *files, const char *path,
+                                  tn_error *err)
 {
     cli_draft trace;
     cli_draft_open(&trace);
@@ -196,5 +197,5 @@ tn_status cli_profile_write_trace(const cli_profile *profile, const char *path, 
         fputs("}}", out);
     }
     fputs("\n]}\n", out);
-    return cli_draft_save(&trace, path, err);
+    return cli_draft_save(&trace, files, path, err);
 }

@@ -27,4 +27,5 @@ void cli_profile_print_parts(const cli_profile *profile);
 void cli_profile_print_json(const char *key, const cli_timed_step *steps, size_t count);
 
 /* The last observed run, for chrome://tracing and Perfetto. */
-tn_status cli_profile_write_trace(const cli_profile *profile, const char *path, tn_error *err);
+tn_status cli_profile_write_trace(const cli_profile *profile, tn_outfiles *files, const char *path,
+                                  tn_error *err);

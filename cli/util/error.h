@@ -1,7 +1,9 @@
-/* Making and annotating errors. Messages are escaped when they are printed, not here. */
+/* Making and annotating errors. Line breaks are escaped here, so that no name can start a line of
+ * its own; other control characters are when the message is printed. */
 #pragma once
 
 #include <inttypes.h>
+#include <stdarg.h>
 
 #include "tenon.h"
 
@@ -19,6 +21,8 @@
     } while (0)
 
 void cli_error_set(tn_error *err, tn_status status, const char *format, ...) CLI_PRINTF(3);
+void cli_error_vset(tn_error *err, tn_status status, const char *format, va_list args);
+/* A `format` that starts with a line break starts a new line. */
 void cli_error_append(tn_error *err, const char *format, ...) CLI_PRINTF(2);
 void cli_error_prefix(tn_error *err, const char *place);
 

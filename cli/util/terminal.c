@@ -47,7 +47,7 @@ void cli_note(const char *format, ...)
     tn_error note;
     va_list args;
     va_start(args, format);
-    vsnprintf(note.message, sizeof note.message, format, args);
+    cli_error_vset(&note, TN_OK, format, args);
     va_end(args);
     print_message("note", CLI_YELLOW, note.message);
 }

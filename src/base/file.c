@@ -9,6 +9,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/reads.h"
 #include "base/text.h"
 
 /* A stream has no size to check first, and may never end. */
@@ -90,7 +91,7 @@ tn_status tn_file_map(tn_arena *arena, const char *path, tn_file *out, tn_error 
         return cannot_read(err);
     tn_status status = map_descriptor(arena, descriptor, out, err);
     close(descriptor);
-    return status;
+    return status == TN_OK ? tn_record_read(arena, path, err) : status;
 }
 
 void tn_file_release(const tn_file *file, size_t offset, size_t size)
@@ -132,6 +133,8 @@ static tn_status make_folder(const char *path, tn_error *err)
 
 tn_status tn_make_folders(const char *path, tn_error *err)
 {
+    if (!path)
+        return tn_fail(err, TN_INVALID_ARGUMENT, "a folder needs a path");
     char *partial = strdup(path);
     if (!partial)
         return tn_out_of_memory(err);

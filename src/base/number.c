@@ -2,11 +2,12 @@
 #include "base/number.h"
 
 #include <ctype.h>
-#include <langinfo.h>
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+
+#include "base/c_locale.h"
 
 bool tn_parse_int(const char *text, size_t length, int64_t *out)
 {
@@ -50,26 +51,15 @@ static bool parse_short(const char *text, size_t length, double *out)
 bool tn_parse_double(const char *text, size_t length, double *out)
 {
     char copy[1200]; /* enough for any double written out in full */
-    const char *point = nl_langinfo(RADIXCHAR);
-    size_t point_length = strlen(point), used = 0;
-    if (length == 0 || isspace((unsigned char)text[0]))
+    if (length == 0 || length >= sizeof copy || isspace((unsigned char)text[0]))
         return false;
     if (parse_short(text, length, out))
         return true;
-    for (size_t at = 0; at < length; at++) {
-        if (used + point_length + 2 > sizeof copy || text[at] == ',')
-            return false;
-        if (text[at] == '.') {
-            memcpy(copy + used, point, point_length);
-            used += point_length;
-        } else {
-            copy[used++] = text[at];
-        }
-    }
-    copy[used] = '\0';
+    memcpy(copy, text, length);
+    copy[length] = '\0';
     char *end;
     *out = strtod(copy, &end);
-    return end == copy + used;
+    return end == copy + length;
 }
 
 char *tn_format_double(char text[TN_NUMBER_TEXT], double value, bool single)
@@ -83,12 +73,6 @@ char *tn_format_double(char text[TN_NUMBER_TEXT], double value, bool single)
         double back = strtod(text, NULL);
         if (single ? (float)back == (float)value : back == value)
             break;
-    }
-    const char *point = nl_langinfo(RADIXCHAR);
-    char *at = strstr(text, point);
-    if (at && *point) {
-        *at = '.';
-        memmove(at + 1, at + strlen(point), strlen(at + strlen(point)) + 1);
     }
     return text;
 }

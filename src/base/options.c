@@ -186,6 +186,7 @@ tn_options *tn_options_select(const tn_options *options, const char *kept)
     if (!chosen || !options)
         return chosen;
     tn_options_on_note(chosen, options->on_note, options->note_context);
+    tn_options_on_read(chosen, options->on_read, options->read_context);
     tn_options_set_core_executor(chosen, options->core_executor, options->core_context);
     chosen->samples = options->samples;
 

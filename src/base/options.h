@@ -30,6 +30,8 @@ struct tn_options {
     tn_samples samples;
     tn_note_fn on_note;
     void *note_context;
+    tn_read_fn on_read;
+    void *read_context;
 };
 
 /* The position of `word` in a list separated by spaces, or -1. */

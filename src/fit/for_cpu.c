@@ -137,14 +137,18 @@ static tn_status refuse(const findings *found, tn_error *err)
         tn_text_format(&text, "\n  and %zu more; `tenon check` lists them all",
                        found->count - listed);
     const tn_node *first = found->misfits[0]->first;
-    tn_error_set(
-        err, TN_UNSUPPORTED,
-        "%zu operator%s cannot run:%s\nExport the model without %s, cut %s off with "
-        "--inputs or --outputs, or package with --allow-custom %s:%s and register a kernel "
-        "in your application.",
-        found->count, found->count == 1 ? "" : "s", tn_text_string(&text),
-        found->count == 1 ? "it" : "them", found->count == 1 ? "it" : "them",
-        first->domain[0] ? first->domain : "ai.onnx", first->type);
+    const char *them = found->count == 1 ? "it" : "them";
+    tn_text_format(&text,
+                   "\nExport the model without %s, cut %s off with --inputs or --outputs, or "
+                   "package with --allow-custom ",
+                   them, them);
+    tn_text_name(&text, first->domain[0] ? first->domain : "ai.onnx");
+    tn_text_add(&text, ":");
+    tn_text_name(&text, first->type);
+    tn_text_add(&text, " and register a kernel in your application.");
+    tn_error_set(err, TN_UNSUPPORTED, "%zu operator%s cannot run:", found->count,
+                 found->count == 1 ? "" : "s");
+    tn_error_append(err, tn_text_string(&text));
     tn_text_free(&text);
     return TN_UNSUPPORTED;
 }

@@ -72,7 +72,9 @@ static void record(void *context, const tn_node *node, const char *why)
     if (tn_map_get(&c->refused, node->type) || c->offenders.length > LONGEST_REFUSAL)
         return;
     c->offenders.failed |= !tn_map_put(&c->refused, node->type, c);
-    tn_text_format(&c->offenders, "\n  %s: ", tn_node_label(node).text);
+    tn_text_add(&c->offenders, "\n  ");
+    tn_text_name(&c->offenders, tn_node_label(node).text);
+    tn_text_add(&c->offenders, ": ");
     int needed = first_opset_for(c, node);
     if (is_graph_ir(node))
         tn_text_add(&c->offenders, "this Graph IR primitive has no ONNX form");
@@ -90,10 +92,12 @@ tn_status tn_convert_opset(tn_graph *graph, int opset, tn_error *err)
     tn_goal goal = goal_of(&c);
     goal.on_misfit = record;
     tn_status status = tn_fit(graph, &goal, err);
-    if (status == TN_OK && c.misfit_count > 0)
-        status = tn_fail(err, TN_UNSUPPORTED, "%zu node%s cannot be written at opset %d:%s",
-                         c.misfit_count, c.misfit_count == 1 ? "" : "s", opset,
-                         tn_text_string(&c.offenders));
+    if (status == TN_OK && c.misfit_count > 0) {
+        status = tn_fail(err, TN_UNSUPPORTED,
+                         "%zu node%s cannot be written at opset %d:", c.misfit_count,
+                         c.misfit_count == 1 ? "" : "s", opset);
+        tn_error_append(err, tn_text_string(&c.offenders));
+    }
     tn_text_free(&c.offenders);
     tn_arena_free(&c.arena);
     return status;

@@ -146,8 +146,10 @@ static void print_offender(tn_text *text, const tn_group *group, const char *fix
         tn_text_add(text, ": ");
         tn_text_name(text, finding->detail);
     }
-    if (finding->fix && finding->fix != fix_before)
-        tn_text_format(text, "\n    fix: %s", finding->fix);
+    if (finding->fix && finding->fix != fix_before) {
+        tn_text_add(text, "\n    fix: ");
+        tn_text_name(text, finding->fix);
+    }
 }
 
 static tn_status refuse(const tn_plan *plan, tn_error *err)
@@ -163,8 +165,9 @@ static tn_status refuse(const tn_plan *plan, tn_error *err)
     if (listed < misfits.count)
         tn_text_format(&text, "\n  and %zu more; `tenon check` lists them all",
                        misfits.count - listed);
-    tn_error_set(err, TN_UNSUPPORTED, "the model does not fit %s, which has no fallback:%s",
-                 plan->request.target->name, tn_text_string(&text));
+    tn_error_set(err, TN_UNSUPPORTED,
+                 "the model does not fit %s, which has no fallback:", plan->request.target->name);
+    tn_error_append(err, tn_text_string(&text));
     tn_text_free(&text);
     return TN_UNSUPPORTED;
 }

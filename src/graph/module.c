@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "base/pages.h"
+#include "base/reads.h"
 
 #define MOST_BYTES_IN_MEMORY ((uint64_t)512 << 20)
 #define LEAST_BYTES_ON_DISK ((size_t)1 << 20)
@@ -15,8 +16,10 @@ tn_status tn_module_create(const tn_options *options, tn_module **out, tn_error 
     tn_limits limits = tn_default_limits();
     TN_TRY(tn_limits_read(options, &limits, err));
     tn_module *module = calloc(1, sizeof *module);
-    if (!module)
+    if (!module || !tn_watch_reads(&module->arena, options)) {
+        tn_module_free(module);
         return tn_out_of_memory(err);
+    }
     module->dims.interned.arena = &module->arena;
     module->limits = limits;
     module->options = options;

@@ -1,7 +1,7 @@
 /* A constant's elements as a file holds them. */
 #pragma once
 
-#include "base/file.h"
+#include "base/outfile.h"
 #include "graph/graph.h"
 
 /* Where bytes go. */

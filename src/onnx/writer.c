@@ -78,6 +78,8 @@ static tn_status write_model(tn_encoder *e, const tn_named_graph *named,
                              const tn_onnx_options *options, const char *path, tn_outfiles *files,
                              tn_error *err)
 {
+    tn_outfile *file; /* named before its data, so that it is never there without them */
+    TN_TRY(tn_outfile_create(files, path, 0, &file, err));
     if (!options->external_data)
         TN_TRY(tn_encode_model(e, named, NULL, err));
     if (options->external_data || tn_encoded_size(e) > TN_LARGEST_MESSAGE) {
@@ -89,8 +91,6 @@ static tn_status write_model(tn_encoder *e, const tn_named_graph *named,
         TN_TRY(tn_encode_model(e, named, &(tn_placer){place_externally, &data}, err));
         TN_TRY(check_size(e, "lower the threshold for external data", err));
     }
-    tn_outfile *file;
-    TN_TRY(tn_outfile_create(files, path, 0, &file, err));
     return tn_encoder_send(e, tn_file_sink(file), err);
 }
 

@@ -5,7 +5,7 @@
  * not changed, though its module's arena grows. */
 #pragma once
 
-#include "base/file.h"
+#include "base/outfile.h"
 #include "graph/graph.h"
 
 #define TN_EXTERNAL_THRESHOLD 1024

@@ -5,6 +5,8 @@
 #include <openssl/pem.h>
 #include <string.h>
 
+#include "base/outfile.h"
+
 #define LARGEST_KEY_FILE 65536
 
 struct tn_key {
@@ -158,18 +160,19 @@ static tn_status write_key(tn_outfiles *files, const char *path, EVP_PKEY *pair,
 
 tn_status tn_write_key_pair(const char *private_path, const char *public_path, tn_error *err)
 {
+    tn_outfiles *files;
+    TN_TRY(tn_outfiles_begin(NULL, &files, err));
     ERR_set_mark();
     EVP_PKEY *pair = NULL;
     EVP_PKEY_CTX *context = EVP_PKEY_CTX_new_id(EVP_PKEY_ED25519, NULL);
-    tn_outfiles files = {0};
     tn_status status =
         context && EVP_PKEY_keygen_init(context) == 1 && EVP_PKEY_keygen(context, &pair) == 1
-            ? write_key(&files, private_path, pair, true, err)
+            ? write_key(files, private_path, pair, true, err)
             : tn_fail(err, TN_IO, "libcrypto could not make an Ed25519 key");
     if (status == TN_OK)
-        status = write_key(&files, public_path, pair, false, err);
+        status = write_key(files, public_path, pair, false, err);
     EVP_PKEY_free(pair);
     EVP_PKEY_CTX_free(context);
     ERR_pop_to_mark();
-    return tn_outfiles_finish(&files, status, err);
+    return tn_outfiles_finish(files, status, err);
 }

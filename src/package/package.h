@@ -54,9 +54,9 @@ typedef struct tn_package_spec {
     const char *key_path; /* a private key to sign with, or NULL */
 } tn_package_spec;
 
-/* The same spec gives the same bytes. `info` may be NULL. */
-tn_status tn_package_write(const tn_package_spec *spec, const char *path, tn_package_info *info,
-                           tn_error *err);
+/* Adds the package to `files`. The same spec gives the same bytes. `info` may be NULL. */
+tn_status tn_package_write(const tn_package_spec *spec, const char *path, tn_outfiles *files,
+                           tn_package_info *info, tn_error *err);
 
 /* ---- Reading --------------------------------------------------------------------------------- */
 

@@ -14,7 +14,7 @@
 
 typedef struct packer {
     tn_arena arena;
-    tn_outfiles files;
+    tn_outfiles *files;
     tn_outfile *file;
     tn_sealer sealer;
     tn_compressor *compressor; /* NULL unless compressing */
@@ -225,7 +225,7 @@ static tn_status write_package(packer *p, const tn_package_spec *spec, const cha
         TN_TRY(tn_read_private_key(&p->arena, spec->key_path, &key, err));
     if (spec->compress && !(p->compressor = tn_compressor_create(&p->arena, body)))
         return tn_out_of_memory(err);
-    TN_TRY(tn_outfile_create(&p->files, path, 0, &p->file, err));
+    TN_TRY(tn_outfile_create(p->files, path, 0, &p->file, err));
     TN_TRY(tn_outfile_write(p->file, header, sizeof *header, err));
     tn_sealer_start(&p->sealer);
 
@@ -246,8 +246,8 @@ static tn_status write_package(packer *p, const tn_package_spec *spec, const cha
     return tn_outfile_patch(p->file, 0, header, sizeof *header, err);
 }
 
-tn_status tn_package_write(const tn_package_spec *spec, const char *path, tn_package_info *info,
-                           tn_error *err)
+tn_status tn_package_write(const tn_package_spec *spec, const char *path, tn_outfiles *files,
+                           tn_package_info *info, tn_error *err)
 {
     tn_header header = {
         .version = TN_PACKAGE_VERSION,
@@ -255,10 +255,9 @@ tn_status tn_package_write(const tn_package_spec *spec, const char *path, tn_pac
             (spec->compress ? TN_PACKAGE_COMPRESSED : 0) | (spec->key_path ? TN_PACKAGE_SIGNED : 0),
     };
     memcpy(header.magic, TN_PACKAGE_MAGIC, sizeof header.magic);
-    packer p = {0};
+    packer p = {.files = files};
     p.by_address.arena = p.by_sample.arena = &p.arena;
     tn_status status = write_package(&p, spec, path, &header, err);
-    status = tn_outfiles_finish(&p.files, status, err);
     if (info) {
         *info = tn_header_info(&header);
         info->weight_bytes = p.weight_bytes;

@@ -81,7 +81,6 @@ static chart measure(const tn_comparison *c)
     return made;
 }
 
-/* Coordinates are whole numbers, so that no locale can change them. */
 static int y_of(const chart *made, double snr)
 {
     return TOP +

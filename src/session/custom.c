@@ -53,9 +53,11 @@ static tn_status call_application(tn_call *c, tn_custom_fn function, bool is_run
         theirs.message[0] = '\0';
         status = function(((const binding *)c->node->state)->context, &call, &theirs);
         theirs.message[sizeof theirs.message - 1] = '\0';
-        if (status != TN_OK)
+        if (status != TN_OK) {
             tn_error_set(c->err, status, "%s",
-                         theirs.message[0] ? theirs.message : "the application's function failed");
+                         theirs.message[0] ? "" : "the application's function failed");
+            tn_error_append(c->err, theirs.message);
+        }
     }
     tn_arena_free(&arena);
     return status;
@@ -300,11 +302,12 @@ tn_status tn_add_custom_kernels(tn_graph *graph, tn_text *bound, tn_error *err)
     tn_status status = add_kernels(graph, &nodes, err);
     if (status == TN_OK && (nodes.missing.failed || bound->failed))
         status = tn_out_of_memory(err);
-    if (status == TN_OK && nodes.missing.length > 0)
-        status = tn_fail(err, TN_UNSUPPORTED,
-                         "the model needs operators that are not registered:%s\nRegister each "
-                         "with tn_options_add_operator() before opening the model.",
-                         nodes.missing.bytes);
+    if (status == TN_OK && nodes.missing.length > 0) {
+        status = tn_fail(err, TN_UNSUPPORTED, "the model needs operators that are not registered:");
+        tn_error_append(err, nodes.missing.bytes);
+        tn_error_append(err,
+                        "\nRegister each with tn_options_add_operator() before opening the model.");
+    }
     tn_text_free(&nodes.missing);
     return status;
 }

@@ -39,11 +39,12 @@ static tn_status refuse_with_inputs(const tn_graph *graph, const char *option, c
     for (int i = 0; i < graph->input_count && i < 20; i++) {
         tn_text_add(&inputs, "\n  ");
         tn_text_name(&inputs, graph->inputs[i]->name);
-        tn_text_format(&inputs, ": %s",
-                       tn_tensor_label(&graph->module->dims, &graph->inputs[i]->tensor).text);
+        tn_text_add(&inputs, ": ");
+        tn_text_name(&inputs,
+                     tn_tensor_label(&graph->module->dims, &graph->inputs[i]->tensor).text);
     }
-    tn_error_set(err, TN_INVALID_ARGUMENT, "--%s %s: %s; the inputs are:%s", option, text, fault,
-                 tn_text_string(&inputs));
+    tn_error_set(err, TN_INVALID_ARGUMENT, "--%s %s: %s; the inputs are:", option, text, fault);
+    tn_error_append(err, tn_text_string(&inputs));
     tn_text_free(&inputs);
     return TN_INVALID_ARGUMENT;
 }

@@ -35,8 +35,9 @@ tn_status tn_sample_run_fetch(tn_sample_run *trial, size_t index, int64_t *label
         *label = given;
     if (status == TN_OK)
         return TN_OK;
-    return theirs.message[0] ? tn_fail(err, status, "%s", theirs.message)
-                             : tn_fail(err, status, "sample %zu cannot be read", index + 1);
+    tn_error_set(err, status, theirs.message[0] ? "" : "sample %zu cannot be read", index + 1);
+    tn_error_append(err, theirs.message);
+    return status;
 }
 
 static tn_status copy_inputs(tn_sample_run *trial, const tn_sample_run *source, tn_error *err)

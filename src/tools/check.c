@@ -1,5 +1,6 @@
 /* Checking models against a target. */
 #include "report/check.h"
+#include "base/reads.h"
 #include "fit/lower_mlx.h"
 #include "report/prose.h"
 #include "session/load.h"
@@ -33,6 +34,8 @@ static tn_status read_options(checker *c, size_t model_count, tn_error *err)
     TN_TRY(tn_option_bool(options, "color", &c->color, err));
     TN_TRY(tn_option_bool(options, "strict", &c->gates.is_strict, err));
     TN_TRY(tn_option_number(options, "min-accelerated", 0, 1, &c->gates.min_accelerated, err));
+    if (!tn_watch_reads(&c->arena, options))
+        return tn_out_of_memory(err);
     TN_TRY(tn_plan_request_read(&c->arena, options, &c->request, err));
     TN_TRY(tn_option_bool(options, "as-written", &c->request.as_written, err));
     c->form = (form)chosen;

@@ -152,21 +152,30 @@ static tn_status verify(conversion *c, tn_graph *source, tn_graph *graph, tn_err
     return status == TN_OK ? TN_OK : tn_wrap(err, status, "cannot verify");
 }
 
-static tn_status write_model(conversion *c, tn_graph *graph, tn_text *bytes, tn_error *err)
+static tn_status encode(const conversion *c, tn_graph *graph, tn_text *bytes, tn_error *err)
 {
-    if (c->path && !c->writes_stub) {
-        tn_outfiles files = {0};
-        return tn_outfiles_finish(&files, tn_onnx_write(graph, &c->onnx, c->path, &files, err),
-                                  err);
-    }
     TN_TRY(c->writes_stub ? tn_onnx_encode_stub(graph, c->onnx.opset, bytes, err)
                           : tn_onnx_encode(graph, c->onnx.opset, bytes, err));
-    if (!c->path)
-        return TN_OK;
-    tn_status status = bytes->failed ? tn_out_of_memory(err)
-                                     : tn_write_file(c->path, bytes->bytes, bytes->length, err);
-    tn_text_free(bytes);
+    return bytes->failed ? tn_out_of_memory(err) : TN_OK;
+}
+
+static tn_status add_stub(const conversion *c, tn_graph *graph, tn_outfiles *files, tn_error *err)
+{
+    tn_text stub = {0};
+    tn_status status = encode(c, graph, &stub, err);
+    if (status == TN_OK)
+        status = tn_outfiles_add(files, c->path, &(tn_string){stub.bytes, stub.length}, 1, err);
+    tn_text_free(&stub);
     return status;
+}
+
+static tn_status write_model(const conversion *c, tn_graph *graph, tn_error *err)
+{
+    tn_outfiles *files;
+    TN_TRY(tn_outfiles_begin_after(&graph->module->arena, c->options, &files, err));
+    tn_status status = c->writes_stub ? add_stub(c, graph, files, err)
+                                      : tn_onnx_write(graph, &c->onnx, c->path, files, err);
+    return tn_outfiles_finish(files, status, err);
 }
 
 static void describe_as_json(const conversion *c, const tn_graph *graph, bool is_written,
@@ -216,6 +225,12 @@ static void note_lost_pipe(const conversion *c)
                 "this is the package's float pipe; for int8, add --target and --calibrate");
 }
 
+static void note_lines(const tn_options *options, const char *lines)
+{
+    for (const char *end; (end = strchr(lines, '\n')); lines = end + 1)
+        tn_note(options, "%.*s", (int)(end - lines), lines);
+}
+
 static tn_status convert(conversion *c, tn_text *text, bool *passed, tn_error *err)
 {
     tn_graph *graph = c->loaded.module->graph;
@@ -230,10 +245,10 @@ static tn_status convert(conversion *c, tn_text *text, bool *passed, tn_error *e
 
     *passed = !c->verifies || c->verified.agrees || changes_answers(c);
     if (*passed)
-        TN_TRY(write_model(c, graph, text, err));
+        TN_TRY(c->path ? write_model(c, graph, err) : encode(c, graph, text, err));
     note_lost_pipe(c);
     if (*passed && !c->path && c->verifies)
-        tn_note(c->options, "%s", tn_text_string(&c->verified.text));
+        note_lines(c->options, tn_text_string(&c->verified.text));
     if (!*passed || c->path)
         (c->reports_json ? describe_as_json : describe)(c, graph, *passed, text);
     return TN_OK;

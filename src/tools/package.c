@@ -3,6 +3,8 @@
 #include <string.h>
 
 #include "base/json_writer.h"
+#include "base/outfile.h"
+#include "base/reads.h"
 #include "cpu/back_end.h"
 #include "fit/for_cpu.h"
 #include "fit/lower_mlx.h"
@@ -206,9 +208,14 @@ static tn_status write_package(packing *p, const char *path, tn_package_info *in
 {
     p->earlier = p->loaded.package ? tn_package_manifest(p->loaded.package) : NULL;
     p->spec.key_path = tn_option_text(p->options, "sign", NULL);
+    tn_arena *reader = &p->loaded.module->arena;
+    if (p->spec.key_path)
+        TN_TRY(tn_record_read(reader, p->spec.key_path, err));
     TN_TRY(choose_content(p, err));
     TN_TRY(record_provenance(p, err));
-    return tn_package_write(&p->spec, path, info, err);
+    tn_outfiles *files;
+    TN_TRY(tn_outfiles_begin_after(reader, p->options, &files, err));
+    return tn_outfiles_finish(files, tn_package_write(&p->spec, path, files, info, err), err);
 }
 
 static bool has_int8_pipe(const packing *p)

@@ -1,11 +1,10 @@
 /* Writing a model as a preamble, a core and a postamble. */
-#include <unistd.h>
-
 #include "onnx/writer.h"
 #include "quantize/calibrate.h"
 #include "report/check.h"
 #include "session/load.h"
 #include "tools/report.h"
+#include "tools/split_folder.h"
 
 #define SPLIT_OPTIONS TN_LOAD_OPTIONS TN_PLAN_OPTIONS TN_QUANTIZE_OPTIONS "format color"
 #define INT8_CORE_FILE "core.int8.onnx"
@@ -82,12 +81,13 @@ static void write_part(const splitter *s, tn_json *json, tn_part part)
     tn_json_end_object(json);
 }
 
-static void write_manifest(splitter *s)
+/* Leaves the object open, for the list of files. */
+static tn_json begin_manifest(splitter *s)
 {
     const tn_plan *plan = s->result.plan;
     tn_json json = {.text = &s->manifest};
     tn_json_object(&json, NULL);
-    tn_json_string(&json, "format", "tenon_split_v1");
+    tn_json_string(&json, "format", TN_SPLIT_FORMAT);
     tn_json_string(&json, "target", plan->request.target->name);
     tn_json_number(&json, "accelerated_compute", s->result.accelerated_share);
     write_interface(s, &json, plan->graph, false);
@@ -97,8 +97,7 @@ static void write_manifest(splitter *s)
             write_part(s, &json, part);
     tn_json_end_array(&json);
     tn_json_words(&json, "notes", &plan->request.target->notes);
-    tn_json_end_object(&json);
-    tn_text_add(&s->manifest, "\n");
+    return json;
 }
 
 /* ---- Files ---- */
@@ -108,56 +107,56 @@ static const char *path_of(const splitter *s, const char *file)
     return tn_arena_format(&s->loaded.module->arena, "%s/%s", s->folder, file);
 }
 
-static tn_status add_model(const splitter *s, tn_graph *graph, int opset, const char *file,
-                           tn_outfiles *files, tn_error *err)
+/* `graph` is NULL for a part that this split lacks. One that an earlier split left would be chained
+ * with the new ones, so it has to go. */
+static tn_status add_model(const splitter *s, tn_graph *graph, int opset, const char *name,
+                           tn_outfiles *files, tn_json *listing, tn_error *err)
 {
-    const char *path = path_of(s, file);
-    if (!path)
+    const char *path = path_of(s, name);
+    const char *data_name = tn_arena_format(&s->loaded.module->arena, "%s.data", name);
+    if (!path || !data_name)
         return tn_out_of_memory(err);
-    return graph ? tn_onnx_write(graph, &(tn_onnx_options){.opset = opset}, path, files, err)
-                 : TN_OK;
+    if (graph)
+        TN_TRY(tn_onnx_write(graph, &(tn_onnx_options){.opset = opset}, path, files, err));
+    TN_TRY(tn_split_claim(files, s->folder, name, listing, err));
+    return tn_split_claim(files, s->folder, data_name, listing, err);
 }
 
+/* The cores are named first, so they are there only when the host's parts are. The manifest is
+ * named last, so it can vouch for whatever a kill leaves. */
 static tn_status add_files(splitter *s, tn_outfiles *files, tn_error *err)
 {
     const tn_parts *parts = &s->parts;
-    for (tn_part part = TN_PREAMBLE; part < TN_PART_COUNT; part++)
-        TN_TRY(
-            add_model(s, parts->graphs[part], parts->opsets[part], part_files[part], files, err));
-    TN_TRY(add_model(s, s->int8_core, parts->opsets[TN_CORE], INT8_CORE_FILE, files, err));
-    write_manifest(s);
-    const char *path = path_of(s, "manifest.json");
+    const struct {
+        tn_graph *graph;
+        tn_part part;
+        const char *name;
+    } models[] = {{parts->graphs[TN_CORE], TN_CORE, part_files[TN_CORE]},
+                  {s->int8_core, TN_CORE, INT8_CORE_FILE},
+                  {parts->graphs[TN_PREAMBLE], TN_PREAMBLE, part_files[TN_PREAMBLE]},
+                  {parts->graphs[TN_POSTAMBLE], TN_POSTAMBLE, part_files[TN_POSTAMBLE]}};
+    tn_json json = begin_manifest(s);
+    tn_json_array(&json, "files");
+    for (size_t i = 0; i < TN_COUNT(models); i++)
+        TN_TRY(add_model(s, models[i].graph, parts->opsets[models[i].part], models[i].name, files,
+                         &json, err));
+    tn_json_end_array(&json);
+    tn_json_end_object(&json);
+    tn_text_add(&s->manifest, "\n");
+    const char *path = path_of(s, TN_SPLIT_MANIFEST);
     if (!path || s->manifest.failed)
         return tn_out_of_memory(err);
-    return tn_outfiles_add(files, path, s->manifest.bytes, s->manifest.length, err);
-}
-
-/* A part that an earlier split left in the folder would be chained with the new ones. */
-static void remove_stale(const splitter *s, const tn_graph *graph, const char *file)
-{
-    const char *path = graph ? NULL : path_of(s, file);
-    if (path && unlink(path) == 0)
-        tn_note(s->options, "removed %s, which an earlier split wrote", path);
-}
-
-static bool has_manifest(const splitter *s)
-{
-    const char *path = path_of(s, "manifest.json");
-    return path && access(path, F_OK) == 0;
+    return tn_outfiles_add(files, path, &(tn_string){s->manifest.bytes, s->manifest.length}, 1,
+                           err);
 }
 
 static tn_status write_files(splitter *s, tn_error *err)
 {
-    bool replaces_split = has_manifest(s);
+    TN_TRY(tn_split_check_manifest(s->folder, err));
     TN_TRY(tn_make_folders(s->folder, err));
-    tn_outfiles files = {0};
-    TN_TRY(tn_outfiles_finish(&files, add_files(s, &files, err), err));
-    if (!replaces_split)
-        return TN_OK;
-    for (tn_part part = TN_PREAMBLE; part < TN_PART_COUNT; part++)
-        remove_stale(s, s->parts.graphs[part], part_files[part]);
-    remove_stale(s, s->int8_core, INT8_CORE_FILE);
-    return TN_OK;
+    tn_outfiles *files;
+    TN_TRY(tn_outfiles_begin_after(&s->loaded.module->arena, s->options, &files, err));
+    return tn_outfiles_finish(files, add_files(s, files, err), err);
 }
 
 /* ---- The whole job ---- */

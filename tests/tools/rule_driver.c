@@ -101,9 +101,10 @@ static tn_status rewrite(tn_graph *graph, const char *rule, const char *path, tn
 {
     TN_TRY(force_rule(graph, rule, err));
     TN_TRY(tn_compile_for_cpu(graph, err));
-    tn_outfiles files = {0};
+    tn_outfiles *files;
+    TN_TRY(tn_outfiles_begin(NULL, &files, err));
     tn_onnx_options newest = {.opset = TN_NEWEST_OPSET};
-    return tn_outfiles_finish(&files, tn_onnx_write(graph, &newest, path, &files, err), err);
+    return tn_outfiles_finish(files, tn_onnx_write(graph, &newest, path, files, err), err);
 }
 
 static tn_status apply(const char *rule, const char *from, const char *to, tn_error *err)

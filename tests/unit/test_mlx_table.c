@@ -46,10 +46,15 @@ static void the_page_shows_the_table(void **state)
     tn_text wanted = {0};
     tn_text_append(&wanted, page, (size_t)(marker - page) + strlen(MARKER));
     write_table(&arena, &wanted);
-    if (getenv("TENON_WRITE_DOCS"))
-        assert_int_equal(tn_write_file(path, wanted.bytes, wanted.length, NULL), TN_OK);
-    else
+    if (getenv("TENON_WRITE_DOCS")) {
+        tn_outfiles *files;
+        assert_int_equal(tn_outfiles_begin(NULL, &files, NULL), TN_OK);
+        tn_status added =
+            tn_outfiles_add(files, path, &(tn_string){wanted.bytes, wanted.length}, 1, NULL);
+        assert_int_equal(tn_outfiles_finish(files, added, NULL), TN_OK);
+    } else {
         assert_string_equal(page, tn_text_string(&wanted));
+    }
     tn_text_free(&wanted);
     tn_arena_free(&arena);
 }

@@ -21,6 +21,7 @@ from support import (
     tenon,
     tenon_json,
 )
+from writing_support import is_writing, needs_linux
 
 MODEL = DIGITS / "model.onnx"
 
@@ -77,6 +78,7 @@ def test_a_failed_run_is_audited(tmp_path):
     assert "timeout" in read_lines(log)[-1]["error"]
 
 
+@needs_linux
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
 def test_an_interrupted_run_keeps_the_earlier_output(tmp_path, number):
     model = save(endless_loop(), tmp_path / "model.onnx")
@@ -87,12 +89,13 @@ def test_an_interrupted_run_keeps_the_earlier_output(tmp_path, number):
         cwd=tmp_path,
         preexec_fn=lambda: signal.signal(number, signal.SIG_DFL),
     )
-    while process.poll() is None and not list(tmp_path.glob("dump/*.npy")):
+    while process.poll() is None and not is_writing(process, tmp_path / "dump"):
         time.sleep(0.01)
     process.send_signal(number)
     assert process.wait() == -number
     assert (tmp_path / "out.npz").read_text() == "earlier"
     assert "cancelled" in read_lines(tmp_path / "log")[-1]["error"]
+    assert (tmp_path / "dump/0000_x.npy").exists()
 
 
 def test_bench_profile_and_trace(tmp_path):
