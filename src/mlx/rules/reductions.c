@@ -3,6 +3,68 @@
 
 #include "mlx/emit.h"
 
+/* ---- Scans ----------------------------------------------------------------------------------- */
+
+/* How often a distance must double to span an axis. MLX's sizes have 31 bits. */
+static int doublings(tn_builder *b, tn_dim size)
+{
+    int count = 0;
+    while (count < 31 && INT64_C(1) << count < tn_dim_most(tn_mlx_dims(b), size))
+        count++;
+    return count;
+}
+
+static tn_value *identity_of(tn_builder *b, tn_dtype dtype, int64_t code)
+{
+    if (code == TN_MLX_MULTIPLY)
+        return tn_scalar(b, dtype, 1);
+    if (tn_dtype_is_float(dtype))
+        return tn_scalar(b, dtype, code == TN_MLX_MAX ? -INFINITY : INFINITY);
+    if (code == TN_MLX_MAX)
+        return tn_scalar(b, dtype, tn_dtype_lowest(dtype));
+    int bits = 8 * (int)tn_dtype_size(dtype) - tn_dtype_in(dtype, TN_TYPES_SIGNED);
+    return tn_int_scalar(b, dtype, dtype == TN_BOOL ? 1 : (int64_t)(UINT64_MAX >> (64 - bits)));
+}
+
+/* Moves the elements along the axis, and fills the places that they leave. */
+static tn_value *delay(tn_builder *b, tn_value *x, int axis, int64_t by, bool backward,
+                       tn_value *fill)
+{
+    int rank = tn_rank(b, x);
+    tn_dim size = x->tensor.dims[axis], pads[2 * TN_MAX_RANK] = {0};
+    tn_value *kept = backward ? tn_slice(b, x, axis, by, INT64_MAX) : tn_slice(b, x, axis, 0, -by);
+    pads[backward ? axis + rank : axis] = tn_dim_min(tn_mlx_dims(b), by, size);
+    return tn_reshape_sizes(b, tn_mlx_pad_with(b, kept, pads, fill), x->tensor.dims, rank);
+}
+
+static tn_value *scan(tn_builder *b, tn_value *x, int64_t code, int axis, bool reverse,
+                      bool inclusive)
+{
+    if (code == TN_MLX_ADD) {
+        x = x->tensor.dtype == TN_BOOL ? tn_cast(b, x, TN_INT32) : x;
+        return tn_mlx_emit(b, "CumSum", TN_IN(x, tn_int_scalar(b, TN_INT64, axis)),
+                           TN_ATTRS(tn_int("exclusive", !inclusive), tn_int("reverse", reverse)));
+    }
+    tn_value *identity = identity_of(b, x->tensor.dtype, code);
+    int steps = doublings(b, x->tensor.dims[axis]);
+    if (!inclusive)
+        x = delay(b, x, axis, 1, reverse, identity);
+    for (int i = 0; i < steps && b->status == TN_OK; i++)
+        x = tn_mlx_combine(b, code, x, delay(b, x, axis, INT64_C(1) << i, reverse, identity));
+    return x;
+}
+
+void tn_mlx_scan(tn_builder *b, const tn_node *node)
+{
+    tn_value *x = node->inputs[0];
+    int64_t code = tn_mlx_code(b, node, "code", TN_MLX_MULTIPLY);
+    int axis = tn_axis(b, x, tn_attr_int(node, "axis"));
+    tn_set_output(
+        b, 0, scan(b, x, code, axis, tn_attr_int(node, "reverse"), tn_attr_int(node, "inclusive")));
+}
+
+/* ---- Reductions ------------------------------------------------------------------------------ */
+
 static tn_value *reduce_over(tn_builder *b, const char *op, tn_value *x, const tn_mlx_list *axes)
 {
     if (axes->count == 0)
@@ -55,6 +117,22 @@ static tn_value *widen_for_sum(tn_builder *b, tn_value *x)
     return tn_cast(b, x, tn_dtype_in(dtype, TN_TYPES_UNSIGNED) ? TN_UINT32 : TN_INT32);
 }
 
+/* MLX's sums and products wrap around. ONNX Runtime's are taken in doubles, and saturate. */
+static tn_value *integer_total(tn_builder *b, tn_value *x, const tn_mlx_list *axes, int64_t code)
+{
+    tn_dtype dtype = x->tensor.dtype;
+    if (code == TN_MLX_ADD && tn_dtype_size(dtype) == 4)
+        return tn_cast(b, reduce_over(b, "ReduceSum", tn_cast(b, x, TN_INT64), axes), dtype);
+    for (int i = 0; i < axes->count; i++) {
+        int axis = tn_axis(b, x, axes->at[i]);
+        tn_dim pads[2 * TN_MAX_RANK] = {0};
+        pads[axis] = 1; /* so that an empty axis has a total too */
+        x = tn_mlx_pad_with(b, x, pads, tn_scalar(b, dtype, code == TN_MLX_MULTIPLY));
+        x = tn_slice(b, scan(b, x, code, axis, false, true), axis, -1, INT64_MAX);
+    }
+    return x;
+}
+
 void tn_mlx_reduce(tn_builder *b, const tn_node *node)
 {
     tn_value *x = node->inputs[0];
@@ -63,6 +141,9 @@ void tn_mlx_reduce(tn_builder *b, const tn_node *node)
                                           : tn_mlx_axes_of(b, node, "axes", x);
     if (code <= TN_MLX_ANY) {
         x = reduce_truth(b, x, &axes, code == TN_MLX_ALL);
+    } else if (code <= TN_MLX_PRODUCT && tn_dtype_in(x->tensor.dtype, TN_TYPES_INTEGER)) {
+        x = integer_total(b, widen_for_sum(b, x), &axes,
+                          code == TN_MLX_SUM ? TN_MLX_ADD : TN_MLX_MULTIPLY);
     } else if (code <= TN_MLX_PRODUCT) {
         x = reduce_over(b, code == TN_MLX_SUM ? "ReduceSum" : "ReduceProd", widen_for_sum(b, x),
                         &axes);
@@ -88,63 +169,6 @@ void tn_mlx_logsumexp(tn_builder *b, const tn_node *node)
 {
     tn_set_output(b, 0,
                   tn_reduce(b, "ReduceLogSumExp", node->inputs[0], TN_INTS(-1), TN_KEEP_DIMS));
-}
-
-/* ---- Scans ----------------------------------------------------------------------------------- */
-
-/* How often a distance must double to span an axis. MLX's sizes have 31 bits. */
-static int doublings(tn_builder *b, tn_dim size)
-{
-    int count = 0;
-    while (count < 31 && INT64_C(1) << count < tn_dim_most(tn_mlx_dims(b), size))
-        count++;
-    return count;
-}
-
-static tn_value *identity_of(tn_builder *b, tn_dtype dtype, int64_t code)
-{
-    if (code == TN_MLX_MULTIPLY)
-        return tn_scalar(b, dtype, 1);
-    if (tn_dtype_is_float(dtype))
-        return tn_scalar(b, dtype, code == TN_MLX_MAX ? -INFINITY : INFINITY);
-    if (code == TN_MLX_MAX)
-        return tn_scalar(b, dtype, tn_dtype_lowest(dtype));
-    int bits = 8 * (int)tn_dtype_size(dtype) - tn_dtype_in(dtype, TN_TYPES_SIGNED);
-    return tn_int_scalar(b, dtype, dtype == TN_BOOL ? 1 : (int64_t)(UINT64_MAX >> (64 - bits)));
-}
-
-/* Moves the elements along the axis, and fills the places that they leave. */
-static tn_value *delay(tn_builder *b, tn_value *x, int axis, int64_t by, bool backward,
-                       tn_value *fill)
-{
-    int rank = tn_rank(b, x);
-    tn_dim size = x->tensor.dims[axis], pads[2 * TN_MAX_RANK] = {0};
-    tn_value *kept = backward ? tn_slice(b, x, axis, by, INT64_MAX) : tn_slice(b, x, axis, 0, -by);
-    pads[backward ? axis + rank : axis] = tn_dim_min(tn_mlx_dims(b), by, size);
-    return tn_reshape_sizes(b, tn_mlx_pad_with(b, kept, pads, fill), x->tensor.dims, rank);
-}
-
-void tn_mlx_scan(tn_builder *b, const tn_node *node)
-{
-    tn_value *x = node->inputs[0];
-    int64_t code = tn_mlx_code(b, node, "code", TN_MLX_MULTIPLY);
-    int axis = tn_axis(b, x, tn_attr_int(node, "axis"));
-    bool reverse = tn_attr_int(node, "reverse"), inclusive = tn_attr_int(node, "inclusive");
-    if (code == TN_MLX_ADD) {
-        x = x->tensor.dtype == TN_BOOL ? tn_cast(b, x, TN_INT32) : x;
-        tn_set_output(
-            b, 0,
-            tn_mlx_emit(b, "CumSum", TN_IN(x, tn_int_scalar(b, TN_INT64, axis)),
-                        TN_ATTRS(tn_int("exclusive", !inclusive), tn_int("reverse", reverse))));
-        return;
-    }
-    tn_value *identity = identity_of(b, x->tensor.dtype, code);
-    int steps = doublings(b, x->tensor.dims[axis]);
-    if (!inclusive)
-        x = delay(b, x, axis, 1, reverse, identity);
-    for (int i = 0; i < steps && b->status == TN_OK; i++)
-        x = tn_mlx_combine(b, code, x, delay(b, x, axis, INT64_C(1) << i, reverse, identity));
-    tn_set_output(b, 0, x);
 }
 
 /* ---- Sorts ----------------------------------------------------------------------------------- */
