@@ -53,8 +53,8 @@ typedef struct tn_error {
 
 /* ---- Arrays ---------------------------------------------------------------------------------- */
 
-/* Numbered as in ONNX. In memory, a 4-bit or 2-bit element takes a whole byte: integers as int8_t
- * or uint8_t, float4 in the low bits. */
+/* Numbered as in ONNX. In memory, an element of fewer than 8 bits takes a whole byte: integers as
+ * int8_t or uint8_t, floats in the low bits. */
 typedef enum tn_dtype {
     TN_UNDEFINED = 0,
     TN_FLOAT32 = 1,
@@ -82,7 +82,9 @@ typedef enum tn_dtype {
     TN_FLOAT4_E2M1 = 23,
     TN_FLOAT8_E8M0 = 24,
     TN_UINT2 = 25,
-    TN_INT2 = 26
+    TN_INT2 = 26,
+    TN_FLOAT6_E2M3 = 27,
+    TN_FLOAT6_E3M2 = 28
 } tn_dtype;
 
 /* "float32", "int64" and so on; "undefined" for a number that is no type. */

@@ -5,10 +5,13 @@
 
 #include "fit/rewrites/rewrites.h"
 #include "ops/table.h"
+#include "ops/widen.h"
 #include "target/target.h"
 
 /* For a model that names none, as Graph IR does not. */
 #define DEFAULT_OPSET 18
+/* The newest that ONNX Runtime loads. A later one is written only when asked for. */
+#define NEWEST_DEFAULT_OPSET 28
 #define LONGEST_REFUSAL 2000
 
 typedef struct converter {
@@ -24,7 +27,7 @@ int tn_natural_opset(const tn_module *module)
 {
     int opset = tn_module_opset(module, "");
     return opset == 0 ? DEFAULT_OPSET
-                      : TN_MIN(TN_MAX(opset, TN_OLDEST_WRITTEN_OPSET), TN_NEWEST_OPSET);
+                      : TN_MIN(TN_MAX(opset, TN_OLDEST_WRITTEN_OPSET), NEWEST_DEFAULT_OPSET);
 }
 
 static bool is_graph_ir(const tn_node *node)
@@ -49,7 +52,10 @@ static bool is_no_worse(const converter *c, const tn_node *node)
 
 static tn_goal goal_of(converter *c)
 {
-    static const tn_rewrite *const rewrites[] = {tn_opset_rewrites, NULL};
+    /* Many operators took bfloat16 only in a later opset. */
+    static const tn_rewrite last_resorts[] = {
+        {.rule = {"compute_in_float32", tn_compute_in_float32, false}}, {.rule = {0}}};
+    static const tn_rewrite *const rewrites[] = {tn_opset_rewrites, last_resorts, NULL};
     return (tn_goal){.accepts = accepts, .rewrite_lists = rewrites, .context = c};
 }
 

@@ -38,6 +38,8 @@ static const dtype_facts facts[TN_DTYPE_COUNT] = {
     [TN_FLOAT8_E8M0] = {"float8_e8m0", 8, 0x1p-127, 0x1p127},
     [TN_UINT2] = {"uint2", 2, 0, 3},
     [TN_INT2] = {"int2", 2, -2, 1},
+    [TN_FLOAT6_E2M3] = {"float6_e2m3", 6, -7.5, 7.5},
+    [TN_FLOAT6_E3M2] = {"float6_e3m2", 6, -28, 28},
 };
 
 static const dtype_facts *facts_of(tn_dtype dtype)

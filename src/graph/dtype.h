@@ -3,15 +3,18 @@
 
 #include "tenon.h"
 
-#define TN_DTYPE_COUNT 27
+#define TN_DTYPE_COUNT 29
 
 typedef uint32_t tn_types;
 #define TN_TYPE(dtype) ((tn_types)1 << (dtype))
 #define TN_TYPES_HALF (TN_TYPE(TN_FLOAT16) | TN_TYPE(TN_BFLOAT16))
 #define TN_TYPES_FLOAT (TN_TYPES_HALF | TN_TYPE(TN_FLOAT32) | TN_TYPE(TN_FLOAT64))
+/* Floats with no code for infinity or NaN. */
+#define TN_TYPES_FINITE_FLOAT                                                                      \
+    (TN_TYPE(TN_FLOAT4_E2M1) | TN_TYPE(TN_FLOAT6_E2M3) | TN_TYPE(TN_FLOAT6_E3M2))
 #define TN_TYPES_TINY_FLOAT                                                                        \
     (TN_TYPE(TN_FLOAT8_E4M3FN) | TN_TYPE(TN_FLOAT8_E4M3FNUZ) | TN_TYPE(TN_FLOAT8_E5M2) |           \
-     TN_TYPE(TN_FLOAT8_E5M2FNUZ) | TN_TYPE(TN_FLOAT8_E8M0) | TN_TYPE(TN_FLOAT4_E2M1))
+     TN_TYPE(TN_FLOAT8_E5M2FNUZ) | TN_TYPE(TN_FLOAT8_E8M0) | TN_TYPES_FINITE_FLOAT)
 #define TN_TYPES_SIGNED                                                                            \
     (TN_TYPE(TN_INT2) | TN_TYPE(TN_INT4) | TN_TYPE(TN_INT8) | TN_TYPE(TN_INT16) |                  \
      TN_TYPE(TN_INT32) | TN_TYPE(TN_INT64))

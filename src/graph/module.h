@@ -5,7 +5,7 @@
 #include "base/limits.h"
 #include "graph/dim.h"
 
-#define TN_NEWEST_OPSET 27
+#define TN_NEWEST_OPSET 29
 
 typedef struct tn_opset {
     const char *domain;

@@ -20,6 +20,8 @@ static const format formats[TN_DTYPE_COUNT] = {
     [TN_FLOAT8_E4M3FNUZ] = {3, 8, 0x80, 0x7f, NONE, 0x80},
     [TN_FLOAT8_E5M2] = {2, 15, 0x80, 0x7b, 0x7c, 0x7e},
     [TN_FLOAT8_E5M2FNUZ] = {2, 16, 0x80, 0x7f, NONE, 0x80},
+    [TN_FLOAT6_E2M3] = {3, 1, 0x20, 0x1f, NONE, NONE},
+    [TN_FLOAT6_E3M2] = {2, 3, 0x20, 0x1f, NONE, NONE},
     [TN_FLOAT4_E2M1] = {1, 1, 0x8, 0x7, NONE, NONE},
 };
 

@@ -25,7 +25,8 @@ typedef enum tn_mask_kind {
     TN_MASK_ADD,        /* adds `factor` times a float */
     TN_MASK_ADD_EITHER, /* adds `if_true` or `if_false`, as a boolean says */
     TN_MASK_REPLACE,    /* the score becomes `fill` where a boolean is `replaced_when` */
-    TN_MASK_CAUSAL      /* the score becomes `fill` where key > query + `offset`; has no data */
+    TN_MASK_CAUSAL,     /* the score becomes `fill` where key > query + `offset` */
+    TN_MASK_RECENT      /* the score becomes `fill` where key <= query + `offset` */
 } tn_mask_kind;
 
 typedef struct tn_mask {
@@ -36,6 +37,12 @@ typedef struct tn_mask {
     bool replaced_when;
     int64_t offset;
 } tn_mask;
+
+/* Whether the mask follows from the positions, and has no data. */
+static inline bool tn_mask_is_diagonal(const tn_mask *mask)
+{
+    return mask->kind == TN_MASK_CAUSAL || mask->kind == TN_MASK_RECENT;
+}
 
 /* Which weights are 0 where a plain softmax gives NaN. */
 typedef enum tn_guard { TN_GUARD_NONE, TN_GUARD_FULLY_MASKED, TN_GUARD_ANY_NAN } tn_guard;

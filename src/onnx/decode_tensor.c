@@ -59,12 +59,36 @@ static int list_field(tn_dtype dtype, size_t *width)
     }
 }
 
+/* A list has one 6-bit element in each number, where raw data packs them. */
+static tn_status read_6_bit_list(tn_module *module, tn_items items, tn_value *value, tn_error *err)
+{
+    size_t count = tn_count(&value->tensor);
+    if (items.left != count)
+        return wrong_amount(&value->tensor, items.left, count, "values", err);
+    size_t size = tn_raw_size(&value->tensor);
+    void *raw;
+    TN_TRY(tn_module_allocate(module, size, &raw, err));
+    uint8_t *next = raw;
+    unsigned pending = 0, filled = 0;
+    for (size_t i = 0; i < count; i++) {
+        pending |= (unsigned)(tn_next_number(&items) & 0x3f) << filled;
+        for (filled += 6; filled >= 8; filled -= 8, pending >>= 8)
+            *next++ = (uint8_t)pending;
+    }
+    if (filled > 0)
+        *next = (uint8_t)pending;
+    value->stored = (tn_stored){.bytes = raw, .size = size};
+    return TN_OK;
+}
+
 static tn_status read_list(tn_module *module, const tn_message *message, tn_value *value,
                            tn_error *err)
 {
     size_t width, size = tn_raw_size(&value->tensor);
     int field = list_field(value->tensor.dtype, &width);
     tn_items items = tn_items_of(message, field);
+    if (tn_dtype_bits(value->tensor.dtype) == 6)
+        return read_6_bit_list(module, items, value, err);
     if (items.left != size / width)
         return wrong_amount(&value->tensor, items.left, size / width, "values", err);
 

@@ -9,7 +9,7 @@
 /* The IR version of the release that brought the opset: the oldest that its readers expect. */
 static int ir_for_opset(int opset)
 {
-    static const int first_opsets[] = {10, 11, 12, 15, 19, 21, 23, 24, 25};
+    static const int first_opsets[] = {10, 11, 12, 15, 19, 21, 23, 24, 25, 28};
     int version = OLDEST_IR;
     for (size_t i = 0; i < TN_COUNT(first_opsets); i++)
         version += opset >= first_opsets[i];
@@ -18,7 +18,8 @@ static int ir_for_opset(int opset)
 
 static int ir_for_type(const tn_tensor *type)
 {
-    return type->dtype >= TN_UINT2           ? 13
+    return type->dtype >= TN_FLOAT6_E2M3     ? 14
+           : type->dtype >= TN_UINT2         ? 13
            : type->dtype >= TN_FLOAT8_E8M0   ? 12
            : type->dtype >= TN_FLOAT4_E2M1   ? 11
            : type->dtype >= TN_UINT4         ? 10

@@ -67,11 +67,15 @@ tn_weight_key tn_weight_key_of(const tn_value *value)
 static void pack_bits(const tn_tensor *tensor, const uint8_t *elements, size_t offset, size_t size,
                       uint8_t *piece)
 {
-    size_t bits = (size_t)tn_dtype_bits(tensor->dtype), per_byte = 8 / bits;
-    size_t end = TN_MIN((offset + size) * per_byte, tn_count(tensor));
-    memset(piece, 0, size);
-    for (size_t i = offset * per_byte; i < end; i++)
-        piece[i / per_byte - offset] |= (elements[i] & ((1U << bits) - 1)) << (i % per_byte * bits);
+    size_t bits = (size_t)tn_dtype_bits(tensor->dtype), count = tn_count(tensor);
+    for (size_t at = 0; at < size; at++) {
+        size_t first_bit = (offset + at) * 8;
+        unsigned gathered = 0;
+        for (size_t i = first_bit / bits, filled = 0; i < count && i * bits < first_bit + 8;
+             i++, filled += bits)
+            gathered |= (elements[i] & ((1U << bits) - 1)) << filled;
+        piece[at] = (uint8_t)(gathered >> first_bit % bits);
+    }
 }
 
 static tn_status send_plain(const tn_tensor *tensor, const void *plain, tn_weight_layout layout,

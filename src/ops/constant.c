@@ -56,7 +56,9 @@ static void unpack_raw(const tn_arena *arena, const tn_tensor *tensor, const uin
     } else if (bits < 8) {
         unsigned sign = tn_dtype_in(tensor->dtype, TN_TYPES_SIGNED) ? 1U << (bits - 1) : 0;
         for (size_t i = 0; i < count; i++) {
-            unsigned code = (raw[i * bits / 8] >> (i * bits % 8)) & ((1U << bits) - 1);
+            size_t at = i * bits / 8, shift = i * bits % 8;
+            unsigned pair = raw[at] | (shift + bits > 8 ? raw[at + 1] << 8 : 0);
+            unsigned code = (pair >> shift) & ((1U << bits) - 1);
             bytes[i] = (uint8_t)((code ^ sign) - sign);
         }
     } else {

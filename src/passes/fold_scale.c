@@ -28,7 +28,7 @@ static int channel_axis(const tn_node *layer)
         (out->dtype != TN_FLOAT32 && out->dtype != TN_FLOAT64) || out->rank < 2 || out->dims[1] < 1)
         return -1;
     if (is_gemm)
-        return layer->opset < 7 || tn_attr_float(layer, "beta") != 1
+        return layer->opset < 7 || out->rank != 2 || tn_attr_float(layer, "beta") != 1
                    ? -1
                    : !tn_attr_int(layer, "transB");
     return tn_is(layer, "Conv") ? 0 : tn_attr_int(layer, "group") == 1 ? 1 : -1;

@@ -1,5 +1,6 @@
 """Writes a harness's starting inputs: seeds.py HARNESS FOLDER."""
 
+import copy
 import io
 import json
 import os
@@ -15,17 +16,18 @@ from onnx import numpy_helper
 
 ROOT = Path(__file__).resolve().parents[2]
 TENON = Path(os.environ.get("TENON", ROOT / "build/tenon"))
-ONNX_TESTS = Path(onnx.__file__).parent / "backend/test/data"
 LARGEST = 16384
 
+sys.path.insert(0, str(ROOT / "tests/python"))
+from node_tests import as_proto, node_tests  # noqa: E402
 
-def with_constant_inputs(case: Path, first: int) -> onnx.ModelProto:
+
+def with_constant_inputs(case, first: int) -> onnx.ModelProto:
     """The case's model with its tensor inputs, from number `first` on, turned into weights."""
-    model = onnx.load(case / "model.onnx")
-    for index, declared in list(enumerate(model.graph.input))[first:]:
-        data = case / f"test_data_set_0/input_{index}.pb"
-        if declared.type.HasField("tensor_type") and data.exists():
-            model.graph.initializer.append(onnx.load_tensor(data))
+    model = copy.deepcopy(case.model)
+    for value, declared in list(zip(case.data_sets[0][0], model.graph.input, strict=False))[first:]:
+        if declared.type.HasField("tensor_type"):
+            model.graph.initializer.append(as_proto(value, declared))
             model.graph.initializer[-1].name = declared.name
     return model
 
@@ -39,8 +41,8 @@ def with_free_batch(model: onnx.ModelProto) -> onnx.ModelProto:
 
 def models() -> Iterator[bytes]:
     """ONNX's own tests: as they are, with weights, with a free size, and ready to be folded."""
-    for case in sorted(path.parent for path in ONNX_TESTS.glob("*/*/model.onnx")):
-        yield (case / "model.onnx").read_bytes()
+    for case in node_tests():
+        yield case.model.SerializeToString()
         yield with_constant_inputs(case, 1).SerializeToString()
         yield with_free_batch(with_constant_inputs(case, 1)).SerializeToString()
         yield with_constant_inputs(case, 0).SerializeToString()
@@ -49,8 +51,8 @@ def models() -> Iterator[bytes]:
 def packages(folder: Path) -> Iterator[bytes]:
     source, package = folder / "source", folder / "package"
     flags = ([], ["--compress"], ["--target", "metis"])
-    for index, case in enumerate(sorted(ONNX_TESTS.glob("*/*/model.onnx"))[::5]):
-        onnx.save(with_constant_inputs(case.parent, 1), source)
+    for index, case in enumerate(node_tests()[::5]):
+        onnx.save(with_constant_inputs(case, 1), source)
         command = [str(TENON), "package", str(source), "-o", str(package), *flags[index % 3]]
         if subprocess.run(command, capture_output=True, check=False).returncode == 0:
             yield package.read_bytes()

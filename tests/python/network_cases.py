@@ -268,7 +268,8 @@ def max_unpool(d):
     kernel = d.ints(d.int(1, 3), 2, 3)
     x = d.normal(2, 2, *d.ints(len(kernel), 1, 3))
     indices = d.rng.permutation(x.size * math.prod(kernel))[: x.size].reshape(x.shape)
-    return Node("MaxUnpool", 11, [x, indices], {"kernel_shape": kernel, "strides": kernel})
+    wider = [np.array([2, 2, *(np.multiply(x.shape[2:], kernel) + 1)])] if d.coin() else []
+    return Node("MaxUnpool", 11, [x, indices, *wider], {"kernel_shape": kernel, "strides": kernel})
 
 
 # ---- Normalization ------------------------------------------------------------------------------

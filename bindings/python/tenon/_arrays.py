@@ -48,6 +48,8 @@ _TYPES = {
     24: ("float8e8m0", "float8_e8m0fnu"),
     25: ("uint2", "uint2"),
     26: ("int2", "int2"),
+    27: ("float6e2m3", "float6_e2m3fn"),
+    28: ("float6e3m2", "float6_e3m2fn"),
 }
 _FIRST_BEYOND_NUMPY = 16
 _HELD_IN_A_BYTE = {21: np.uint8, 22: np.int8, 25: np.uint8, 26: np.int8}

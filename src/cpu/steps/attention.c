@@ -126,7 +126,8 @@ static tn_status run_attention(tn_call *c)
 
 static void tune_attention(tn_builder *b, tn_node *node)
 {
-    if (!tn_is(node, "Attention") ||
+    if (!tn_is(node, "Attention") || tn_input(node, IN_LENGTHS) ||
+        tn_attr_given(node, "left_window_size") || tn_attr_given(node, "right_window_size") ||
         (node->output_count > OUT_SCORES && node->outputs[OUT_SCORES]->uses))
         return;
     for (int i = 0; i < IN_LENGTHS; i++) {

@@ -8,16 +8,17 @@
 
 TN_INLINE bool replaces(const tn_mask *mask)
 {
-    return mask->kind == TN_MASK_REPLACE || mask->kind == TN_MASK_CAUSAL;
+    return mask->kind == TN_MASK_REPLACE || tn_mask_is_diagonal(mask);
 }
 
 /* The terms of one query and up to TN_LANES keys. */
 TN_INLINE tn_vf mask_terms(const tn_mask *mask, size_t query, size_t key, size_t count)
 {
-    if (mask->kind == TN_MASK_CAUSAL) {
-        int64_t visible = (int64_t)query + mask->offset + 1 - (int64_t)key;
-        tn_vi seen = tn_vi_first((size_t)TN_MIN(TN_MAX(visible, 0), TN_LANES));
-        return tn_vf_select(seen, tn_vf_zero(), tn_vf_splat(1));
+    if (tn_mask_is_diagonal(mask)) {
+        int64_t earlier = (int64_t)query + mask->offset + 1 - (int64_t)key;
+        tn_vi is_earlier = tn_vi_first((size_t)TN_MIN(TN_MAX(earlier, 0), TN_LANES));
+        return tn_vf_select(is_earlier, tn_vf_splat(mask->kind == TN_MASK_RECENT),
+                            tn_vf_splat(mask->kind == TN_MASK_CAUSAL));
     }
     size_t at = query * mask->query_stride + key * mask->key_stride;
     if (mask->kind == TN_MASK_ADD) {
@@ -52,7 +53,7 @@ typedef struct mask_tile {
 static bool has_equal_rows(const tn_mask *mask, size_t query, size_t queries, size_t key,
                            size_t keys)
 {
-    if (mask->kind == TN_MASK_CAUSAL) {
+    if (tn_mask_is_diagonal(mask)) {
         int64_t first_sees = (int64_t)query + mask->offset + 1 - (int64_t)key;
         return first_sees >= (int64_t)keys || first_sees + (int64_t)queries <= 1;
     }

@@ -2,6 +2,8 @@
  *
  * A query whose keys are all masked gives zeros, as in PyTorch, and not the NaN of a plain softmax:
  * one padded position would otherwise spoil every later layer. */
+#include "ops/network/attention.h"
+
 #include "ops/network/expect.h"
 #include "ops/network/idioms.h"
 #include "ops/network/lanes.h"
@@ -12,6 +14,14 @@ enum { IN_Q, IN_K, IN_V, IN_MASK, IN_PAST_K, IN_PAST_V, IN_LENGTHS };
 enum { OUT_Y, OUT_K, OUT_V, OUT_SCORES };
 /* The values of qk_matmul_output_mode. */
 enum { AFTER_PRODUCT, AFTER_SOFTCAP, AFTER_MASK, AFTER_SOFTMAX };
+
+tn_reach tn_attention_reach(const tn_node *node)
+{
+    /* No tensor is this long, and sums with it cannot overflow. */
+    const int64_t far = INT64_MAX / 4;
+    int64_t right = tn_attr_int(node, "is_causal") ? 0 : tn_attr_int(node, "right_window_size");
+    return (tn_reach){TN_MIN(tn_attr_int(node, "left_window_size"), far), TN_MIN(right, far)};
+}
 
 /* ---- Inference ------------------------------------------------------------------------------- */
 
@@ -30,9 +40,13 @@ static tn_status read_heads(tn_call *c, int input, heads *out)
     const tn_tensor *t = c->in[input];
     *out = (heads){tn_size_at(t, 0), tn_size_at(t, 1), tn_size_at(t, 2), tn_size_at(t, 3)};
     TN_TRY(tn_expect_rank(c, input, 3, 4));
+    const char *stated = input == IN_Q ? "q_num_heads" : "kv_num_heads";
+    if (t->rank == 4 && tn_attr_int(c->node, stated) > 0 &&
+        tn_dim_differs(out->count, tn_attr_int(c->node, stated)))
+        return tn_bad_shape(c, input, "%s is %" PRId64, stated, tn_attr_int(c->node, stated));
     if (t->rank != 3)
         return TN_OK;
-    TN_TRY(tn_expect_setting(c, input == IN_Q ? "q_num_heads" : "kv_num_heads", 1, &out->count));
+    TN_TRY(tn_expect_setting(c, stated, 1, &out->count));
     if (t->dims[2] >= 0 && t->dims[2] % out->count != 0)
         return tn_bad_shape(c, input, "its last size must divide into %" PRId64 " heads",
                             out->count);
@@ -69,6 +83,20 @@ static tn_tensor masked_scores(const attention *a, const tn_tensor *mask)
                        .dims = {a->q.batch, a->q.count, a->q.length, is_short ? width : a->total}};
 }
 
+static tn_status check_settings(tn_call *c)
+{
+    static const char *const sides[] = {"left_window_size", "right_window_size"};
+    for (size_t i = 0; i < TN_COUNT(sides); i++)
+        if (tn_attr_int(c->node, sides[i]) < -1)
+            return tn_bad_node(c, "%s is %" PRId64 ", but must be -1 for no bound, or more",
+                               sides[i], tn_attr_int(c->node, sides[i]));
+    int64_t stage = tn_attr_int(c->node, "qk_matmul_output_mode");
+    if (stage < AFTER_PRODUCT || stage > AFTER_SOFTMAX)
+        return tn_bad_node(c, "qk_matmul_output_mode is %" PRId64 ", but must be from 0 to 3",
+                           stage);
+    return tn_expect_float_type(c, "softmax_precision");
+}
+
 static tn_status infer_attention(tn_call *c)
 {
     attention a;
@@ -78,10 +106,7 @@ static tn_status infer_attention(tn_call *c)
     TN_TRY(tn_expect_shape(c, IN_PAST_K, TN_INTS(a.k.batch, a.k.count, a.past, a.k.size)));
     TN_TRY(tn_expect_shape(c, IN_PAST_V, TN_INTS(a.v.batch, a.v.count, a.past, a.v.size)));
     TN_TRY(tn_expect_shape(c, IN_LENGTHS, &a.q.batch, 1));
-    int64_t stage = tn_attr_int(c->node, "qk_matmul_output_mode");
-    if (stage < AFTER_PRODUCT || stage > AFTER_SOFTMAX)
-        return tn_bad_node(c, "qk_matmul_output_mode is %" PRId64 ", but must be from 0 to 3",
-                           stage);
+    TN_TRY(check_settings(c));
 
     if (c->in[IN_Q]->rank == 3)
         tn_shape_output(c, OUT_Y,
@@ -110,7 +135,7 @@ typedef struct attending {
     double *keys, *values; /* past and new, as (batch, heads, total, size) */
     double scale, softcap;
     int64_t stage;
-    bool causal;
+    tn_reach reach;
 } attending;
 
 /* The first element of one position of one head; `head` counts those of the whole batch. */
@@ -154,37 +179,46 @@ static void report_scores(const attending *t, int stage, size_t query, const dou
         tn_store_line(t->c->out[OUT_SCORES], query * total, 1, total, scores);
 }
 
-/* How many keys, from the first, a query may see before the mask's own numbers count. */
-static size_t visible_keys(const attending *t, size_t query)
+typedef struct span {
+    size_t first, end;
+} span;
+
+/* The keys that a query may see before the mask's own numbers count. */
+static span visible_keys(const attending *t, size_t query)
 {
     const attention *a = &t->a;
-    int64_t visible = masked_scores(a, tn_in(t->c, IN_MASK)).dims[3];
-    if (t->causal)
-        visible = TN_MIN(visible, a->past + (int64_t)(query % (size_t)a->q.length) + 1);
+    int64_t end = masked_scores(a, tn_in(t->c, IN_MASK)).dims[3];
+    int64_t position = a->past + (int64_t)(query % (size_t)a->q.length);
     if (tn_in(t->c, IN_LENGTHS)) {
         int64_t length =
             tn_get_int(t->c->in[IN_LENGTHS], query / (size_t)(a->q.count * a->q.length));
-        visible = TN_MIN(visible, length);
+        end = TN_MIN(end, length);
+        if (!tn_in(t->c, IN_PAST_K))
+            position += length - a->q.length;
     }
-    return (size_t)TN_MAX(visible, 0);
+    if (t->reach.right >= 0)
+        end = TN_MAX(TN_MIN(end, position + t->reach.right + 1), 0);
+    int64_t first = t->reach.left >= 0 ? TN_MAX(position - t->reach.left, 0) : 0;
+    return (span){(size_t)TN_MIN(first, end), (size_t)end};
 }
 
 /* Gives whether any key is left. */
-static bool apply_mask(const attending *t, size_t query, double *scores, double *bias)
+static bool apply_mask(const attending *t, size_t query, span visible, double *scores, double *bias)
 {
     const tn_tensor *mask = tn_in(t->c, IN_MASK);
-    size_t visible = visible_keys(t, query);
-    tn_fill_lanes(scores + visible, (size_t)t->a.total - visible, -INFINITY);
+    tn_fill_lanes(scores, visible.first, -INFINITY);
+    tn_fill_lanes(scores + visible.end, (size_t)t->a.total - visible.end, -INFINITY);
     if (!mask)
-        return visible > 0;
+        return visible.first < visible.end;
 
     tn_tensor masked = masked_scores(&t->a, mask);
-    tn_load_broadcast(mask, &masked, query * (size_t)masked.dims[3], visible, bias);
-    bool any = false;
-    for (size_t i = 0; i < visible; i++) {
+    tn_load_broadcast(mask, &masked, query * (size_t)masked.dims[3], visible.end, bias);
+    bool any = false, in_doubles = t->c->in[IN_Q]->dtype == TN_FLOAT64;
+    for (size_t i = visible.first; i < visible.end; i++) {
         if (mask->dtype == TN_BOOL)
             bias[i] = bias[i] != 0 ? 0 : -INFINITY;
-        scores[i] += bias[i];
+        /* A padded position's row may hold only -1e9, which absorbs a float32 score. */
+        scores[i] = in_doubles ? scores[i] + bias[i] : (float)(scores[i] + bias[i]);
         any = any || bias[i] != -INFINITY;
     }
     return any;
@@ -206,7 +240,8 @@ static void attend(const void *context, size_t query, double *lanes)
     for (size_t i = 0; t->softcap > 0 && i < total; i++)
         scores[i] = t->softcap * tanh(scores[i] / t->softcap);
     report_scores(t, AFTER_SOFTCAP, query, scores);
-    bool sees_any = apply_mask(t, query, scores, spare);
+    span visible = visible_keys(t, query);
+    bool sees_any = apply_mask(t, query, visible, scores, spare);
     report_scores(t, AFTER_MASK, query, scores);
     if (sees_any)
         tn_softmax_lanes(scores, total);
@@ -215,11 +250,21 @@ static void attend(const void *context, size_t query, double *lanes)
     report_scores(t, AFTER_SOFTMAX, query, scores);
 
     tn_fill_lanes(spare, width, 0);
-    for (size_t i = 0, visible = visible_keys(t, query); i < visible; i++)
+    for (size_t i = visible.first; i < visible.end; i++)
         tn_add_scaled(spare, scores[i], t->values + (first_key + i) * width, width);
     heads y = {a->q.batch, a->q.count, a->q.length, a->v.size};
     tn_store_line(t->c->out[OUT_Y], offset_of(t->c->out[OUT_Y], &y, head, position), 1, width,
                   spare);
+}
+
+tn_status tn_check_key_counts(tn_call *c, size_t total)
+{
+    const tn_tensor *lengths = tn_in(c, IN_LENGTHS);
+    for (size_t i = 0; lengths && i < tn_count(lengths); i++)
+        if ((uint64_t)tn_get_int(lengths, i) > total)
+            return tn_bad_data(c, "nonpad_kv_seqlen[%zu] is %" PRId64 ", but there are %zu keys", i,
+                               tn_get_int(lengths, i), total);
+    return TN_OK;
 }
 
 static tn_status run_attention(tn_call *c)
@@ -228,9 +273,10 @@ static tn_status run_attention(tn_call *c)
         .c = c,
         .softcap = tn_attr_float(c->node, "softcap"),
         .stage = tn_attr_int(c->node, "qk_matmul_output_mode"),
-        .causal = tn_attr_int(c->node, "is_causal") != 0,
+        .reach = tn_attention_reach(c->node),
     };
     TN_TRY(read_attention(c, &t.a));
+    TN_TRY(tn_check_key_counts(c, (size_t)t.a.total));
     TN_TRY(join_cache(c, &t.a, IN_K, &t.keys));
     TN_TRY(join_cache(c, &t.a, IN_V, &t.values));
     t.scale = tn_attr_given(c->node, "scale") ? tn_attr_float(c->node, "scale")
@@ -304,18 +350,39 @@ static tn_value *mask_bias(tn_builder *b, tn_value *mask, tn_value *scores)
     return tn_emit(b, "Pad", TN_IN(bias, pads, tn_scalar_like(b, bias, -INFINITY)), TN_NO_ATTRS);
 }
 
+/* Where each query stands among the keys, as a column. */
+static tn_value *query_positions(tn_builder *b, const tn_node *node, tn_value *scores)
+{
+    tn_value *past = tn_input(node, IN_PAST_K), *lengths = tn_input(node, IN_LENGTHS);
+    tn_value *count = tn_size_of(b, scores, 2);
+    tn_value *queries = tn_unsqueeze(b, tn_iota(b, count), TN_INTS(1));
+    if (past)
+        return tn_add(b, queries, tn_size_of(b, past, 2));
+    if (lengths)
+        return tn_add(b, queries, tn_along_axis(b, tn_sub(b, lengths, count), scores, -4));
+    return queries;
+}
+
 /* All that hides keys, to be added to the scores; NULL if nothing does. */
 static tn_value *attention_bias(tn_builder *b, const tn_node *node, tn_value *scores)
 {
     tn_value *mask = tn_input(node, IN_MASK), *lengths = tn_input(node, IN_LENGTHS);
     tn_value *bias = mask ? mask_bias(b, mask, scores) : NULL;
-    if (tn_attr_int(node, "is_causal")) {
-        tn_value *past = tn_input(node, IN_PAST_K);
-        tn_value *queries = tn_unsqueeze(b, tn_iota(b, tn_size_of(b, scores, 2)), TN_INTS(1));
-        queries = tn_add_optional(b, queries, past ? tn_size_of(b, past, 2) : NULL);
-        tn_value *keys = tn_iota(b, tn_size_of(b, scores, 3));
-        tn_value *earlier = tn_binary(b, "LessOrEqual", keys, queries);
-        bias = tn_add_optional(b, bias_where(b, earlier, scores), bias);
+    tn_reach reach = tn_attention_reach(node);
+    if (reach.left >= 0 || reach.right >= 0) {
+        tn_value *queries = query_positions(b, node, scores);
+        tn_value *keys = tn_iota(b, tn_size_of(b, scores, 3)), *near = NULL;
+        if (reach.right >= 0) {
+            tn_value *last =
+                reach.right ? tn_with_number(b, "Add", queries, (double)reach.right) : queries;
+            near = tn_binary(b, "LessOrEqual", keys, last);
+        }
+        if (reach.left >= 0) {
+            tn_value *first = tn_with_number(b, "Sub", queries, (double)reach.left);
+            tn_value *recent = tn_binary(b, "LessOrEqual", first, keys);
+            near = near ? tn_binary(b, "And", near, recent) : recent;
+        }
+        bias = tn_add_optional(b, bias_where(b, near, scores), bias);
     }
     if (lengths) {
         tn_value *keys = tn_iota(b, tn_size_of(b, scores, 3));
@@ -338,8 +405,12 @@ static void decompose_attention(tn_builder *b, const tn_node *node)
                               softcap);
     tn_value *bias = attention_bias(b, node, capped);
     tn_value *masked = tn_add_optional(b, capped, bias);
-    tn_value *weights = tn_unary(b, "Softmax", masked);
-    if (bias && (tn_input(node, IN_MASK) || tn_input(node, IN_LENGTHS))) {
+    bool in_doubles = tn_attr_int(node, "softmax_precision") == TN_FLOAT64;
+    tn_value *weights =
+        tn_unary(b, "Softmax", in_doubles ? tn_cast(b, masked, TN_FLOAT64) : masked);
+    weights = tn_cast(b, weights, q->tensor.dtype);
+    if (tn_input(node, IN_MASK) || tn_input(node, IN_LENGTHS) ||
+        tn_attention_reach(node).left >= 0) {
         tn_value *hidden = tn_with_number(b, "Equal", bias, -INFINITY);
         weights = tn_where(b, hidden, tn_scalar_like(b, weights, 0), weights);
     }

@@ -128,13 +128,31 @@ static void decompose_causal_conv(tn_builder *b, const tn_node *node)
     tn_value *weights = tn_at_least_float32(b, tn_input(node, 1));
     tn_value *bias = tn_at_least_float32(b, tn_input(node, 2));
     tn_value *past = tn_at_least_float32(b, tn_input(node, 3));
-    int64_t channels = tn_fixed_size(b, weights, 0), carried = tn_fixed_size(b, weights, 2) - 1;
+    int64_t channels = tn_fixed_size(b, weights, 0), taps = tn_fixed_size(b, weights, 2);
+    int64_t dilation =
+        taps == 1 ? TN_MIN(tn_attr_int(node, "dilation"), 1) : tn_attr_int(node, "dilation");
+    if (taps < 1 || dilation < 1 || dilation > INT32_MAX / taps) {
+        tn_builder_fail(b, TN_INVALID_MODEL,
+                        "the kernel has %" PRId64 " taps and the dilation is %" PRId64
+                        ", but both must be positive, with a product below 2^31",
+                        taps, dilation);
+        return;
+    }
+    int64_t carried = (taps - 1) * dilation;
+    if (past && tn_dim_differs(tn_size_at(&past->tensor, 2), carried))
+        tn_builder_fail(b, TN_INVALID_MODEL, "past_state must hold %" PRId64 " positions", carried);
 
     tn_value *history =
         past ? tn_concat(b, TN_IN(past, x), 2)
              : tn_binary(b, "Pad", x, tn_int_list(b, TN_INTS(0, 0, carried, 0, 0, 0)));
-    tn_value *y =
-        tn_emit(b, "Conv", TN_IN(history, weights, bias), TN_ATTRS(tn_int("group", channels)));
+    tn_attr spacing = dilation > 1 ? tn_ints("dilations", &dilation, 1) : TN_SKIPPED_ATTR;
+    /* A convolution needs one whole window, which an empty input would not give it. */
+    bool may_be_empty = tn_size_at(&x->tensor, 2) <= 0;
+    tn_attr spare = may_be_empty ? tn_ints("pads", (const int64_t[]){0, 1}, 2) : TN_SKIPPED_ATTR;
+    tn_value *y = tn_emit(b, "Conv", TN_IN(history, weights, bias),
+                          TN_ATTRS(tn_int("group", channels), spacing, spare));
+    if (may_be_empty)
+        y = tn_slice(b, y, 2, 0, -1);
     if (tn_attr_is(node, "activation", "silu") || tn_attr_is(node, "activation", "swish"))
         y = tn_mul(b, y, tn_unary(b, "Sigmoid", y));
     else if (!tn_attr_is(node, "activation", "none"))

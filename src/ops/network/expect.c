@@ -126,6 +126,18 @@ tn_status tn_expect_setting(tn_call *c, const char *name, int64_t least, int64_t
     return TN_OK;
 }
 
+tn_status tn_expect_float_type(tn_call *c, const char *name)
+{
+    int64_t dtype = tn_attr_int(c->node, name);
+    if (tn_attr_given(c->node, name) &&
+        !(tn_dtype_is_valid(dtype) && tn_dtype_in((tn_dtype)dtype, TN_TYPES_FLOAT)))
+        return tn_bad_node(c,
+                           "%s is %" PRId64 ", but must be 1 (float32), 10 (float16), "
+                           "11 (float64) or 16 (bfloat16)",
+                           name, dtype);
+    return TN_OK;
+}
+
 tn_status tn_expect_choice(tn_call *c, const char *name, const char *choices, int *out)
 {
     const char *value = tn_attr_string(c->node, name);

@@ -29,5 +29,7 @@ tn_status tn_expect_count(tn_call *c, int input, int64_t least, tn_dim *out);
 
 /* An integer attribute from `least` to INT32_MAX. */
 tn_status tn_expect_setting(tn_call *c, const char *name, int64_t least, int64_t *out);
+/* An attribute that names a float type of 16 bits or more, if it is given. */
+tn_status tn_expect_float_type(tn_call *c, const char *name);
 /* The position of a string attribute in `choices`, a list separated by ", ". */
 tn_status tn_expect_choice(tn_call *c, const char *name, const char *choices, int *out);

@@ -4,6 +4,7 @@
 extern const tn_op_family tn_attention_ops;
 extern const tn_op_family tn_conv_ops;
 extern const tn_op_family tn_einsum_ops;
+extern const tn_op_family tn_gguf_ops;
 extern const tn_op_family tn_linear_attention_ops;
 extern const tn_op_family tn_low_bit_ops;
 extern const tn_op_family tn_matmul_ops;
@@ -11,6 +12,7 @@ extern const tn_op_family tn_microsoft_attention_ops;
 extern const tn_op_family tn_microsoft_fused_ops;
 extern const tn_op_family tn_microsoft_quantized_ops;
 extern const tn_op_family tn_normalization_ops;
+extern const tn_op_family tn_pack_ops;
 extern const tn_op_family tn_pool_ops;
 extern const tn_op_family tn_quantize_ops;
 extern const tn_op_family tn_quantized_ops;
@@ -26,6 +28,7 @@ const tn_op_family *const tn_network_families[] = {
     &tn_attention_ops,
     &tn_conv_ops,
     &tn_einsum_ops,
+    &tn_gguf_ops,
     &tn_linear_attention_ops,
     &tn_low_bit_ops,
     &tn_matmul_ops,
@@ -33,6 +36,7 @@ const tn_op_family *const tn_network_families[] = {
     &tn_microsoft_fused_ops,
     &tn_microsoft_quantized_ops,
     &tn_normalization_ops,
+    &tn_pack_ops,
     &tn_pool_ops,
     &tn_quantize_ops,
     &tn_quantized_ops,

@@ -1,4 +1,4 @@
-/* MatMul, Gemm and Det. */
+/* MatMul, Gemm, GroupedMatMul and Det. */
 #include "ops/network/expect.h"
 #include "ops/network/idioms.h"
 #include "ops/network/lanes.h"
@@ -16,28 +16,46 @@ static tn_status run_matmul(tn_call *c)
     return tn_run_product(c, &(tn_product){.left.tensor = c->in[0], .right.tensor = c->in[1]});
 }
 
-static tn_tensor gemm_factor(const tn_call *c, int input, const char *transposed)
+/* The first opset in which A need not be a matrix. */
+#define STACKED_GEMM_OPSET 29
+
+static bool is_transposed(const tn_node *node, int input, int rank)
 {
-    int first = tn_attr_int(c->node, transposed) != 0;
-    return (tn_tensor){
-        .dtype = c->in[input]->dtype,
-        .rank = 2,
-        .dims = {tn_size_at(c->in[input], first), tn_size_at(c->in[input], 1 - first)},
-    };
+    return rank != 1 && tn_attr_int(node, input == 0 ? "transA" : "transB");
+}
+
+static tn_tensor gemm_factor(const tn_call *c, int input)
+{
+    const tn_tensor *x = c->in[input];
+    tn_tensor factor = {.dtype = x->dtype, .rank = x->rank};
+    if (x->rank == TN_UNKNOWN_RANK && (input == 1 || c->node->opset < STACKED_GEMM_OPSET))
+        factor.rank = 2;
+    bool swaps = is_transposed(c->node, input, factor.rank);
+    for (int i = 0; i < factor.rank; i++)
+        factor.dims[i] = tn_size_at(x, swaps && i >= factor.rank - 2 ? 2 * factor.rank - 3 - i : i);
+    return factor;
 }
 
 static tn_status infer_gemm(tn_call *c)
 {
-    TN_TRY(tn_expect_rank(c, 0, 2, 2));
+    bool stacks = c->node->opset >= STACKED_GEMM_OPSET;
+    TN_TRY(tn_expect_rank(c, 0, stacks ? 1 : 2, stacks ? TN_MAX_RANK : 2));
     TN_TRY(tn_expect_rank(c, 1, 2, 2));
-    tn_tensor left = gemm_factor(c, 0, "transA"), right = gemm_factor(c, 1, "transB");
+    tn_tensor left = gemm_factor(c, 0), right = gemm_factor(c, 1);
     TN_TRY(tn_infer_product(c, &left, &right));
     return tn_expect_broadcasts_to(c, 2, c->out[0]);
 }
 
+static int gemm_first_opset(const tn_node *node)
+{
+    return tn_input(node, 0)->tensor.rank == 2 || node->opset < STACKED_GEMM_OPSET
+               ? 0
+               : STACKED_GEMM_OPSET;
+}
+
 static double gemm_cost(const tn_call *c)
 {
-    return 2.0 * (double)tn_count(c->out[0]) * (double)gemm_factor(c, 0, "transA").dims[1];
+    return 2.0 * (double)tn_count(c->out[0]) * (double)gemm_factor(c, 1).dims[0];
 }
 
 /* As in BLAS, a beta of 0 ignores C even where it is not finite. */
@@ -56,8 +74,8 @@ static void finish_gemm(const tn_call *c, size_t first, size_t count, double *su
 static tn_status run_gemm(tn_call *c)
 {
     tn_product product = {
-        .left = {.tensor = c->in[0], .transposed = tn_attr_int(c->node, "transA") != 0},
-        .right = {.tensor = c->in[1], .transposed = tn_attr_int(c->node, "transB") != 0},
+        .left = {.tensor = c->in[0], .transposed = is_transposed(c->node, 0, c->in[0]->rank)},
+        .right = {.tensor = c->in[1], .transposed = is_transposed(c->node, 1, 2)},
         .finish = finish_gemm,
     };
     return tn_run_product(c, &product);
@@ -66,6 +84,13 @@ static tn_status run_gemm(tn_call *c)
 static bool has_floats(const tn_node *node)
 {
     return !tn_dtype_in(tn_input(node, 0)->tensor.dtype, TN_TYPES_INTEGER);
+}
+
+/* The fused steps take a Gemm for a product of two matrices, so a stack becomes a MatMul. */
+static bool can_run_gemm(const tn_node *node)
+{
+    int rank = tn_input(node, 0)->tensor.rank;
+    return has_floats(node) && (rank == 2 || rank == TN_UNKNOWN_RANK);
 }
 
 static void decompose_gemm(tn_builder *b, const tn_node *node)
@@ -77,7 +102,8 @@ static void decompose_gemm(tn_builder *b, const tn_node *node)
         return;
     }
     if (tn_attr_int(node, "transA"))
-        left = tn_transpose(b, left, TN_INTS(1, 0));
+        left = gemm_first_opset(node) ? tn_swap_last_axes(b, left)
+                                      : tn_transpose(b, left, TN_INTS(1, 0));
     if (tn_attr_int(node, "transB"))
         right = tn_transpose(b, right, TN_INTS(1, 0));
 
@@ -87,8 +113,38 @@ static void decompose_gemm(tn_builder *b, const tn_node *node)
 
 static void upgrade_gemm(tn_builder *b, const tn_node *node)
 {
-    tn_emit_instead(b, node, "Gemm", tn_inputs_of(node),
+    tn_emit_instead(b, node, "Gemm@13", tn_inputs_of(node),
                     tn_attrs_except(b, node, "broadcast", TN_SKIPPED_ATTR));
+}
+
+enum { IN_TOKENS, IN_EXPERTS, IN_CHOICES, IN_BIAS };
+
+static tn_status infer_grouped_matmul(tn_call *c)
+{
+    bool transposed = tn_attr_int(c->node, "transB") != 0;
+    const tn_tensor *experts = c->in[IN_EXPERTS];
+    tn_dim rows = tn_size_at(c->in[IN_TOKENS], 0), width = tn_size_at(experts, transposed ? 1 : 2);
+    TN_TRY(tn_expect_rank(c, IN_EXPERTS, 3, 3));
+    TN_TRY(tn_expect_shape(c, IN_TOKENS, TN_INTS(rows, tn_size_at(experts, transposed ? 2 : 1))));
+    TN_TRY(tn_expect_shape(c, IN_CHOICES, TN_INTS(rows, TN_DIM_UNKNOWN)));
+    TN_TRY(tn_expect_shape(c, IN_BIAS, TN_INTS(tn_size_at(experts, 0), width)));
+    tn_shape_output(c, 0, TN_INTS(rows, tn_size_at(c->in[IN_CHOICES], 1), width));
+    return TN_OK;
+}
+
+/* Every token meets every group, because gathering would copy a matrix for each choice. */
+static void grouped_matmul_by_selection(tn_builder *b, const tn_node *node)
+{
+    tn_value *tokens = tn_at_least_float32(b, tn_input(node, IN_TOKENS));
+    tn_value *experts = tn_at_least_float32(b, tn_input(node, IN_EXPERTS));
+    if (tn_attr_int(node, "transB"))
+        experts = tn_transpose(b, experts, TN_INTS(0, 2, 1));
+    tn_value *all = tn_transpose(b, tn_matmul(b, tokens, experts), TN_INTS(1, 0, 2));
+    all = tn_add_optional(b, all, tn_at_least_float32(b, tn_input(node, IN_BIAS)));
+    tn_value *choices =
+        tn_unsqueeze(b, tn_cast(b, tn_input(node, IN_CHOICES), TN_INT64), TN_INTS(2));
+    tn_set_result(b, node, 0,
+                  tn_emit(b, "GatherND", TN_IN(all, choices), TN_ATTRS(tn_int("batch_dims", 1))));
 }
 
 static tn_status infer_det(tn_call *c)
@@ -160,9 +216,14 @@ static const tn_op ops[] = {
      .since = 7,
      .infer = infer_gemm,
      .run = run_gemm,
-     .can_run = has_floats,
+     .can_run = can_run_gemm,
+     .first_opset = gemm_first_opset,
      .rules = {TN_RULE(decompose_gemm)},
      .cost = gemm_cost},
+    {.name = "GroupedMatMul",
+     .since = 29,
+     .infer = infer_grouped_matmul,
+     .rules = {TN_RULE(grouped_matmul_by_selection)}},
     {.name = "Det", .since = 11, .infer = infer_det, .run = run_det, .cost = det_cost},
 };
 

@@ -367,7 +367,8 @@ static void decompose_mean_variance_norm(tn_builder *b, const tn_node *node)
     tn_value *squares = tn_mul(b, relative, relative);
     tn_value *variance = tn_reduce(b, "ReduceMean", squares, axes, count, TN_KEEP_DIMS);
     tn_value *spread = tn_mul(b, peak, tn_unary(b, "Sqrt", variance));
-    tn_set_result(b, node, 0, tn_div(b, centred, tn_with_number(b, "Add", spread, 1e-9)));
+    spread = tn_with_number(b, "Add", spread, tn_attr_float(node, "epsilon"));
+    tn_set_result(b, node, 0, tn_div(b, centred, spread));
 }
 
 static tn_status infer_lrn(tn_call *c)

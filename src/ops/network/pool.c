@@ -304,23 +304,16 @@ static tn_value *unpooled_shape(tn_builder *b, const tn_node *node, int rank)
     return tn_add(b, spread, tn_int_list(b, offsets, rank));
 }
 
-/* The indices refer to the shape that the attributes imply; output_shape then pads its ends. */
 static void decompose_max_unpool(tn_builder *b, const tn_node *node)
 {
     tn_value *x = tn_input(node, 0), *wanted = tn_input(node, 2);
-    int rank = tn_rank(b, x);
-    tn_value *shape = unpooled_shape(b, node, rank);
+    tn_value *shape = wanted ? wanted : unpooled_shape(b, node, tn_rank(b, x));
 
     tn_value *zeros = tn_reshape(b, tn_zeros_shaped(b, x->tensor.dtype, shape), TN_INTS(-1));
     tn_value *indices = tn_reshape(b, tn_input(node, 1), TN_INTS(-1));
     tn_value *values = tn_reshape(b, x, TN_INTS(-1));
     tn_value *flat = tn_emit(b, "ScatterElements", TN_IN(zeros, indices, values), TN_NO_ATTRS);
-    tn_value *y = tn_reshape_to(b, flat, shape);
-    if (wanted) {
-        tn_value *before = tn_int_list(b, (int64_t[TN_MAX_RANK]){0}, rank);
-        y = tn_binary(b, "Pad", y, tn_concat(b, TN_IN(before, tn_sub(b, wanted, shape)), 0));
-    }
-    tn_set_output(b, 0, y);
+    tn_set_output(b, 0, tn_reshape_to(b, flat, shape));
 }
 
 /* With ceil_mode the last window may pass the padding. Before opset 19, ONNX Runtime counts that

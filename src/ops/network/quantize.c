@@ -270,7 +270,7 @@ static tn_status run_quantize(tn_call *c)
     int64_t precision = tn_attr_int(c->node, "precision");
     conversion v = {
         .convert = tn_dtype_is_float(dtype) ? quantize_to_floats : quantize_to_integers,
-        .saturates = tn_attr_int(c->node, "saturate") || dtype == TN_FLOAT4_E2M1,
+        .saturates = tn_attr_int(c->node, "saturate"),
     };
     if (precision == TN_FLOAT16 || precision == TN_BFLOAT16)
         v.precision = (tn_dtype)precision;

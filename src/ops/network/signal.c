@@ -295,6 +295,11 @@ static void decompose_hamming_window(tn_builder *b, const tn_node *node)
     cosine_window(b, node, 25.0 / 46, 21.0 / 46, 0);
 }
 
+static void decompose_general_hamming_window(tn_builder *b, const tn_node *node)
+{
+    cosine_window(b, node, tn_attr_float(node, "alpha"), tn_attr_float(node, "beta"), 0);
+}
+
 static void decompose_blackman_window(tn_builder *b, const tn_node *node)
 {
     cosine_window(b, node, 0.42, 0.5, 0.08);
@@ -367,6 +372,10 @@ static const tn_op ops[] = {
      .since = 17,
      .infer = infer_window,
      .rules = {TN_RULE(decompose_hamming_window)}},
+    {.name = "HammingWindow",
+     .since = 29,
+     .infer = infer_window,
+     .rules = {TN_RULE(decompose_general_hamming_window)}},
     {.name = "BlackmanWindow",
      .since = 17,
      .infer = infer_window,

@@ -1,5 +1,6 @@
 /* Activation functions. */
 #include <math.h>
+#include <string.h>
 
 #include "ops/tensor/common.h"
 #include "ops/tensor/lanes.h"
@@ -224,6 +225,29 @@ static void swish_as_product(tn_builder *b, const tn_node *node)
     tn_set_output(b, 0, tn_mul(b, x, tn_unary(b, "Sigmoid", scaled)));
 }
 
+static tn_status infer_gated(tn_call *c)
+{
+    const tn_tensor *gate = c->in[0], *x = c->in[1];
+    bool differ = gate->rank != x->rank;
+    for (int i = 0; i < gate->rank && !differ; i++)
+        differ = tn_dim_differs(gate->dims[i], x->dims[i]);
+    if (differ && gate->rank != TN_UNKNOWN_RANK && x->rank != TN_UNKNOWN_RANK)
+        return tn_bad_node(c, "the inputs have the shapes %s and %s, but must have the same",
+                           tn_shape_label(c->dims, gate->rank, gate->dims).text,
+                           tn_shape_label(c->dims, x->rank, x->dims).text);
+    return tn_infer_like_input(c);
+}
+
+/* In half precision, Gelu's formula would lose nearly every digit of a negative gate. */
+static void gated_unit_as_product(tn_builder *b, const tn_node *node)
+{
+    tn_dtype dtype = tn_input(node, 0)->tensor.dtype;
+    tn_dtype wide = tn_dtype_in(dtype, TN_TYPES_HALF) ? TN_FLOAT32 : dtype;
+    tn_value *gate = tn_emit(b, !strcmp(node->type, "GeGLU") ? "Gelu" : "Swish",
+                             TN_IN(tn_cast(b, tn_input(node, 0), wide)), tn_attrs_of(node));
+    tn_set_output(b, 0, tn_cast(b, tn_mul(b, gate, tn_cast(b, tn_input(node, 1), wide)), dtype));
+}
+
 static void thresholded_relu_as_where(tn_builder *b, const tn_node *node)
 {
     tn_value *x = tn_input(node, 0);
@@ -276,6 +300,11 @@ static const tn_op ops[] = {
     TN_UNARY_FORMULA("Softsign", 1, softsign_as_quotient),
     TN_UNARY_FORMULA("Mish", 18, mish_as_product),
     TN_UNARY_FORMULA("Swish", 24, swish_as_product),
+    {.name = "SwiGLU",
+     .since = 28,
+     .infer = infer_gated,
+     .rules = {TN_RULE(gated_unit_as_product)}},
+    {.name = "GeGLU", .since = 29, .infer = infer_gated, .rules = {TN_RULE(gated_unit_as_product)}},
     TN_UNARY_FORMULA("ThresholdedRelu", 10, thresholded_relu_as_where),
     TN_UNARY_FORMULA("Shrink", 9, shrink_as_where),
 };

@@ -28,7 +28,7 @@ static int64_t floored_remainder(int64_t x, int64_t y)
 static double floored_fmod(double x, double y)
 {
     double rest = fmod(x, y);
-    return rest != 0 && (rest < 0) != (y < 0) ? rest + y : rest;
+    return rest == 0 ? copysign(0, y) : (rest < 0) != (y < 0) ? rest + y : rest;
 }
 
 /* A negative exponent gives a fraction, which truncates to 0 unless the base is 1 or -1. */
@@ -183,6 +183,9 @@ static tn_status infer_div(tn_call *c)
 
 static tn_status infer_mod(tn_call *c)
 {
+    int64_t truncates = tn_attr_int(c->node, "fmod");
+    if (truncates != 0 && truncates != 1)
+        return tn_bad_node(c, "'fmod' is %" PRId64 ", but must be 0 or 1", truncates);
     return tn_broadcast_symbols(c, mod_symbols);
 }
 
@@ -277,6 +280,24 @@ static void small_integers_in_int32(tn_builder *b, const tn_node *node)
     tn_set_output(b, 0, tn_cast(b, tn_binary(b, node->type, x, y), dtype));
 }
 
+static int mod_first_opset(const tn_node *node)
+{
+    return tn_dtype_is_float(tn_input(node, 0)->tensor.dtype) && !tn_attr_int(node, "fmod") ? 28
+                                                                                            : 0;
+}
+
+/* A remainder with the wrong sign is one divisor short. The last product signs a zero too. */
+static void floored_mod_by_fmod(tn_builder *b, const tn_node *node)
+{
+    if (mod_first_opset(node) == 0)
+        return;
+    tn_value *y = tn_input(node, 1), *sign = tn_unary(b, "Sign", y);
+    tn_value *rest = tn_emit(b, "Mod", tn_inputs_of(node), TN_ATTRS(tn_int("fmod", 1)));
+    tn_value *is_opposed = tn_with_number(b, "Less", tn_mul(b, rest, sign), 0);
+    rest = tn_where(b, is_opposed, tn_add(b, rest, y), rest);
+    tn_set_output(b, 0, tn_mul(b, tn_unary(b, "Abs", rest), sign));
+}
+
 #define BASIC(op, infer_fn, run_fn)                                                                \
     TN_OLD_BROADCAST(op),                                                                          \
     {                                                                                              \
@@ -289,7 +310,13 @@ static const tn_op ops[] = {
     BASIC("Sub", infer_sub, run_sub),
     BASIC("Mul", infer_mul, run_mul),
     BASIC("Div", infer_div, run_div),
-    {.name = "Mod", .since = 10, .flags = TN_OP_IN_PLACE, .infer = infer_mod, .run = run_mod},
+    {.name = "Mod",
+     .since = 10,
+     .flags = TN_OP_IN_PLACE,
+     .infer = infer_mod,
+     .run = run_mod,
+     .rules = {TN_RULE(floored_mod_by_fmod)},
+     .first_opset = mod_first_opset},
     TN_OLD_BROADCAST("Pow"),
     {.name = "Pow",
      .since = 7,

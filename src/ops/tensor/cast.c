@@ -9,7 +9,7 @@
 #include "ops/tensor/symbols.h"
 #include "ops/tensor/view.h"
 
-#define FLOAT8_TYPES (TN_TYPES_TINY_FLOAT & ~TN_TYPE(TN_FLOAT4_E2M1))
+#define FLOAT8_TYPES (TN_TYPES_TINY_FLOAT & ~TN_TYPES_FINITE_FLOAT)
 
 enum { E8M0_BIAS = 127, E8M0_HIGHEST = 254, E8M0_NAN = 255 };
 
@@ -241,8 +241,8 @@ static tn_status run_bit_cast(tn_call *c)
         return tn_run_copy(c);
     const uint8_t *bytes = c->in[0]->data;
     for (size_t i = 0, count = tn_count(out); i < count; i++) {
-        if (out->dtype == TN_FLOAT4_E2M1)
-            ((uint8_t *)out->data)[i] = bytes[i] & 0xf;
+        if (tn_dtype_is_float(out->dtype))
+            ((uint8_t *)out->data)[i] = bytes[i] & ((1U << bits) - 1);
         else
             tn_set_int(out, i, bytes[i]);
     }

@@ -1,6 +1,7 @@
 /* Index checks shared by the gather and scatter operators. */
 #include "ops/tensor/indices.h"
 
+#include "ops/formula.h"
 #include "ops/tensor/common.h"
 #include "ops/tensor/lanes.h"
 
@@ -105,4 +106,14 @@ tn_status tn_visit_slices(tn_call *c, int batch_dims, tn_positions_fn visit, voi
         visit(context, first, count, positions);
     }
     return TN_OK;
+}
+
+void tn_tuples_as_int64(tn_builder *b, const tn_node *node)
+{
+    if (tn_input(node, 1)->tensor.dtype != TN_INT32)
+        return;
+    tn_value *tuples = tn_cast(b, tn_input(node, 1), TN_INT64);
+    tn_inputs inputs = TN_IN(tn_input(node, 0), tuples, tn_input(node, 2));
+    inputs.count = node->input_count < 3 ? 2 : 3;
+    tn_emit_instead(b, node, node->type, inputs, tn_attrs_of(node));
 }

@@ -28,3 +28,5 @@ tn_status tn_visit_elements(tn_call *c, tn_positions_fn visit, void *context);
 tn_status tn_infer_slices(tn_call *c, int64_t batch_dims, tn_tensor *slices);
 size_t tn_slice_length(const tn_call *c, int batch_dims); /* in elements */
 tn_status tn_visit_slices(tn_call *c, int batch_dims, tn_positions_fn visit, void *context);
+/* The rule for opsets before 29, where those two take no int32 indices. */
+void tn_tuples_as_int64(tn_builder *b, const tn_node *node);

@@ -17,6 +17,7 @@ TN_BINARY_LANES(or_ints, uint64_t, u, x | y)
 TN_BINARY_LANES(xor_ints, uint64_t, u, x ^ y)
 TN_BINARY_LANES(shift_left, uint64_t, u, y < 64 ? x << y : 0)
 TN_BINARY_LANES(shift_right, uint64_t, u, y < 64 ? x >> y : 0)
+TN_BINARY_LANES(shift_right_signed, int64_t, i, (uint64_t)y < 64 ? x >> y : -(x < 0))
 TN_UNARY_LANES(not_ints, int64_t, i, !x)
 
 TN_LANE_KERNEL(run_less, less_floats, less_ints, less_uints)
@@ -52,7 +53,8 @@ static tn_status infer_bit_shift(tn_call *c)
 static tn_status run_bit_shift(tn_call *c)
 {
     bool left = tn_attr_is(c->node, "direction", "LEFT");
-    return tn_run_lanes(c, &(const tn_lane_op){.ints = left ? shift_left : shift_right});
+    return tn_run_lanes(c, left ? &(const tn_lane_op){.ints = shift_left}
+                                : &(const tn_lane_op){NULL, shift_right_signed, shift_right});
 }
 
 typedef struct selection {
@@ -217,6 +219,28 @@ static void bitwise_or_as_sum(tn_builder *b, const tn_node *node)
                   tn_add(b, in_both, tn_emit(b, "BitwiseXor", tn_inputs_of(node), TN_NO_ATTRS)));
 }
 
+static tn_value *inverted_where(tn_builder *b, tn_value *condition, tn_value *x)
+{
+    return tn_where(b, condition, tn_unary(b, "BitwiseNot", x), x);
+}
+
+/* Opset 28 gave BitShift signed integers. A negative one shifts right as its inverse does. */
+static void signed_shift_as_unsigned(tn_builder *b, const tn_node *node)
+{
+    tn_dtype dtype = tn_input(node, 0)->tensor.dtype;
+    if (!tn_dtype_in(dtype, TN_TYPES_SIGNED))
+        return;
+    tn_value *x = tn_cast(b, tn_input(node, 0), TN_INT64);
+    tn_value *asked = tn_cast(b, tn_input(node, 1), TN_INT64), *steps = tn_clamp(b, asked, 0, 63);
+    bool right = tn_attr_is(node, "direction", "RIGHT");
+    tn_value *is_negative = right ? tn_with_number(b, "Less", x, 0) : NULL;
+    tn_value *bits = tn_cast(b, right ? inverted_where(b, is_negative, x) : x, TN_UINT64);
+    bits = tn_emit(b, "BitShift", TN_IN(bits, tn_cast(b, steps, TN_UINT64)), tn_attrs_of(node));
+    tn_value *is_within = tn_binary(b, "Equal", steps, asked), *y = tn_cast(b, bits, TN_INT64);
+    y = tn_where(b, is_within, y, tn_zero_like(b, y));
+    tn_set_output(b, 0, tn_cast(b, right ? inverted_where(b, is_negative, y) : y, dtype));
+}
+
 /* The 8-bit floats have no comparisons. */
 static tn_value *comparable(tn_builder *b, tn_value *x)
 {
@@ -268,7 +292,11 @@ static const tn_op ops[] = {
     {.name = "BitwiseXor", .since = 18, .infer = tn_infer_broadcast, .run = run_xor},
     {.name = "BitwiseOr", .since = 18, .rules = {TN_RULE(bitwise_or_as_sum)}},
     {.name = "BitwiseNot", .since = 18, .rules = {TN_RULE(bitwise_not_as_difference)}},
-    {.name = "BitShift", .since = 11, .infer = infer_bit_shift, .run = run_bit_shift},
+    {.name = "BitShift",
+     .since = 11,
+     .infer = infer_bit_shift,
+     .run = run_bit_shift,
+     .rules = {TN_RULE(signed_shift_as_unsigned)}},
     {.name = "Where", .since = 9, .flags = TN_OP_ANY_TYPE, .infer = infer_where, .run = run_where},
 };
 

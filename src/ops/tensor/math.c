@@ -12,6 +12,8 @@
 KERNEL(sqrt, sqrt(x))
 KERNEL(exp, exp(x))
 KERNEL(log, log(x))
+KERNEL(expm1, expm1(x))
+KERNEL(log1p, log1p(x))
 KERNEL(sin, sin(x))
 KERNEL(cos, cos(x))
 KERNEL(atan, atan(x))
@@ -71,6 +73,30 @@ static void sinh_as_product(tn_builder *b, const tn_node *node)
     tn_set_output(b, 0, tn_mul(b, ratio, tn_unary(b, "Cosh", tn_input(node, 0))));
 }
 
+/* Below 10^-17, expm1 and log1p are x to every digit, and halving x may lose some. */
+static tn_value *unless_tiny(tn_builder *b, tn_value *x, tn_value *ordinary)
+{
+    double tiny = x->tensor.dtype == TN_FLOAT16 ? 0x1p-12 : 1e-17;
+    return tn_where(b, tn_with_number(b, "Less", tn_unary(b, "Abs", x), tiny), x, ordinary);
+}
+
+/* tanh(x / 2) (exp(x) + 1), which does not cancel near 0. */
+static void expm1_as_product(tn_builder *b, const tn_node *node)
+{
+    tn_value *x = tn_input(node, 0);
+    tn_value *ratio = tn_unary(b, "Tanh", tn_with_number(b, "Mul", x, 0.5));
+    tn_value *product = tn_mul(b, ratio, tn_with_number(b, "Add", tn_unary(b, "Exp", x), 1));
+    tn_set_output(b, 0, unless_tiny(b, x, product));
+}
+
+static void log1p_by_log(tn_builder *b, const tn_node *node)
+{
+    tn_value *x = tn_input(node, 0);
+    tn_value *rough = tn_unary(b, "Log", tn_with_number(b, "Add", x, 1));
+    tn_value *is_infinite = tn_with_number(b, "Equal", tn_unary(b, "Abs", rough), INFINITY);
+    tn_set_output(b, 0, unless_tiny(b, x, tn_where(b, is_infinite, rough, tn_log1p(b, x))));
+}
+
 /* From 10^9 on, asinh and acosh are log(2x) to every digit, and x * x may overflow. */
 static tn_value *unless_huge(tn_builder *b, tn_value *x, tn_value *ordinary)
 {
@@ -116,16 +142,18 @@ static void atanh_by_log(tn_builder *b, const tn_node *node)
     tn_set_output(b, 0, with_sign_of(b, tn_input(node, 0), size));
 }
 
-#define PRIMITIVE(op, opset, kernel)                                                               \
+#define PRIMITIVE(op, opset, kernel, ...)                                                          \
     {                                                                                              \
         .name = (op), .since = (opset), .flags = TN_OP_IN_PLACE, .infer = tn_infer_like_input,     \
-        .run = (kernel)                                                                            \
+        .run = (kernel), __VA_ARGS__                                                               \
     }
 
 static const tn_op ops[] = {
     PRIMITIVE("Sqrt", 1, run_sqrt),
     PRIMITIVE("Exp", 1, run_exp),
     PRIMITIVE("Log", 1, run_log),
+    PRIMITIVE("Expm1", 29, run_expm1, .rules = {TN_RULE(expm1_as_product)}),
+    PRIMITIVE("Log1p", 29, run_log1p, .rules = {TN_RULE(log1p_by_log)}),
     PRIMITIVE("Sin", 7, run_sin),
     PRIMITIVE("Cos", 7, run_cos),
     PRIMITIVE("Atan", 7, run_atan),

@@ -177,11 +177,14 @@ static tn_status run_reduce_min(tn_call *c)
     return reduce(c, &tn_lanes_min, tn_highest_lane(c->in[0]->dtype), false);
 }
 
+/* Opset 18 is named, because 28 took the integers from ReduceLogSum and ReduceLogSumExp. */
 static void reduce_axes_as_input(tn_builder *b, const tn_node *node)
 {
+    char op[32];
+    (void)snprintf(op, sizeof op, "%s@18", node->type);
     tn_value *axes = tn_attr_as_input(b, node, "axes");
     tn_inputs inputs = TN_IN(tn_input(node, 0), axes);
-    tn_emit_instead(b, node, node->type, axes ? inputs : tn_inputs_of(node),
+    tn_emit_instead(b, node, op, axes ? inputs : tn_inputs_of(node),
                     TN_ATTRS(tn_attr_of(node, "keepdims")));
 }
 

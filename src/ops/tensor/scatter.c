@@ -13,11 +13,8 @@ static tn_status read_reduction(tn_call *c, const tn_lane_op **op)
     static const struct {
         const char *name;
         const tn_lane_op *op;
-    } reductions[] = {{"none", NULL},
-                      {"add", &tn_lanes_add},
-                      {"mul", &tn_lanes_mul},
-                      {"min", &tn_lanes_min},
-                      {"max", &tn_lanes_max}};
+    } reductions[] = {{"none", NULL},         {"add", &tn_lanes_add}, {"mul", &tn_lanes_mul},
+                      {"min", &tn_lanes_min}, {"max", &tn_lanes_max}, {"mean", &tn_lanes_add}};
     const char *name = tn_attr_string(c->node, "reduction");
     for (size_t i = 0; i < TN_COUNT(reductions); i++) {
         if (strcmp(name, reductions[i].name) != 0)
@@ -28,11 +25,19 @@ static tn_status read_reduction(tn_call *c, const tn_lane_op **op)
                            name, tn_dtype_name(c->in[0]->dtype));
         return TN_OK;
     }
-    return tn_bad_node(c, "'reduction' is '%s', but must be none, add, mul, min or max", name);
+    return tn_bad_node(c, "'reduction' is '%s', but must be none, add, mul, min, max or mean",
+                       name);
+}
+
+static bool has_kernel(const tn_node *node)
+{
+    return !tn_attr_is(node, "reduction", "mean");
 }
 
 static int scatter_first_opset(const tn_node *node)
 {
+    if (tn_attr_is(node, "reduction", "mean"))
+        return 29;
     return tn_attr_is(node, "reduction", "min") || tn_attr_is(node, "reduction", "max") ? 18 : 11;
 }
 
@@ -121,6 +126,48 @@ static void scatter_as_scatter_elements(tn_builder *b, const tn_node *node)
     tn_emit_instead(b, node, "ScatterElements", tn_inputs_of(node), tn_attrs_of(node));
 }
 
+static tn_value *scatter_sum(tn_builder *b, const tn_node *node, tn_value *data, tn_value *updates)
+{
+    return tn_emit(b, node->type, TN_IN(data, tn_input(node, 1), updates),
+                   TN_ATTRS(tn_attr_of(node, "axis"), tn_str("reduction", "add")));
+}
+
+static tn_value *ones_like(tn_builder *b, tn_value *x)
+{
+    tn_value *one = tn_scalar_like(b, x, 1);
+    return tn_binary(b, "Expand", one, tn_shape_of(b, x));
+}
+
+/* Dividing first keeps the sum from overflowing. Integers add up their remainders apart. */
+static void scatter_mean_as_sum_of_shares(tn_builder *b, const tn_node *node)
+{
+    tn_dtype dtype = tn_input(node, 0)->tensor.dtype;
+    if (has_kernel(node))
+        return;
+    if (dtype == TN_BOOL)
+        tn_builder_fail(b, TN_INVALID_MODEL, "the reduction 'mean' needs numbers, not bool");
+    tn_dtype wide = tn_dtype_bits(dtype) == 64 ? dtype
+                    : tn_dtype_is_float(dtype) ? TN_FLOAT32
+                                               : TN_INT64;
+    tn_value *data = tn_cast(b, tn_input(node, 0), wide);
+    tn_value *updates = tn_cast(b, tn_input(node, UPDATES), wide);
+    tn_value *counts = ones_like(b, data);
+    counts = scatter_sum(b, node, counts, ones_like(b, updates));
+    tn_value *sharing =
+        tn_emit(b, !strcmp(node->type, "ScatterND") ? "GatherND" : "GatherElements",
+                TN_IN(counts, tn_input(node, 1)), TN_ATTRS(tn_attr_of(node, "axis")));
+
+    tn_value *own = tn_div(b, data, counts), *shares = tn_div(b, updates, sharing);
+    tn_value *mean = scatter_sum(b, node, own, shares);
+    if (!tn_dtype_is_float(dtype)) {
+        tn_value *rest = tn_sub(b, data, tn_mul(b, own, counts));
+        rest = scatter_sum(b, node, rest, tn_sub(b, updates, tn_mul(b, shares, sharing)));
+        tn_value *whole = tn_sub(b, rest, tn_binary(b, "Mod", rest, counts));
+        mean = tn_add(b, mean, tn_div(b, whole, counts));
+    }
+    tn_set_output(b, 0, tn_cast(b, mean, dtype));
+}
+
 static void tensor_scatter_by_elements(tn_builder *b, const tn_node *node)
 {
     tn_value *cache = tn_input(node, 0), *update = tn_input(node, 1), *starts = tn_input(node, 2);
@@ -151,12 +198,16 @@ static const tn_op ops[] = {
      .flags = TN_OP_ANY_TYPE,
      .infer = infer_scatter_elements,
      .run = run_scatter_elements,
+     .can_run = has_kernel,
+     .rules = {TN_RULE(scatter_mean_as_sum_of_shares)},
      .first_opset = scatter_first_opset},
     {.name = "ScatterND",
      .since = 11,
      .flags = TN_OP_ANY_TYPE,
      .infer = infer_scatter_nd,
      .run = run_scatter_nd,
+     .can_run = has_kernel,
+     .rules = {TN_RULE(scatter_mean_as_sum_of_shares), TN_RULE(tn_tuples_as_int64)},
      .first_opset = scatter_first_opset},
 };
 
