@@ -4,22 +4,16 @@
 #include <ctype.h>
 #include <string.h>
 #include <strings.h>
-#include <unistd.h>
 
+#include "base/machine.h"
 #include "base/number.h"
 #include "base/options.h"
 
 #define GIB (UINT64_C(1) << 30)
 
-static uint64_t physical_memory(void)
-{
-    long pages = sysconf(_SC_PHYS_PAGES), page_size = sysconf(_SC_PAGESIZE);
-    return pages > 0 && page_size > 0 ? (uint64_t)pages * (uint64_t)page_size : 16 * GIB;
-}
-
 tn_limits tn_default_limits(void)
 {
-    uint64_t memory = physical_memory() / 4 * 3;
+    uint64_t memory = tn_usable_memory() / 4 * 3;
     return (tn_limits){
         .max_memory = memory,
         .max_depth = 32,
@@ -81,6 +75,20 @@ tn_status tn_limits_read(const tn_options *options, tn_limits *limits, tn_error 
     TN_TRY(read_count(options, "max-nodes", 200000000, &limits->max_nodes, err));
     TN_TRY(read_count(options, "max-unroll", 10000000, &limits->max_unroll, err));
     return tn_option_number(options, "timeout", 0, 1e9, &limits->timeout, err);
+}
+
+tn_status tn_options_limit(const tn_options *options, const char *name, uint64_t *out,
+                           tn_error *err)
+{
+    tn_limits limits = tn_default_limits();
+    TN_TRY(tn_limits_read(options, &limits, err));
+    const uint64_t sizes[] = {limits.max_memory, limits.max_decompressed, limits.max_fold_growth};
+    int index = name ? tn_word_index("max-memory max-decompressed max-fold-growth", name) : -1;
+    if (index < 0 || !out)
+        return tn_fail(err, TN_INVALID_ARGUMENT,
+                       "a limit needs the name of one that counts bytes, and a place to go");
+    *out = sizes[index];
+    return TN_OK;
 }
 
 tn_status tn_limit_check(uint64_t amount, uint64_t limit, const char *what, const char *option,

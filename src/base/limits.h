@@ -1,7 +1,7 @@
 /* Bounds on what a model may ask for. Each has an option of the same name. */
 #pragma once
 
-#include "base/error.h"
+#include "base/stop.h"
 
 #define TN_MAX_RANK 12
 
@@ -17,13 +17,20 @@ typedef struct tn_limits {
     uint64_t max_decompressed; /* bytes */
     uint64_t max_fold_growth;  /* bytes that constant folding may add to a model */
     uint64_t max_unroll;       /* steps of a recurrence that a rewrite may write out */
-    double timeout;            /* seconds for one run; 0 is none */
+    double timeout;            /* seconds for loading, and for each run; 0 is none */
+    tn_stop *stop;             /* of the load or run that these bound; may be NULL */
 } tn_limits;
 
 tn_limits tn_default_limits(void);
 
 /* Overrides those that `options` sets. */
 tn_status tn_limits_read(const tn_options *options, tn_limits *limits, tn_error *err);
+
+/* Whether a failure ends all the work, so that no other way should be tried. */
+static inline bool tn_is_fatal(tn_status status)
+{
+    return status == TN_NO_MEMORY || status == TN_LIMIT || status == TN_CANCELLED;
+}
 
 /* TN_LIMIT, naming the option to raise, if `amount` is above `limit`. `what` reads as "nodes". */
 tn_status tn_limit_check(uint64_t amount, uint64_t limit, const char *what, const char *option,

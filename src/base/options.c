@@ -76,6 +76,14 @@ void tn_options_on_note(tn_options *options, tn_note_fn on_note, void *context)
     options->note_context = context;
 }
 
+void tn_options_on_poll(tn_options *options, tn_poll_fn poll, void *context)
+{
+    if (!options)
+        return;
+    options->poll = poll;
+    options->poll_context = context;
+}
+
 void tn_options_set_core_executor(tn_options *options, tn_custom_fn executor, void *context)
 {
     if (!options)
@@ -188,6 +196,7 @@ tn_options *tn_options_select(const tn_options *options, const char *kept)
     tn_options_on_note(chosen, options->on_note, options->note_context);
     tn_options_on_read(chosen, options->on_read, options->read_context);
     tn_options_set_core_executor(chosen, options->core_executor, options->core_context);
+    tn_options_on_poll(chosen, options->poll, options->poll_context);
     chosen->samples = options->samples;
 
     tn_status status = TN_OK;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/arena.h"
+#include "base/stop.h"
 
 typedef struct tn_option {
     const char *name, *value;
@@ -32,6 +33,8 @@ struct tn_options {
     void *note_context;
     tn_read_fn on_read;
     void *read_context;
+    tn_poll_fn poll;
+    void *poll_context;
 };
 
 /* The position of `word` in a list separated by spaces, or -1. */

@@ -14,7 +14,6 @@
 #include <unistd.h>
 
 #define CACHE_LINE 64
-#define MAX_THREADS 1024
 
 /* A waiting thread spins, then offers its core to others, then sleeps. */
 #define YIELD_AFTER_NS 20000
@@ -42,6 +41,7 @@ struct tn_pool {
     int workers;   /* those that started */
     pid_t process; /* that they run in; 0 until the first job */
     atomic_bool closing;
+    tn_stop *stop;
     tn_task_fn task;
     void *context;
     counter jobs_posted, tasks_done;
@@ -98,14 +98,31 @@ static bool spin_until(counter *c, uint64_t goal)
     return false;
 }
 
-static void counter_await(counter *c, uint64_t goal)
+/* Only the caller polls, so it must not sleep through a worker's long task. */
+static void nap_and_poll(counter *c, tn_stop *stop)
+{
+    struct timespec until;
+    clock_gettime(CLOCK_REALTIME, &until);
+    until.tv_nsec += TN_POLL_MS * 1000000L / 2;
+    until.tv_sec += until.tv_nsec / 1000000000;
+    until.tv_nsec %= 1000000000;
+    pthread_cond_timedwait(&c->changed, &c->lock, &until);
+    pthread_mutex_unlock(&c->lock);
+    (void)tn_stop_is_due(stop);
+    pthread_mutex_lock(&c->lock);
+}
+
+static void counter_await(counter *c, uint64_t goal, tn_stop *stop)
 {
     if (atomic_load(&c->value) >= goal || spin_until(c, goal))
         return;
     pthread_mutex_lock(&c->lock);
     atomic_fetch_add(&c->sleepers, 1);
     while (atomic_load(&c->value) < goal)
-        pthread_cond_wait(&c->changed, &c->lock);
+        if (stop && stop->poll)
+            nap_and_poll(c, stop);
+        else
+            pthread_cond_wait(&c->changed, &c->lock);
     atomic_fetch_sub(&c->sleepers, 1);
     pthread_mutex_unlock(&c->lock);
 }
@@ -127,7 +144,8 @@ static void run_tasks(tn_pool *pool, int thread)
     uint64_t done = 0;
     for (int i = 0; i < pool->threads; i++)
         for (size_t task; claim(&pool->shares[(thread + i) % pool->threads], &task); done++)
-            pool->task(pool->context, task, thread);
+            if (!tn_stop_is_due(pool->stop))
+                pool->task(pool->context, task, thread);
     if (done > 0)
         counter_add(&pool->tasks_done, done);
 }
@@ -141,7 +159,7 @@ static void *work(void *argument)
         if (atomic_load(&pool->closing))
             return NULL;
         run_tasks(pool, (int)(own - pool->shares));
-        counter_await(&pool->jobs_posted, seen + 1);
+        counter_await(&pool->jobs_posted, seen + 1, NULL);
     }
 }
 
@@ -189,9 +207,9 @@ static void start_workers(tn_pool *pool)
 tn_status tn_pool_create(int threads, tn_pool **out, tn_error *err)
 {
     *out = NULL;
-    if (threads < 1 || threads > MAX_THREADS)
+    if (threads < 1 || threads > TN_MOST_THREADS)
         return tn_fail(err, TN_INVALID_ARGUMENT, "cannot run on %d threads; choose 1 to %d",
-                       threads, MAX_THREADS);
+                       threads, TN_MOST_THREADS);
     size_t size = sizeof(tn_pool) + (size_t)threads * sizeof(share);
     tn_pool *pool = aligned_alloc(CACHE_LINE, size);
     if (!pool)
@@ -222,6 +240,21 @@ int tn_pool_threads(const tn_pool *pool)
     return pool ? pool->threads : 1;
 }
 
+void tn_pool_set_stop(tn_pool *pool, tn_stop *stop)
+{
+    pool->stop = stop;
+}
+
+tn_stop *tn_pool_stop(const tn_pool *pool)
+{
+    return pool ? pool->stop : NULL;
+}
+
+bool tn_pool_is_stopped(const tn_pool *pool)
+{
+    return pool && tn_stop_is_due(pool->stop);
+}
+
 static void deal_tasks(tn_pool *pool, size_t count)
 {
     size_t threads = (size_t)pool->threads, first = 0;
@@ -238,7 +271,7 @@ static void deal_tasks(tn_pool *pool, size_t count)
 void tn_parallel(tn_pool *pool, size_t count, tn_task_fn task, void *context)
 {
     if (tn_pool_threads(pool) == 1 || count <= 1) {
-        for (size_t i = 0; i < count; i++)
+        for (size_t i = 0; i < count && !tn_pool_is_stopped(pool); i++)
             task(context, i, 0);
         return;
     }
@@ -251,5 +284,5 @@ void tn_parallel(tn_pool *pool, size_t count, tn_task_fn task, void *context)
     deal_tasks(pool, count);
     counter_add(&pool->jobs_posted, 1);
     run_tasks(pool, 0);
-    counter_await(&pool->tasks_done, goal);
+    counter_await(&pool->tasks_done, goal, pool->stop);
 }

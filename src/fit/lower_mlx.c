@@ -110,7 +110,7 @@ static tn_status judge(tn_node *node, verdict *out, tn_error *err)
     bool is_refused = primitive->rule == tn_mlx_refuse || tn_attr_given(node, TN_MLX_REFUSAL);
     out->is_supported = b.status == TN_OK || (!is_refused && tn_mlx_follows_unknown(node));
     tn_builder_discard(&b);
-    if (b.status == TN_NO_MEMORY || b.status == TN_LIMIT)
+    if (tn_is_fatal(b.status))
         return tn_fail(err, b.status, "%s: %s", tn_node_label(node).text, why.message);
     return TN_OK;
 }

@@ -158,6 +158,8 @@ tn_status tn_plan_create(tn_graph *graph, const tn_plan_request *request, tn_pla
     TN_TRY(request->as_written ? take_as_written(plan, err) : rewrite(plan, err));
     TN_TRY(tn_place(plan, true, err));
     TN_TRY(tn_conclude(plan, err));
+    /* A stop inside a target's condition only makes its answer unknown. */
+    TN_TRY(tn_stop_check(graph->module->limits.stop, err));
     *out = plan;
     return TN_OK;
 }

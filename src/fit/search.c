@@ -150,7 +150,7 @@ static tn_status attempt(search *s, tn_node *node, const tn_rewrite *step, const
     tn_builder_discard(&b);
     b.module->nodes_made = nodes_made;
     s->step_count = step_count;
-    if (status == TN_NO_MEMORY || status == TN_LIMIT)
+    if (tn_is_fatal(status))
         return status;
     if (status != TN_OK && !s->why[0])
         snprintf(s->why, sizeof s->why, "%.500s", s->err->message);
@@ -244,6 +244,7 @@ static tn_status fit_graph(tn_graph *graph, void *goal, tn_error *err)
         next = node->next;
         if (!is_left_alone(goal, node))
             TN_TRY(fit_graph_node(goal, node, err));
+        TN_TRY(tn_stop_check(graph->module->limits.stop, err));
     }
     return TN_OK;
 }

@@ -95,6 +95,11 @@ struct tn_graph {
     tn_node *result;
     const char **output_names;
     const tn_tensor **declared_outputs; /* each may be NULL */
+
+    /* Of a subgraph: how often its node had to infer it once more with weaker inputs, and for a
+     * loop's body the carried values as last weakened. See ops/control/body.c. */
+    int retries;
+    tn_tensor *weakened;
 };
 
 /* Functions that allocate give NULL or false when out of memory. Names are not copied. */

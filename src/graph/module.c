@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/options.h"
 #include "base/pages.h"
 #include "base/reads.h"
 
@@ -16,10 +17,14 @@ tn_status tn_module_create(const tn_options *options, tn_module **out, tn_error 
     tn_limits limits = tn_default_limits();
     TN_TRY(tn_limits_read(options, &limits, err));
     tn_module *module = calloc(1, sizeof *module);
-    if (!module || !tn_watch_reads(&module->arena, options)) {
+    if (!module || !tn_watch_reads(&module->arena, options) ||
+        !(limits.stop = TN_NEW(&module->arena, tn_stop, 1))) {
         tn_module_free(module);
         return tn_out_of_memory(err);
     }
+    if (options)
+        *limits.stop = (tn_stop){.poll = options->poll, .poll_context = options->poll_context};
+    tn_stop_begin(limits.stop, "loading", limits.timeout);
     module->dims.interned.arena = &module->arena;
     module->limits = limits;
     module->options = options;
@@ -82,6 +87,7 @@ bool tn_module_set_metadata(tn_module *module, const char *key, const char *valu
 tn_status tn_module_allocate(tn_module *module, size_t size, void **out, tn_error *err)
 {
     *out = NULL;
+    TN_TRY(tn_stop_check(module->limits.stop, err));
     uint64_t total = module->derived_bytes + TN_MIN(size, UINT64_MAX / 2);
     TN_TRY(tn_limit_check(total, module->limits.max_memory, "bytes of memory for weights",
                           "max-memory", err));

@@ -12,10 +12,12 @@
 #define BAND_FLOATS 65536
 /* More tiles at once would speed the expansion less than they crowd the first-level cache. */
 #define MOST_TILES 3
+#define MOST_TAPS_BETWEEN_STOPS 20000000
 
 typedef struct job {
     const tn_conv *conv;
     tn_isa isa;
+    const tn_pool *pool;
     size_t outputs, panels;
     size_t bands, panel_parts; /* bands in each item; they depend on the shape alone */
 
@@ -123,6 +125,29 @@ static tn_gemm projecting(const job *j, const float *results, size_t first, size
                      .epilogue = tn_epilogue_at(epilogue, first, 0)};
 }
 
+/* A long tile goes a piece of a row at a time, so that a run can be stopped. */
+static void convolve_tile(const job *j, const tn_depthwise_tile *tile)
+{
+    const tn_depthwise_kernels *kernels = tn_depthwise_kernels_for(j->isa);
+    size_t taps = tile->y.kernel * tile->x.kernel * tile->group_inputs, width = tile->x.output;
+    if ((double)(tile->y.output * width) * (double)taps <= MOST_TAPS_BETWEEN_STOPS) {
+        kernels->convolve(tile);
+        return;
+    }
+    size_t length = tn_round_up(MOST_TAPS_BETWEEN_STOPS / taps + 1, TN_DEPTHWISE_STRIP);
+    tn_depthwise_tile piece = *tile;
+    piece.y.output = 1;
+    for (size_t y = 0; y < tile->y.output; y++)
+        for (size_t x = 0; x < width && !tn_pool_is_stopped(j->pool); x += length) {
+            piece.x.output = TN_MIN(length, width - x);
+            piece.input =
+                tile->input + y * tile->y.stride * tile->row_stride + x * tile->x.stride * TN_PANEL;
+            piece.output = tile->output + (y * width + x) * tile->output_stride;
+            piece.epilogue = tn_epilogue_at(tile->epilogue, y * width + x, 0);
+            kernels->convolve(&piece);
+        }
+}
+
 static void convolve_band(void *context, size_t task, int thread)
 {
     const job *j = context;
@@ -155,6 +180,8 @@ static void convolve_band(void *context, size_t task, int thread)
     tn_epilogue epilogue = conv->epilogue;
     epilogue.residual = conv->projection ? NULL : epilogue.residual;
     for (size_t panel = panels.first; panel < panels.end; panel++) {
+        if (tn_pool_is_stopped(j->pool))
+            return;
         size_t channel = panel * TN_PANEL, place = (panel - panels.first) % j->tiles;
         float *buffer = tn_buffer_of(j->buffers, thread) + place * j->tile_floats;
         if (conv->expansion && place == 0)
@@ -164,7 +191,7 @@ static void convolve_band(void *context, size_t task, int thread)
         tile.channels = TN_MIN(j->outputs - channel, TN_PANEL);
         tile.output = results + channel;
         tile.epilogue = tn_epilogue_at(epilogue, pixel, channel);
-        tn_depthwise_kernels_for(j->isa)->convolve(&tile);
+        convolve_tile(j, &tile);
         if (conv->means)
             tn_pooling_kernels_for(j->isa)->add_columns(height * x->output, tile.channels,
                                                         tile.output, j->outputs, NULL,
@@ -172,7 +199,7 @@ static void convolve_band(void *context, size_t task, int thread)
     }
     if (!j->results) {
         tn_gemm gemm = projecting(j, results, pixel, height * x->output);
-        tn_gemm_kernels_for(j->isa)->multiply(&gemm);
+        tn_gemm_serial(tn_gemm_kernels_for(j->isa), &gemm, j->pool);
     }
 }
 
@@ -251,7 +278,10 @@ static void average_bands(const job *j)
 bool tn_conv_depthwise(const tn_conv *conv, const tn_workspace *space)
 {
     const tn_slide *x = &conv->axes[TN_WIDTH];
-    job j = {.conv = conv, .isa = space->isa, .outputs = conv->groups * conv->group_outputs};
+    job j = {.conv = conv,
+             .isa = space->isa,
+             .pool = space->pool,
+             .outputs = conv->groups * conv->group_outputs};
     j.panels = tn_ceil_div(j.outputs, TN_PANEL);
     j.tile_columns = TN_MAX(extent(x, x->output), (size_t)x->pad + conv->input.width);
     j.tiles = conv->expansion ? TN_MIN(tn_gemm_kernels_for(j.isa)->tile_panels, MOST_TILES) : 1;

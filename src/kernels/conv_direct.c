@@ -254,7 +254,7 @@ static void multiply_panels(const job *j, const tn_gemm *band, tn_span panels)
         part.w += panel * band->panel_stride;
         part.c += output;
         part.epilogue = tn_epilogue_at(band->epilogue, 0, output);
-        tn_gemm_kernels_for(j->space->isa)->multiply(&part);
+        tn_gemm_serial(tn_gemm_kernels_for(j->space->isa), &part, j->space->pool);
     }
 }
 

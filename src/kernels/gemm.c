@@ -1,10 +1,13 @@
 /* Divides a matrix product among threads. */
 #include "kernels/gemm.h"
 
+#include <math.h>
+
 /* Multiply-adds below which a task does not repay handing it out. */
 #define LEAST_TASK_WORK 100000
 /* More tasks than threads let the others make up for one that is held up. */
 #define TASKS_PER_THREAD 4
+#define MOST_WORK_BETWEEN_STOPS 2e9
 
 tn_gemm tn_gemm_part(const tn_gemm *gemm, size_t row, size_t rows, size_t column, size_t columns)
 {
@@ -24,9 +27,34 @@ tn_gemm tn_gemm_part(const tn_gemm *gemm, size_t row, size_t rows, size_t column
     return part;
 }
 
+void tn_gemm_serial(const tn_gemm_kernels *kernels, const tn_gemm *gemm, const tn_pool *pool)
+{
+    double terms = (double)gemm->depth * (double)TN_MAX(gemm->segment_count, 1);
+    double width = (double)tn_round_up(gemm->columns, TN_PANEL);
+    if ((double)gemm->rows * width * terms <= MOST_WORK_BETWEEN_STOPS) {
+        kernels->multiply(gemm);
+        return;
+    }
+    /* Pieces as square as the product allows read the least. */
+    double area = MOST_WORK_BETWEEN_STOPS / terms;
+    size_t columns = (size_t)TN_MAX(sqrt(area), area / (double)gemm->rows) + 1;
+    columns = tn_round_up(columns, TN_GEMM_COLUMN_UNIT);
+    size_t rows =
+        tn_round_up((size_t)(area / TN_MIN((double)columns, width)) + 1, TN_GEMM_ROW_UNIT);
+    for (size_t row = 0; row < gemm->rows; row += rows)
+        for (size_t column = 0; column < gemm->columns; column += columns) {
+            if (tn_pool_is_stopped(pool))
+                return;
+            tn_gemm piece = tn_gemm_part(gemm, row, TN_MIN(rows, gemm->rows - row), column,
+                                         TN_MIN(columns, gemm->columns - column));
+            kernels->multiply(&piece);
+        }
+}
+
 typedef struct divided_gemm {
     const tn_gemm_kernels *kernels;
     const tn_gemm *gemm;
+    const tn_pool *pool;
     size_t row_parts, column_parts, column_unit;
 } divided_gemm;
 
@@ -47,7 +75,7 @@ static void multiply_part(void *context, size_t task, int thread)
     size_t column = cut(g->columns, d->column_unit, d->column_parts, j);
     size_t columns = cut(g->columns, d->column_unit, d->column_parts, j + 1) - column;
     tn_gemm part = tn_gemm_part(g, row, rows, column, columns);
-    d->kernels->multiply(&part);
+    tn_gemm_serial(d->kernels, &part, d->pool);
 }
 
 void tn_gemm_parallel(const tn_gemm_kernels *kernels, const tn_gemm *gemm, tn_pool *pool)
@@ -58,14 +86,14 @@ void tn_gemm_parallel(const tn_gemm_kernels *kernels, const tn_gemm *gemm, tn_po
                   (double)gemm->depth * (double)TN_MAX(gemm->segment_count, 1);
     size_t tasks = (size_t)TN_MIN(work / LEAST_TASK_WORK, (double)(threads * TASKS_PER_THREAD));
     if (threads == 1 || tasks < 2 || gemm->rows == 0) {
-        kernels->multiply(gemm);
+        tn_gemm_serial(kernels, gemm, pool);
         return;
     }
     if (tasks > threads)
         tasks -= tasks % threads;
 
     /* Cutting the longer side makes each thread read the least. */
-    divided_gemm d = {kernels, gemm, 1, 1, TN_PANEL};
+    divided_gemm d = {kernels, gemm, pool, 1, 1, TN_PANEL};
     if (gemm->columns % (tasks * TN_GEMM_COLUMN_UNIT) == 0)
         d.column_unit = TN_GEMM_COLUMN_UNIT;
     size_t row_units = tn_ceil_div(gemm->rows, TN_GEMM_ROW_UNIT);

@@ -72,5 +72,8 @@ static inline tn_gemm tn_dense_gemm(const float *w, size_t depth, size_t columns
 /* Those rows and columns of a product. `column` is a multiple of TN_PANEL. */
 tn_gemm tn_gemm_part(const tn_gemm *gemm, size_t row, size_t rows, size_t column, size_t columns);
 
+/* A product on this thread, which may be in a task. A long one gives up if the pool is stopped. */
+void tn_gemm_serial(const tn_gemm_kernels *kernels, const tn_gemm *gemm, const tn_pool *pool);
+
 /* A product on the pool's threads, if it is large enough to gain from them. */
 void tn_gemm_parallel(const tn_gemm_kernels *kernels, const tn_gemm *gemm, tn_pool *pool);

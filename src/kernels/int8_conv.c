@@ -16,6 +16,7 @@ typedef struct job {
     const tn_int8_product_kernels *products;
     const tn_int8_kernels *kernels;
     const tn_int8_layer *layer;
+    const tn_pool *pool;
     tn_thread_buffers buffers;
     size_t pixels, lanes, stride;
     size_t row_blocks, column_parts; /* of a product */
@@ -72,7 +73,8 @@ static void product_task(void *context, size_t task, int thread)
                             layer->output.weight_zeros ? b.row_sums : NULL);
         if (j->products->extras)
             j->products->extras->turn(b.count, j->lanes, b.rows, j->stride, b.turned);
-        for (size_t chunk = chunks.first; chunk < chunks.end; chunk++)
+        for (size_t chunk = chunks.first; chunk < chunks.end && !tn_pool_is_stopped(j->pool);
+             chunk++)
             multiply_chunk(j, &b, chunk);
     }
 }
@@ -139,6 +141,8 @@ static void winograd_task(void *context, size_t task, int thread)
     for (size_t i = 0; i < count; i++)
         j->winograd->spread(layer, squares.first + i, points + i * square_stride, j->stride);
     for (size_t column = 0; column < layer->group_outputs; column += TN_INT8_COLUMNS) {
+        if (tn_pool_is_stopped(j->pool))
+            return;
         tn_int8_tile tile = {.stride = TN_INT8_COLUMNS,
                              .column = column,
                              .columns = TN_MIN(layer->group_outputs - column, TN_INT8_COLUMNS)};
@@ -177,7 +181,7 @@ static bool run_winograd(job *j, const tn_workspace *space)
 bool tn_int8_convolve(const tn_int8_product_kernels *kernels, const tn_int8_layer *layer,
                       const tn_workspace *space)
 {
-    job j = {kernels, tn_int8_kernels_for(space->isa), layer,
+    job j = {kernels, tn_int8_kernels_for(space->isa), layer, space->pool,
              .pixels = layer->batch * layer->down.output * layer->across.output};
     if (tn_int8_suits_winograd(kernels, layer))
         return run_winograd(&j, space);

@@ -12,6 +12,7 @@
 typedef struct job {
     const tn_int8_layer *layer;
     tn_isa isa;
+    const tn_pool *pool;
     size_t rows, columns; /* the outputs of a whole patch */
     size_t down, across, panels, pieces, tasks;
     size_t sum_count;
@@ -67,7 +68,7 @@ static void convolve_patches(void *context, size_t task, int thread)
 {
     const job *j = context;
     tn_span pieces = tn_share(j->pieces, j->tasks, task);
-    for (size_t piece = pieces.first; piece < pieces.end; piece++) {
+    for (size_t piece = pieces.first; piece < pieces.end && !tn_pool_is_stopped(j->pool); piece++) {
         size_t place = piece / j->panels, line = place / j->across;
         convolve_patch(j, line / j->down, line % j->down * j->rows, place % j->across * j->columns,
                        piece % j->panels * TN_PANEL, tn_buffer_of(j->buffers, thread));
@@ -77,7 +78,7 @@ static void convolve_patches(void *context, size_t task, int thread)
 bool tn_int8_convolve_depthwise(const tn_int8_layer *layer, const tn_workspace *space)
 {
     const tn_slide *down = &layer->down, *across = &layer->across;
-    job j = {layer, space->isa, .panels = tn_ceil_div(layer->groups, TN_PANEL)};
+    job j = {layer, space->isa, space->pool, .panels = tn_ceil_div(layer->groups, TN_PANEL)};
     for (size_t i = 0; i < TN_PANEL; i++)
         j.rounders[i] = TN_ROUNDER;
     size_t widest = down->output == 1 ? PATCH_PIXELS : PATCH_COLUMNS;

@@ -6,6 +6,7 @@
 /* Pixels are summed in runs of about this many floats, however many threads there are. */
 #define RUN_FLOATS 32768
 #define LEAST_RUN_PIXELS 32
+#define MOST_TASK_LOADS 1e7 /* of vectors, so that a run can be stopped */
 
 typedef struct pool_job {
     const tn_pooling_kernels *kernels;
@@ -23,12 +24,15 @@ static void pool_part(void *context, size_t task, int thread)
 void tn_pool_image(const tn_pooling *pooling, const tn_workspace *space)
 {
     pool_job j = {tn_pooling_kernels_for(space->isa), pooling, pooling->input.batch, 0};
-    double work = TN_MOVE_WORK * (double)pooling->input.channels;
+    double taps = 1;
     for (int i = 0; i < TN_IMAGE_AXES; i++) {
         j.pixels *= pooling->axes[i].output;
-        work *= (double)pooling->axes[i].kernel;
+        taps *= (double)pooling->axes[i].kernel;
     }
-    j.tasks = tn_task_count(space, work * (double)j.pixels);
+    size_t channels = pooling->input.channels;
+    double loads = (double)j.pixels * taps * (double)tn_ceil_div(channels, TN_PANEL);
+    j.tasks = tn_task_count(space, TN_MOVE_WORK * (double)(j.pixels * channels) * taps);
+    j.tasks = TN_MAX(j.tasks, (size_t)TN_MIN(loads / MOST_TASK_LOADS, (double)j.pixels));
     tn_parallel(space->pool, j.tasks, pool_part, &j);
 }
 

@@ -41,7 +41,7 @@ tn_status tn_allocate_output(tn_call *c, int index)
 
 tn_status tn_check_interrupt(tn_call *c)
 {
-    return c->host->check_interrupt(c);
+    return tn_stop_check(tn_pool_stop(c->pool), c->err);
 }
 
 uint64_t tn_random_seed(tn_call *c)

@@ -3,14 +3,12 @@
 
 #include <stdlib.h>
 
-#include "base/clock.h"
 #include "ops/table.h"
 #include "ops/widen.h"
 
 typedef struct folder {
     tn_module *module;
     tn_arena scratch;
-    double start_ms; /* 0 until a kernel asks about time */
 } folder;
 
 static void *take_scratch(tn_call *c, size_t size)
@@ -56,23 +54,11 @@ static tn_status allocate_output(tn_call *c, int index)
     return out->data ? TN_OK : c->err->status;
 }
 
-static tn_status check_time(tn_call *c)
-{
-    folder *f = c->host_data;
-    double timeout = f->module->limits.timeout;
-    if (f->start_ms == 0)
-        f->start_ms = tn_now_ms();
-    if (timeout > 0 && tn_now_ms() - f->start_ms > timeout * 1e3)
-        return tn_fail(c->err, TN_LIMIT, "constant folding passed the timeout of %g s", timeout);
-    return TN_OK;
-}
-
 /* Nodes that are random or have subgraphs are never folded. */
 static const tn_host folding_host = {
     .scratch = take_scratch,
     .keep = take_kept,
     .allocate_output = allocate_output,
-    .check_interrupt = check_time,
 };
 
 tn_status tn_call_on_node(const tn_node *node, tn_status (*function)(tn_call *), bool on_numbers,
@@ -125,7 +111,8 @@ static tn_status infer_and_run(tn_call *c)
             TN_TRY(tn_allocate_output(c, i));
         has_work |= !is_known || tn_count(c->out[i]) > 0;
     }
-    return has_work ? c->node->op->run(c) : TN_OK;
+    TN_TRY(has_work ? c->node->op->run(c) : TN_OK);
+    return tn_check_interrupt(c);
 }
 
 static tn_status run_or_restore(tn_call *c)
@@ -135,7 +122,11 @@ static tn_status run_or_restore(tn_call *c)
         return c->err->status;
     for (int i = 0; i < c->out_count; i++)
         before[i] = *c->out[i];
+    /* A pool of no other threads, through which the kernel learns of a stop. */
+    TN_TRY(tn_pool_create(1, &c->pool, c->err));
+    tn_pool_set_stop(c->pool, c->node->graph->module->limits.stop);
     tn_status status = infer_and_run(c);
+    tn_pool_free(c->pool);
     for (int i = 0; i < c->out_count && status != TN_OK; i++)
         *c->out[i] = before[i];
     return status;

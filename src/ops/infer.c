@@ -180,7 +180,7 @@ static tn_status fold_now(tn_node *node, tn_error *err)
                                     : tn_try_rules(node, copy_known_results, err);
     if (status == TN_OK && is_primitive)
         mark_constant(node);
-    return status == TN_NO_MEMORY || status == TN_LIMIT ? status : TN_OK;
+    return tn_is_fatal(status) ? status : TN_OK;
 }
 
 static tn_status find_constants(tn_node *node, tn_error *err)
@@ -228,6 +228,7 @@ tn_status tn_infer_node(tn_node *node, tn_error *err)
 {
     tn_error unread;
     err = err ? err : &unread;
+    TN_TRY(tn_stop_check(node->graph->module->limits.stop, err));
     if (!node->op)
         TN_TRY(tn_resolve(node->graph->module, node, err));
     forget_outputs(node, false);

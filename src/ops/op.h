@@ -115,7 +115,6 @@ typedef struct tn_host {
     tn_status (*allocate_output)(tn_call *c, int index);
     tn_status (*run_graph)(tn_call *c, const tn_graph *graph, const tn_tensor *const *inputs,
                            const tn_tensor **outputs);
-    tn_status (*check_interrupt)(tn_call *c);
     uint64_t (*random_seed)(tn_call *c);
 } tn_host;
 
@@ -153,8 +152,15 @@ tn_tensor *tn_keep_tensor(tn_call *c, const tn_tensor *tensor);
 
 /* Checks the shape that the kernel has set, and gives the output its memory. */
 tn_status tn_allocate_output(tn_call *c, int index);
-/* TN_OK unless the run was cancelled or is out of time. Call it in loops that may be long. */
+/* TN_OK unless the run was cancelled or is out of time. Call it in loops that may be long; in a
+ * task, ask tn_pool_is_stopped(). A kernel that stops may return TN_OK with its outputs unwritten.
+ */
 tn_status tn_check_interrupt(tn_call *c);
+/* The same on every few thousandth turn, for a loop over single elements. */
+static inline tn_status tn_check_interrupt_at(tn_call *c, size_t turn)
+{
+    return turn % 4096 == 4095 ? tn_check_interrupt(c) : TN_OK;
+}
 /* A different number on every call. Its low 32 bits count the session's calls. */
 uint64_t tn_random_seed(tn_call *c);
 

@@ -9,7 +9,7 @@ tn_status tn_apply_rule(tn_node *node, tn_rule_fn rule, tn_error *err)
     rule(&b, node);
     if (!tn_builder_is_complete(&b)) {
         tn_builder_discard(&b);
-        if (b.status == TN_NO_MEMORY || b.status == TN_LIMIT)
+        if (tn_is_fatal(b.status))
             return tn_wrap(err, b.status, "%s", tn_node_label(node).text);
         return TN_OK;
     }
@@ -25,6 +25,7 @@ tn_status tn_sweep(tn_graph *graph, const tn_rule_fn *rules, size_t rule_count, 
 {
     for (tn_node *node = graph->first, *next; node; node = next) {
         next = node->next;
+        TN_TRY(tn_stop_check(graph->module->limits.stop, err));
         for (size_t i = 0; i < rule_count && node->graph && node->op; i++)
             TN_TRY(tn_apply_rule(node, rules[i], err));
     }

@@ -150,7 +150,7 @@ static tn_status rewrite(tn_node *node, tn_node **next, tn_error *err)
         rules[i](&b, node);
         if (!tn_builder_is_complete(&b)) {
             tn_builder_discard(&b);
-            if (b.status == TN_NO_MEMORY || b.status == TN_LIMIT)
+            if (tn_is_fatal(b.status))
                 return b.status;
             continue;
         }

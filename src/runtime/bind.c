@@ -53,6 +53,8 @@ tn_status tn_run_kernel(tn_executor *e)
         has_work = !c->out[i]->data || tn_count(c->out[i]) > 0;
     tn_status status = has_work ? c->node->op->run(c) : TN_OK;
     tn_run_reset_arena(e->run, &e->scratch);
+    if (status == TN_OK)
+        status = tn_stop_check(&e->run->stop, c->err); /* the kernel may have left work undone */
     for (int i = 0; i < c->out_count && status == TN_OK; i++)
         if (!c->out[i]->data)
             status = tn_bad_data(c, "output %d was not written", i);
@@ -117,6 +119,7 @@ static tn_status bind_step(tn_executor *e, tn_error *err)
     tn_step_state *state = &e->steps[e->current];
     tn_call *c = &state->call;
     c->err = err;
+    TN_TRY(tn_stop_check(&e->run->stop, err));
     tn_timing timing = survey_inputs(e);
     if (timing != TN_LATE) {
         TN_TRY(tn_infer_step(e));

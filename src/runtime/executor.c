@@ -45,11 +45,6 @@ static tn_status allocate_output(tn_call *c, int index)
     return out->data ? TN_OK : c->err->status;
 }
 
-static tn_status check_interrupt(tn_call *c)
-{
-    return tn_run_check_interrupt(((tn_executor *)c->host_data)->run, c->err);
-}
-
 static uint64_t random_seed(tn_call *c)
 {
     return ++((tn_executor *)c->host_data)->run->random_state;
@@ -63,8 +58,7 @@ const tn_dim *tn_call_symbols(const tn_call *c)
 static tn_status run_graph(tn_call *c, const tn_graph *graph, const tn_tensor *const *inputs,
                            const tn_tensor **outputs);
 
-static const tn_host host = {take_scratch, take_kept,       allocate_output,
-                             run_graph,    check_interrupt, random_seed};
+static const tn_host host = {take_scratch, take_kept, allocate_output, run_graph, random_seed};
 
 /* ---- Making and freeing ---- */
 
@@ -193,7 +187,6 @@ static tn_status run_step(tn_executor *e, tn_error *err)
     bool is_observed = e->run->on_step && !e->is_nested;
     double start_ms = is_observed ? tn_now_ms() : 0;
     state->call.err = err;
-    TN_TRY(tn_run_check_interrupt(e->run, err));
     if (state->timing == TN_LATE || state->reads_data)
         TN_TRY(tn_infer_step(e));
     TN_TRY(place_outputs(e, &state->call, state->timing));

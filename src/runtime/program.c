@@ -69,6 +69,7 @@ static void note_uses(tn_program *program, const int *slots, int count, int step
 
 static tn_status add_step(tn_program *program, int index, tn_error *err)
 {
+    TN_TRY(tn_stop_check(program->graph->module->limits.stop, err));
     tn_program_step *step = &program->steps[index];
     const tn_node *node = step->node;
     if (!node->op || !node->op->run)

@@ -1,27 +1,23 @@
 /* What the executors of one session share. */
 #include "runtime/run.h"
 
-#include "base/clock.h"
 #include "base/pages.h"
 #include "base/sanitizer.h"
 
 void tn_run_begin(tn_run *run)
 {
     tn_run_reset_arena(run, &run->kept);
-    atomic_store(&run->cancelled, false);
-    run->start_ms = tn_now_ms();
+    run->start_ms = tn_stop_begin(&run->stop, "the run", run->limits.timeout);
 }
 
-tn_status tn_run_check_interrupt(const tn_run *run, tn_error *err)
+tn_status tn_run_end(tn_run *run, tn_status status, tn_error *err)
 {
-    double timeout = run->limits.timeout;
-    if (atomic_load_explicit(&run->cancelled, memory_order_relaxed))
-        return tn_fail(err, TN_CANCELLED, "the run was cancelled");
-    if (timeout > 0 && tn_now_ms() - run->start_ms > timeout * 1e3)
-        return tn_fail(err, TN_LIMIT,
-                       "the run passed its timeout of %g s; if it needs longer, raise --timeout",
-                       timeout);
-    return TN_OK;
+    if (!atomic_load_explicit(&run->stop.cancelled, memory_order_relaxed))
+        return status;
+    if (status == TN_OK)
+        status = tn_stop_check(&run->stop, err);
+    atomic_store(&run->stop.cancelled, false);
+    return status;
 }
 
 static tn_status check_memory(const tn_run *run, size_t more, tn_error *err)

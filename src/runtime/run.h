@@ -1,8 +1,6 @@
 /* What the executors of one session share: threads, limits and the account of their memory. */
 #pragma once
 
-#include <stdatomic.h>
-
 #include "base/arena.h"
 #include "base/limits.h"
 #include "base/pool.h"
@@ -12,7 +10,7 @@ typedef struct tn_run {
     tn_limits limits;
     size_t memory; /* bytes held by all of the below and by the executors */
     tn_arena kept; /* strings and the items of sequences, until the next run */
-    atomic_bool cancelled;
+    tn_stop stop;
     tn_step_fn on_step; /* may be NULL */
     void *step_context;
     bool reports_taps_only;
@@ -21,9 +19,10 @@ typedef struct tn_run {
     uint64_t random_state;
 } tn_run;
 
-/* Call it before each run: it starts the clock, clears `cancelled` and forgets what was kept. */
+/* Call it before each run: it starts the clock and forgets what was kept. */
 void tn_run_begin(tn_run *run);
-tn_status tn_run_check_interrupt(const tn_run *run, tn_error *err);
+/* Gives the run's final status, and uses up a cancel that came before now. */
+tn_status tn_run_end(tn_run *run, tn_status status, tn_error *err);
 
 /* Memory that counts against the limit. On NULL, `err` says why. */
 void *tn_run_allocate(tn_run *run, size_t size, tn_error *err);

@@ -6,6 +6,8 @@
 tn_status tn_sample_run_open(tn_sample_run *trial, tn_graph *whole, tn_graph *const *parts,
                              size_t count, tn_error *err)
 {
+    tn_stop *stop = whole->module->limits.stop;
+    tn_stop_extend(stop);
     TN_TRY(tn_model_of_parts(whole, parts, count, &trial->model, err));
     trial->inputs = TN_NEW(&whole->module->arena, tn_array, whole->input_count);
     tn_options *options = tn_options_select(whole->module->options, "threads");
@@ -13,17 +15,23 @@ tn_status tn_sample_run_open(tn_sample_run *trial, tn_graph *whole, tn_graph *co
                            ? tn_session_create(trial->model, options, &trial->session, err)
                            : tn_out_of_memory(err);
     tn_options_free(options);
+    tn_session_on_poll(trial->session, stop->poll, stop->poll_context);
     return status;
 }
 
 void tn_sample_run_close(tn_sample_run *trial)
 {
+    if (trial->session)
+        tn_stop_extend(trial->model->module->limits.stop);
     tn_session_free(trial->session);
     trial->session = NULL;
 }
 
 tn_status tn_sample_run_fetch(tn_sample_run *trial, size_t index, int64_t *label, tn_error *err)
 {
+    /* Each run has a timeout of its own, so samples take nothing from the time for loading. */
+    tn_stop_extend(trial->model->module->limits.stop);
+    TN_TRY(tn_stop_check(trial->model->module->limits.stop, err));
     const tn_samples *samples = &trial->model->module->options->samples;
     int64_t given = -1;
     tn_error theirs;

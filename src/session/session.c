@@ -7,8 +7,6 @@
 #include "runtime/taps.h"
 #include "session/model.h"
 
-#define MOST_THREADS 1024
-
 typedef struct output {
     tn_tensor tensor;
     tn_array array;
@@ -33,15 +31,18 @@ static tn_status read_options(tn_session *session, const tn_options *options, tn
     int64_t threads = 0, seed = -1;
     tn_run *run = &session->run;
     run->limits = session->model->module->limits;
+    run->limits.stop = &run->stop;
     TN_TRY(tn_options_allow(options, "threads timeout max-memory seed", err));
     TN_TRY(tn_limits_read(options, &run->limits, err));
-    TN_TRY(tn_option_int(options, "threads", 0, MOST_THREADS, &threads, err));
+    TN_TRY(tn_option_int(options, "threads", 0, TN_MOST_THREADS, &threads, err));
     TN_TRY(tn_option_int(options, "seed", 0, INT64_MAX, &seed, err));
     double now = tn_now_ms();
     run->random_state =
         seed >= 0 ? tn_hash(&seed, sizeof seed, 0) : tn_hash(&now, sizeof now, (uintptr_t)session);
     run->random_state <<= 32;
-    return tn_pool_create(threads > 0 ? (int)threads : tn_default_threads(), &run->pool, err);
+    TN_TRY(tn_pool_create(threads > 0 ? (int)threads : tn_default_threads(), &run->pool, err));
+    tn_pool_set_stop(run->pool, &run->stop);
+    return TN_OK;
 }
 
 static tn_status prepare(tn_session *session, const tn_options *options, tn_error *err)
@@ -194,6 +195,7 @@ static tn_status run_stages(tn_session *session, const tn_array *inputs, tn_erro
     session->has_results = false;
     tn_arena_reset(&session->views);
     tn_run_begin(&session->run);
+    TN_TRY(tn_stop_check(&session->run.stop, err));
     for (size_t i = 0; i < model->input_count; i++) {
         tn_status status =
             tn_tensor_from_array(&inputs[i], &session->views, &session->inputs[i], err);
@@ -213,9 +215,10 @@ tn_status tn_session_run(tn_session *session, const tn_array *inputs, size_t inp
     if (session)
         session->has_results = false;
     TN_TRY(check_count(session, inputs, input_count, err));
-    TN_TRY(run_stages(session, inputs, err));
-    for (size_t i = 0; i < session->model->output_count; i++)
-        TN_TRY(deliver(session, i, err));
+    tn_status status = run_stages(session, inputs, err);
+    for (size_t i = 0; i < session->model->output_count && status == TN_OK; i++)
+        status = deliver(session, i, err);
+    TN_TRY(tn_run_end(&session->run, status, err));
     session->has_results = true;
     return TN_OK;
 }
@@ -253,7 +256,7 @@ tn_status tn_session_reserve(tn_session *session, const tn_array *inputs, size_t
     tn_step_fn on_step = session->run.on_step;
     session->run.on_step = NULL;
     if (status == TN_OK)
-        status = run_stages(session, zeros, err);
+        status = tn_run_end(&session->run, run_stages(session, zeros, err), err);
     for (int i = 0; i < session->model->stage_count && status == TN_OK; i++)
         status = tn_executor_add_headroom(session->executors[i], err);
     session->run.on_step = on_step;
@@ -290,7 +293,21 @@ size_t tn_session_memory(const tn_session *session)
 void tn_session_cancel(tn_session *session)
 {
     if (session)
-        atomic_store(&session->run.cancelled, true);
+        atomic_store(&session->run.stop.cancelled, true);
+}
+
+void tn_session_withdraw_cancel(tn_session *session)
+{
+    if (session)
+        atomic_store(&session->run.stop.cancelled, false);
+}
+
+void tn_session_on_poll(tn_session *session, tn_poll_fn poll, void *context)
+{
+    if (!session)
+        return;
+    session->run.stop.poll = poll;
+    session->run.stop.poll_context = context;
 }
 
 void tn_session_observe(tn_session *session, tn_step_fn on_step, void *context)

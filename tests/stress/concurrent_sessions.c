@@ -102,6 +102,7 @@ static void share(const char *path, const tn_options *options)
     }
     s.is_over = true;
     pthread_join(canceller, NULL);
+    tn_session_withdraw_cancel(s.cancelled);
     expect(run(&s, s.cancelled, 0, &err), &err);
     for (int i = 0; i < THREADS; i++)
         pthread_join(threads[i], NULL);

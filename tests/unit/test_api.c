@@ -12,6 +12,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "base/stop.h"
 #include "tenon.h"
 
 #define MODEL "examples/digits/model.onnx"
@@ -231,6 +232,19 @@ static void a_run_can_be_cancelled(void **state)
     assert_true(saw_ones(f->session, 1));
 }
 
+static void a_cancel_before_a_run_ends_that_run_alone(void **state)
+{
+    const fixture *f = *state;
+    tn_session_cancel(f->session);
+    assert_int_equal(run_ones(f->session, 1), TN_CANCELLED);
+    assert_null(tn_session_output(f->session, 0));
+    assert_ok(run_ones(f->session, 1));
+    tn_session_cancel(f->session);
+    tn_session_withdraw_cancel(f->session);
+    assert_ok(run_ones(f->session, 1));
+    assert_true(saw_ones(f->session, 1));
+}
+
 /* Gives the model back if every answer was right. */
 static void *serve(void *model)
 {
@@ -299,6 +313,7 @@ int main(void)
         TEST(outputs_can_go_to_the_caller_s_buffer),
         TEST(memory_is_reserved_ahead_and_given_back),
         TEST(a_run_can_be_cancelled),
+        TEST(a_cancel_before_a_run_ends_that_run_alone),
         TEST(threads_share_a_model),
         TEST(an_application_can_run_the_core),
     };

@@ -14,7 +14,6 @@
 
 #include <cmocka.h>
 
-#include "base/cores.h"
 #include "base/pool.h"
 
 enum { THREADS = 4, MOST_TASKS = 37 };
@@ -164,6 +163,13 @@ static void the_tightest_quota_counts(void **state)
         {"pod/cpu.max", "250000 100000\n"},
         {"pod/app", NULL},
         {"pod/app/cpu.max", "800000 100000\n"},
+        {"pod/memory.max", "300000000\n"},
+        {"pod/app/memory.max", "max\n"},
+        {"memory1", "5:cpu,cpuacct:/\n4:memory:/pod/unmounted\n"},
+        {"memory", NULL},
+        {"memory/memory.limit_in_bytes", "9223372036854771712\n"},
+        {"memory/pod", NULL},
+        {"memory/pod/memory.limit_in_bytes", "200000000\n"},
         {"cpu,cpuacct", NULL},
         {"cpu,cpuacct/cpu.cfs_quota_us", "50000\n"},
         {"cpu,cpuacct/cpu.cfs_period_us", "100000\n"},
@@ -184,8 +190,11 @@ static void the_tightest_quota_counts(void **state)
 
     assert_int_equal(tn_cgroup_cores("version2", root), 3);
     assert_int_equal(tn_cgroup_cores("version1", root), 1);
-    assert_int_equal(tn_cgroup_cores("unlimited", root), INT_MAX);
-    assert_int_equal(tn_cgroup_cores("missing", root), INT_MAX);
+    assert_int_equal(tn_cgroup_cores("unlimited", root), UINT64_MAX);
+    assert_int_equal(tn_cgroup_cores("missing", root), UINT64_MAX);
+    assert_int_equal(tn_cgroup_memory("version2", root), 300000000);
+    assert_int_equal(tn_cgroup_memory("memory1", root), 200000000);
+    assert_int_equal(tn_cgroup_memory("unlimited", root), UINT64_MAX);
     assert_in_range(tn_default_threads(), 1, sysconf(_SC_NPROCESSORS_ONLN));
 
     for (size_t i = TN_COUNT(tree); i-- > 0;)

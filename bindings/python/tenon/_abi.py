@@ -49,6 +49,7 @@ _HANDLE, _OUT, _ERROR = c_void_p, POINTER(c_void_p), POINTER(Error)
 _ARRAY, _SOURCE = POINTER(Array), POINTER(Source)
 
 NOTE_FN = CFUNCTYPE(None, c_void_p, c_char_p)
+POLL_FN = CFUNCTYPE(c_bool, c_void_p)
 CUSTOM_FN = CFUNCTYPE(c_int, c_void_p, _HANDLE, _ERROR)
 SAMPLE_FN = CFUNCTYPE(c_int, c_void_p, _HANDLE, c_size_t, _ARRAY, POINTER(c_int64), _ERROR)
 
@@ -61,6 +62,7 @@ _SIGNATURES: dict[str, tuple[type | None, ...]] = {
     "tn_options_free": (None, _HANDLE),
     "tn_options_set": (c_int, _HANDLE, c_char_p, c_char_p, _ERROR),
     "tn_options_on_note": (None, _HANDLE, NOTE_FN, c_void_p),
+    "tn_options_on_poll": (None, _HANDLE, POLL_FN, c_void_p),
     "tn_options_set_samples": (None, _HANDLE, c_size_t, SAMPLE_FN, c_void_p),
     "tn_options_add_operator": (
         *(c_int, _HANDLE, c_char_p, c_char_p),
@@ -79,6 +81,8 @@ _SIGNATURES: dict[str, tuple[type | None, ...]] = {
     "tn_session_run": (c_int, _HANDLE, _ARRAY, c_size_t, _ERROR),
     "tn_session_output": (_ARRAY, _HANDLE, c_size_t),
     "tn_session_cancel": (None, _HANDLE),
+    "tn_session_withdraw_cancel": (None, _HANDLE),
+    "tn_session_on_poll": (None, _HANDLE, POLL_FN, c_void_p),
     "tn_custom_input": (_ARRAY, _HANDLE, c_size_t),
     "tn_custom_onnx": (c_void_p, _HANDLE, POINTER(c_size_t)),
     "tn_custom_set_output": (

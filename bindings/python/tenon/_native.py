@@ -8,7 +8,7 @@ import weakref
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, Protocol
 
-from . import _abi, errors
+from . import _abi, _signals, errors
 from ._abi import library
 
 _ERRORS: dict[int, type[errors.TenonError]] = {
@@ -95,6 +95,13 @@ class Options:
         self._callbacks: list[object] = [_abi.NOTE_FN(lambda _, note: notes.append(note))]
         self._raised: dict[int, BaseException] = {}  # by thread
         library().tn_options_on_note(self, self._callbacks[0], None)
+        if _signals.are_handled_here():
+            self._callbacks.append(self.poll())
+            library().tn_options_on_poll(self, self._callbacks[-1], None)
+
+    def poll(self) -> object:
+        """A tn_poll_fn that stops a call() when a signal's handler raises."""
+        return _signals.poll(self._raised)
 
     def callback(self, prototype: Callable[..., object], function: Callable[..., None]) -> object:
         """Makes `function` a callback that gives a status. It gets neither context nor error."""
@@ -120,7 +127,8 @@ class Options:
             call(function, *arguments)
         except errors.TenonError as error:
             cause = self._raised.pop(threading.get_ident(), None)
-            if cause is not None and not isinstance(cause, Exception):
+            is_signal = isinstance(error, errors.CancelledError) or not isinstance(cause, Exception)
+            if cause is not None and is_signal:
                 raise cause from None
             raise error from cause
         if threading.get_ident() in self._raised:  # a shape function may fail without ending a call

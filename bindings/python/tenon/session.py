@@ -6,14 +6,14 @@ import os
 import warnings
 import weakref
 from collections.abc import Mapping, Sequence
-from contextlib import nullcontext, suppress
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
-from . import _abi, _arrays, _native, tools
+from . import _abi, _arrays, _native, _signals, tools
 from ._abi import library
-from .errors import InvalidArgumentError, TenonError, TenonWarning
+from .errors import InvalidArgumentError, LimitError, TenonError, TenonWarning
 from .settings import CPU_PROVIDER, RunOptions, SessionOptions, tenon_options
 
 _FOR_SESSIONS = {"threads", "seed"}
@@ -43,13 +43,36 @@ class ModelMetadata:
     custom_metadata_map: dict[str, str]
 
 
+class _Session:
+    """A tn_session. It polls only on the main thread: others would wait for the GIL in vain."""
+
+    def __init__(self, model: ctypes.c_void_p, options: _native.Options) -> None:
+        handle = ctypes.c_void_p()
+        _native.call(library().tn_session_create, model, options, handle)
+        self.handle = handle.value or 0
+        self._poll: object = None
+
+    def _set_poll(self, poll: object) -> None:
+        library().tn_session_on_poll(self.handle, poll or _abi.POLL_FN(), None)
+        self._poll = poll
+
+    def run(self, inputs: "ctypes.Array[_abi.Array]", options: _native.Options) -> None:
+        if _signals.are_handled_here() == (self._poll is None):
+            self._set_poll(None if self._poll else options.poll())
+        try:
+            options.call(library().tn_session_run, self.handle, inputs, len(inputs))
+        except BaseException:
+            self._set_poll(None)  # it may be spent
+            raise
+
+
 class _OpenModel:
     """A tn_model, and a tn_session for each run that has overlapped another."""
 
     def __init__(self, content: str | bytes, options: _native.Options) -> None:
         self.handle = ctypes.c_void_p()
         # By process: a forked child has none of the threads of its parent's sessions.
-        self._idle: dict[int, list[int]] = {}
+        self._idle: dict[int, list[_Session]] = {}
         weakref.finalize(self, self._free, self.handle, self._idle, content, options).atexit = False
         if isinstance(content, str):
             options.call(library().tn_model_open, _native.encode(content), options, self.handle)
@@ -59,19 +82,17 @@ class _OpenModel:
             )
 
     @staticmethod
-    def _free(handle: ctypes.c_void_p, idle: dict[int, list[int]], *_in_use: object) -> None:
+    def _free(handle: ctypes.c_void_p, idle: dict[int, list[_Session]], *_in_use: object) -> None:
         for session in idle.get(os.getpid(), []):
-            library().tn_session_free(session)
+            library().tn_session_free(session.handle)
         library().tn_model_free(handle)
 
-    def borrow(self, options: _native.Options) -> int:
+    def borrow(self, options: _native.Options) -> _Session:
         with suppress(LookupError):
             return self._idle[os.getpid()].pop()
-        session = ctypes.c_void_p()
-        _native.call(library().tn_session_create, self.handle, options, session)
-        return session.value or 0
+        return _Session(self.handle, options)
 
-    def give_back(self, session: int) -> None:
+    def give_back(self, session: _Session) -> None:
         self._idle.setdefault(os.getpid(), []).append(session)
 
 
@@ -108,9 +129,13 @@ class InferenceSession:
     def _open(self, content: str | bytes, falls_back: bool, settings: dict[str, Any]) -> None:
         # The library maps a path, but programs for ONNX Runtime save over a model that is in use.
         if isinstance(content, str) and content.endswith(".onnx") and os.path.isfile(content):
-            # External data needs the path, and an error should name it.
-            with suppress(TenonError, OSError):
-                return self._load(Path(content).read_bytes(), falls_back, settings)
+            try:
+                if os.access(content, os.R_OK):
+                    return self._load(Path(content).read_bytes(), falls_back, settings)
+            except LimitError:
+                raise
+            except TenonError:
+                pass  # external data needs the path, and an error should name it
         return self._load(content, falls_back, settings)
 
     def _load(self, content: str | bytes, falls_back: bool, settings: dict[str, Any]) -> None:
@@ -206,11 +231,13 @@ class InferenceSession:
         inputs = (_abi.Array * len(self._inputs))(*views.feed(input_feed, self._inputs))
         session = self._model.borrow(self._session_options)
         try:
-            is_ours = isinstance(run_options, RunOptions)
-            with run_options._watching(session) if run_options and is_ours else nullcontext():
-                self._options.call(library().tn_session_run, session, inputs, len(inputs))
+            if isinstance(run_options, RunOptions):
+                with run_options._watching(session.handle):
+                    session.run(inputs, self._options)
+            else:
+                session.run(inputs, self._options)
             output = library().tn_session_output
-            return [_arrays.to_python(output(session, i).contents) for i in indices]
+            return [_arrays.to_python(output(session.handle, i).contents) for i in indices]
         finally:
             self._model.give_back(session)
 

@@ -7,7 +7,6 @@ from contextlib import contextmanager
 
 from . import tools
 from ._abi import library
-from .errors import CancelledError
 
 CPU_PROVIDER = "CPUExecutionProvider"
 
@@ -66,7 +65,7 @@ class RunOptions:
 
     def __init__(self) -> None:
         self._terminate = False
-        self._lock = threading.Lock()
+        self._lock = threading.RLock()  # a signal's handler may set `terminate`
         self._running: set[int] = set()
 
     @property
@@ -85,15 +84,17 @@ class RunOptions:
 
     @contextmanager
     def _watching(self, session: int) -> Iterator[None]:
-        with self._lock:
-            if self._terminate:
-                raise CancelledError("the run was cancelled")
-            self._running.add(session)
         try:
+            with self._lock:
+                self._running.add(session)
+                if self._terminate:
+                    library().tn_session_cancel(session)
             yield
         finally:
             with self._lock:
-                self._running.remove(session)
+                self._running.discard(session)
+                # One that came too late for this run must not end the session's next.
+                library().tn_session_withdraw_cancel(session)
 
 
 def get_available_providers() -> list[str]:

@@ -7,11 +7,11 @@
 #define MOST_SINGLE_QUERIES 4
 #define TASKS_PER_THREAD 2
 #define LEAST_PARALLEL_WORK 2e4 /* multiply-adds */
-#define WORK_BETWEEN_CHECKS 2e9 /* for each thread */
+#define MOST_TASK_WORK 1e9      /* so that a run can be stopped */
 
 typedef struct job {
     const tn_heads *heads;
-    size_t blocks, first_task; /* blocks of queries in each head */
+    size_t blocks; /* blocks of queries in each head */
     float *workspace;
     size_t workspace_each;
 } job;
@@ -57,7 +57,6 @@ static size_t block_start(const job *j, size_t block)
 static void attend_block(void *context, size_t task, int thread)
 {
     const job *j = context;
-    task += j->first_task;
     tn_attention head = head_at(j->heads, task / j->blocks);
     size_t first = block_start(j, task % j->blocks), end = block_start(j, task % j->blocks + 1);
     float *workspace = j->workspace + (size_t)thread * j->workspace_each;
@@ -86,17 +85,13 @@ tn_status tn_attend(tn_call *c, const tn_heads *heads)
     job j = {.heads = heads, .blocks = tn_ceil_div(queries, TN_MAX_TILED_QUERIES)};
     if (threads > 1)
         j.blocks = TN_MAX(j.blocks, tn_ceil_div(threads * TASKS_PER_THREAD, count));
+    j.blocks = TN_MAX(j.blocks, (size_t)(head_work / MOST_TASK_WORK));
     j.blocks = TN_MIN(j.blocks, tn_ceil_div(queries, TN_QUERY_GROUP));
     j.workspace_each = tn_attention_workspace(&sizes, TN_MIN(queries, TN_MAX_TILED_QUERIES));
     j.workspace = tn_scratch(c, threads, j.workspace_each * sizeof(float));
     if (!j.workspace)
         return c->err->status;
 
-    size_t tasks = count * j.blocks;
-    size_t round = threads * (size_t)(WORK_BETWEEN_CHECKS / (head_work / (double)j.blocks + 1) + 1);
-    for (; j.first_task < tasks; j.first_task += round) {
-        TN_TRY(tn_check_interrupt(c));
-        tn_parallel(pool, TN_MIN(tasks - j.first_task, round), attend_block, &j);
-    }
+    tn_parallel(pool, count * j.blocks, attend_block, &j);
     return TN_OK;
 }

@@ -6,7 +6,6 @@
 
 #define CHUNK 64              /* units that are not divided among threads */
 #define LEAST_PART_WORK 32768 /* multiply-adds in one thread's part of a step */
-#define STEPS_BETWEEN_CHECKS 256
 
 /* The source node checks the shapes, as if it still had its weights. */
 static tn_status ask_source(const tn_call *c, double *cost)
@@ -103,7 +102,7 @@ static void multiply_hidden(const job *j, turn t, const float *hidden, span gate
         if (bias)
             gemm.epilogue.bias = (float *)bias->data + (2 * d->index + 1) * width + column;
         gemm.w = hidden_weights(r, d, gate, units.first);
-        r->products->multiply(&gemm);
+        tn_gemm_serial(r->products, &gemm, j->c->pool);
     }
 }
 
@@ -204,7 +203,7 @@ static void advance_part(void *context, size_t task, int thread)
     size_t first = chunks * part / j->parts * CHUNK;
     size_t end = TN_MIN(chunks * (part + 1) / j->parts * CHUNK, j->r->units);
     turn t = {&j->directions[task / j->parts], j->first_step};
-    for (; t.step < j->end_step; t.step++)
+    for (; t.step < j->end_step && !tn_pool_is_stopped(j->c->pool); t.step++)
         advance_units(j, t, (span){first, end - first});
 }
 
@@ -291,9 +290,8 @@ static tn_status run_recurrence(tn_call *c)
 
     j.parts = choose_parts(&j, c->pool);
     for (; j.first_step < j.steps; j.first_step = j.end_step) {
-        if (j.first_step % STEPS_BETWEEN_CHECKS == 0)
-            TN_TRY(tn_check_interrupt(c));
-        j.end_step = TN_MIN(j.first_step + (j.parts == 1 ? STEPS_BETWEEN_CHECKS : 1), j.steps);
+        TN_TRY(tn_check_interrupt(c));
+        j.end_step = j.parts == 1 ? j.steps : j.first_step + 1;
         tn_parallel(c->pool, r->directions * j.parts, advance_part, &j);
     }
     for (size_t i = 0; i < r->directions; i++)

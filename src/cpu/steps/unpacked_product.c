@@ -15,6 +15,7 @@ typedef struct job {
     const tn_unpacked_product *product;
     const tn_gemm_kernels *gemm;
     const tn_dot_kernels *dot;
+    const tn_pool *pool;
     bool takes_dots;
     size_t band, bands, part_rows, parts, items, tasks;
     float *workspace;
@@ -78,14 +79,16 @@ static void multiply_item(const job *j, size_t item, float *workspace)
         take_dots(j, &g, right, column);
     } else {
         pack_band(j, &g, right, column, workspace);
-        j->gemm->multiply(&g);
+        tn_gemm_serial(j->gemm, &g, j->pool);
     }
 }
 
 static void multiply_items(void *context, size_t task, int thread)
 {
     const job *j = context;
-    for (size_t item = j->items * task / j->tasks; item < j->items * (task + 1) / j->tasks; item++)
+    size_t end = j->items * (task + 1) / j->tasks;
+    for (size_t item = j->items * task / j->tasks; item < end && !tn_pool_is_stopped(j->pool);
+         item++)
         multiply_item(j, item, j->workspace + (size_t)thread * j->workspace_each);
 }
 
@@ -119,6 +122,7 @@ tn_status tn_multiply_unpacked(tn_call *c, const tn_unpacked_product *p)
         return TN_OK;
     }
     job j = {.product = p, .gemm = tn_gemm_kernels_for(p->isa), .dot = tn_dot_kernels_for(p->isa)};
+    j.pool = c->pool;
     j.takes_dots = has_dense_columns(p) && (p->out.rows <= MOST_DOTTED_ROWS || p->out.columns == 1);
     divide(&j, threads);
     j.workspace_each = j.takes_dots ? 0 : j.band * depth;

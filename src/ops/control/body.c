@@ -5,6 +5,8 @@
 
 #include "ops/infer.h"
 
+#define MOST_FRESH_STARTS 4
+
 tn_status tn_check_body(tn_call *c, const char *attr, int64_t input_count, int64_t output_count)
 {
     const tn_graph *body = tn_attr_graph(c->node, attr);
@@ -61,21 +63,55 @@ static tn_status check_carried(tn_call *c, int index, const tn_tensor *in, const
     return TN_OK;
 }
 
+tn_status tn_count_retry(tn_call *c, tn_graph *body)
+{
+    tn_module *module = body->module;
+    body->retries++;
+    module->nodes_made += body->node_count;
+    return tn_limit_check(module->nodes_made, module->limits.max_nodes,
+                          "nodes, counting each pass over a subgraph", "max-nodes", c->err);
+}
+
+bool tn_starts_weak(const tn_graph *body)
+{
+    return body->retries >= MOST_FRESH_STARTS;
+}
+
+/* Forgets of `tensor` what `like` does not know. */
+static void weaken_like(tn_tensor *tensor, const tn_tensor *like)
+{
+    tensor->is_optional |= like->is_optional;
+    if (tensor->rank != like->rank)
+        tensor->rank = TN_UNKNOWN_RANK;
+    for (int i = 0; i < tensor->rank; i++)
+        if (like->dims[i] == TN_DIM_UNKNOWN)
+            tensor->dims[i] = TN_DIM_UNKNOWN;
+}
+
+static tn_status remember_weakened(tn_call *c, tn_graph *body, const tn_tensor *known, int count)
+{
+    if (!body->weakened && !(body->weakened = TN_NEW(&body->module->arena, tn_tensor, count)))
+        return tn_out_of_memory(c->err);
+    memcpy(body->weakened, known, (size_t)count * sizeof *known);
+    return TN_OK;
+}
+
 tn_status tn_infer_recurrence(tn_call *c, int first_input, int first_output, int count)
 {
     tn_graph *body = tn_attr_graph(c->node, "body");
     tn_tensor *known = tn_scratch(c, (size_t)count, sizeof *known);
     if (!known)
         return c->err->status;
-    for (int i = 0; i < count; i++)
+    for (int i = 0; i < count; i++) {
         known[i] = body->inputs[first_input + i]->tensor;
+        if (tn_starts_weak(body) && body->weakened) {
+            weaken_like(&known[i], &body->weakened[i]);
+            tn_describe_input(c, body, first_input + i, &known[i]);
+        }
+    }
 
     /* Each turn infers the whole body, nested loops included, so the turns are few. */
     for (int turn = 0;; turn++) {
-        tn_module *module = body->module;
-        module->nodes_made += turn > 0 ? body->node_count : 0;
-        TN_TRY(tn_limit_check(module->nodes_made, module->limits.max_nodes,
-                              "nodes, counting each pass over a loop's body", "max-nodes", c->err));
         TN_TRY(tn_infer_body(c, "body"));
         bool changed = false;
         for (int i = 0; i < count; i++) {
@@ -90,6 +126,8 @@ tn_status tn_infer_recurrence(tn_call *c, int first_input, int first_output, int
                 tn_set_rank(&known[i], turn >= 3 && !known[i].is_sequence ? -1 : known[i].rank);
             tn_describe_input(c, body, first_input + i, &known[i]);
         }
+        TN_TRY(remember_weakened(c, body, known, count));
+        TN_TRY(tn_count_retry(c, body));
     }
 }
 

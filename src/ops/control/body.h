@@ -17,6 +17,12 @@ tn_status tn_infer_body(tn_call *c, const char *attr);
 /* Weakens `a` to what is true of both. Gives whether it changed. */
 bool tn_cover(tn_tensor *a, const tn_tensor *b);
 
+/* Call it before inferring a subgraph once more, with weaker inputs. */
+tn_status tn_count_retry(tn_call *c, tn_graph *body);
+/* Whether that has happened so often that inference should start where it last ended. A retry also
+ * repeats the subgraphs inside, so fresh starts would double the time with each level. */
+bool tn_starts_weak(const tn_graph *body);
+
 /* Infers a body that feeds `count` of its outputs back to its inputs, weakening those inputs until
  * they hold on every turn. */
 tn_status tn_infer_recurrence(tn_call *c, int first_input, int first_output, int count);

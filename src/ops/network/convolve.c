@@ -107,7 +107,7 @@ static void convolve_plane(const void *context, size_t plane, double *sums)
     }
 
     tn_fill_lanes(sums, j->output_plane, v->bias ? tn_get_double(v->bias, channel) : 0);
-    for (size_t k = 0; k < j->taps; k++) {
+    for (size_t k = 0; k < j->taps && !tn_pool_is_stopped(j->c->pool); k++) {
         tn_tap tap;
         if (!tn_find_tap(&j->window, v->transposed, k, &tap))
             continue;

@@ -119,8 +119,8 @@ static void split_odd(stage s, const tn_complex *from, tn_complex *to)
 /* Goes back and forth between the two arrays, and gives the one with the result. */
 static tn_complex *transform_smooth(const tn_fft *fft, tn_complex *from, tn_complex *to)
 {
-    for (stage s = {fft->roots, .length = fft->padded, .width = 1}; s.length > 1;
-         s.width *= s.radix) {
+    for (stage s = {fft->roots, .length = fft->padded, .width = 1};
+         s.length > 1 && !tn_pool_is_stopped(fft->pool); s.width *= s.radix) {
         s.radix = next_radix(s.length);
         s.length /= s.radix;
         if (s.radix == 4)
@@ -145,6 +145,7 @@ static tn_status plan_convolution(tn_call *c, tn_fft *fft)
     tn_complex *filter = fft->chirp + n;
     memset(filter, 0, padded * sizeof *filter);
     for (size_t k = 0, square = 0; k < n; square = (square + 2 * k + 1) % (2 * n), k++) {
+        TN_TRY(tn_check_interrupt_at(c, k));
         fft->chirp[k] = root_of_unity(square, 2 * n);
         filter[k] = filter[(padded - k) % padded] =
             times(conjugate(fft->chirp[k]), (tn_complex){1 / (double)padded, 0});
@@ -155,16 +156,18 @@ static tn_status plan_convolution(tn_call *c, tn_fft *fft)
 
 tn_status tn_fft_plan(tn_call *c, size_t length, tn_fft *out)
 {
-    *out = (tn_fft){.length = length, .padded = length};
+    *out = (tn_fft){.length = length, .padded = length, .pool = c->pool};
     if (!is_smooth(length))
         for (out->padded = 1; out->padded < 2 * length;)
             out->padded *= 2;
     out->roots = tn_scratch(c, out->padded, sizeof(tn_complex));
     if (!out->roots)
         return c->err->status;
-    for (size_t k = 0; k < out->padded; k++)
+    for (size_t k = 0; k < out->padded; k++) {
+        TN_TRY(tn_check_interrupt_at(c, k));
         out->roots[k] = 2 * k <= out->padded ? root_of_unity(k, out->padded)
                                              : conjugate(out->roots[out->padded - k]);
+    }
     return out->padded == length ? TN_OK : plan_convolution(c, out);
 }
 

@@ -12,6 +12,7 @@ typedef struct tn_fft {
     size_t length, padded; /* `padded` is `length` if there is no convolution */
     tn_complex *roots;     /* e^(-2πik / padded) */
     tn_complex *chirp, *chirp_spectrum;
+    const tn_pool *pool; /* a transform gives up if it is stopped */
 } tn_fft;
 
 /* Plans a length of at least 1 in the call's scratch memory. */

@@ -4,30 +4,24 @@
 #include <math.h>
 
 #define WORK_PER_BATCH 3e4 /* enough to be worth handing to a thread */
-#define WORK_PER_ROUND 3e7 /* between checks for an interruption */
 #define LANES_PER_CACHE_LINE (TN_ALIGNMENT / sizeof(double))
 
-typedef struct round_of_tasks {
+typedef struct batches {
     tn_lane_tasks tasks;
-    size_t first, batch;
+    size_t batch;
     double *reserved;
-} round_of_tasks;
+} batches;
 
 static size_t lanes_per_thread(size_t lanes)
 {
     return (lanes / LANES_PER_CACHE_LINE + 1) * LANES_PER_CACHE_LINE;
 }
 
-static size_t thread_count(const tn_call *c)
-{
-    return c->pool ? (size_t)tn_pool_threads(c->pool) : 1;
-}
-
 static void run_batch(void *context, size_t index, int thread)
 {
-    const round_of_tasks *r = context;
+    const batches *r = context;
     double *lanes = r->reserved + (size_t)thread * lanes_per_thread(r->tasks.lanes);
-    size_t first = r->first + index * r->batch;
+    size_t first = index * r->batch;
     size_t end = TN_MIN(first + r->batch, r->tasks.count);
     for (size_t task = first; task < end; task++)
         r->tasks.run(r->tasks.context, task, lanes);
@@ -35,20 +29,15 @@ static void run_batch(void *context, size_t index, int thread)
 
 double *tn_reserve_lanes(tn_call *c, size_t lanes)
 {
-    return tn_scratch(c, lanes_per_thread(lanes), thread_count(c) * sizeof(double));
+    return tn_scratch(c, lanes_per_thread(lanes),
+                      (size_t)tn_pool_threads(c->pool) * sizeof(double));
 }
 
 tn_status tn_run_on_lanes(tn_call *c, tn_lane_tasks tasks, double *reserved)
 {
-    double work = fmax(tasks.work, 1);
-    round_of_tasks r = {tasks, 0, (size_t)ceil(WORK_PER_BATCH / work), reserved};
-    size_t per_round = thread_count(c) * (size_t)ceil(WORK_PER_ROUND / (work * (double)r.batch));
-    for (; r.first < tasks.count; r.first += per_round * r.batch) {
-        TN_TRY(tn_check_interrupt(c));
-        size_t left = (tasks.count - r.first - 1) / r.batch + 1;
-        tn_parallel(left > 1 ? c->pool : NULL, TN_MIN(left, per_round), run_batch, &r);
-    }
-    return TN_OK;
+    batches r = {tasks, (size_t)ceil(WORK_PER_BATCH / fmax(tasks.work, 1)), reserved};
+    tn_parallel(c->pool, (tasks.count + r.batch - 1) / r.batch, run_batch, &r);
+    return tn_check_interrupt(c);
 }
 
 tn_status tn_run_lane_tasks(tn_call *c, tn_lane_tasks tasks)

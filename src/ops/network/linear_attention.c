@@ -139,7 +139,7 @@ static void run_head(const void *context, size_t head, double *state)
     if (tn_in(m->c, IN_STATE))
         tn_load_line(m->c->in[IN_STATE], head * size, 1, size, state);
 
-    for (size_t token = 0; token < tokens; token++) {
+    for (size_t token = 0; token < tokens && !tn_pool_is_stopped(m->c->pool); token++) {
         size_t slot = (head / heads * tokens + token) * heads + head % heads;
         update_state(m, slot, state, vector, value);
         if (m->c->out_count > OUT_STATES)

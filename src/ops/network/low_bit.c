@@ -149,7 +149,7 @@ static void multiply_columns(const void *context, size_t task, double *lanes)
     }
 
     const tn_tensor *bias = tn_in(j->c, IN_BIAS);
-    j->kernels->multiply(&(tn_gemm){
+    tn_gemm gemm = {
         .rows = j->rows,
         .columns = columns,
         .depth = depth,
@@ -160,7 +160,8 @@ static void multiply_columns(const void *context, size_t task, double *lanes)
         .c = (float *)j->c->out[0]->data + first,
         .c_stride = (size_t)j->p.columns,
         .epilogue.bias = bias ? (const float *)bias->data + first : NULL,
-    });
+    };
+    tn_gemm_serial(j->kernels, &gemm, j->c->pool);
 }
 
 static tn_status multiply(tn_call *c, job j)

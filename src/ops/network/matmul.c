@@ -184,7 +184,7 @@ static void eliminate(const void *context, size_t index, double *matrix)
     size_t n = (size_t)tn_size_at(c->in[0], -1);
     tn_load_line(c->in[0], index * n * n, 1, n * n, matrix);
     double determinant = 1;
-    for (size_t k = 0; k < n; k++) {
+    for (size_t k = 0; k < n && !tn_pool_is_stopped(c->pool); k++) {
         determinant *= choose_pivot(matrix, n, k);
         const double *pivot = matrix + k * n + k;
         determinant *= *pivot;

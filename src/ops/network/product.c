@@ -142,7 +142,7 @@ static void multiply_tile(const void *context, size_t task, double *lanes)
 
     double *sums = lanes, *left = sums + TILE * TILE, *right = left + TILE * TILE;
     memset(sums, 0, r.rows * TILE * sizeof *sums);
-    for (size_t k = 0; k < j->left.columns; k += TILE) {
+    for (size_t k = 0; k < j->left.columns && !tn_pool_is_stopped(j->c->pool); k += TILE) {
         size_t depth = TN_MIN(TILE, j->left.columns - k);
         load_tile(j, &j->left, matrix, (region){r.row, k, r.rows, depth}, left);
         load_tile(j, &j->right, matrix, (region){k, r.column, depth, r.columns}, right);

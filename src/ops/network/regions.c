@@ -110,7 +110,8 @@ static sampled_axis sample_axis(span s, size_t size, size_t stride, double *lane
 
 typedef struct bin {
     const sample *rows, *rows_end, *columns, *columns_end;
-    size_t samples; /* with those outside the image, which count as zeros */
+    size_t samples;
+    const tn_pool *pool; /* with those outside the image, which count as zeros */
 } bin;
 
 static inline double pixel_at(const tn_tensor *x, size_t index)
@@ -122,7 +123,7 @@ static inline double pixel_at(const tn_tensor *x, size_t index)
 static double bin_mean(const tn_tensor *x, size_t plane, const bin *b)
 {
     double total = 0;
-    for (const sample *row = b->rows; row < b->rows_end; row++) {
+    for (const sample *row = b->rows; row < b->rows_end && !tn_pool_is_stopped(b->pool); row++) {
         double above = 0, below = 0;
         for (const sample *column = b->columns; column < b->columns_end; column++) {
             above += column->low_weight * pixel_at(x, plane + row->low + column->low) +
@@ -140,7 +141,7 @@ static double bin_maximum(const tn_tensor *x, size_t plane, const bin *b)
 {
     size_t inside = (size_t)(b->rows_end - b->rows) * (size_t)(b->columns_end - b->columns);
     double best = inside > 0 && inside == b->samples ? -INFINITY : 0;
-    for (const sample *row = b->rows; row < b->rows_end; row++)
+    for (const sample *row = b->rows; row < b->rows_end && !tn_pool_is_stopped(b->pool); row++)
         for (const sample *column = b->columns; column < b->columns_end; column++)
             for (int corner = 0; corner < 4; corner++) {
                 bool right = corner & 1, down = corner & 2;
@@ -167,7 +168,8 @@ static void align_region(const void *context, size_t region, double *lanes)
     for (size_t channel = 0; channel < channels; channel++) {
         size_t plane = (image * channels + channel) * height * width;
         double *result = lanes;
-        bin b = {.rows = rows.samples, .samples = down.samples * across.samples};
+        bin b = {
+            .rows = rows.samples, .samples = down.samples * across.samples, .pool = a->c->pool};
         for (size_t i = 0; i < down.bins; i++, b.rows = b.rows_end) {
             b.rows_end = rows.samples + rows.ends[i];
             b.columns = columns.samples;
@@ -176,6 +178,8 @@ static void align_region(const void *context, size_t region, double *lanes)
                 *result++ = a->takes_maximum ? bin_maximum(x, plane, &b) : bin_mean(x, plane, &b);
             }
         }
+        if (tn_pool_is_stopped(b.pool))
+            return;
         tn_store_line(y, (region * channels + channel) * bins, 1, bins, lanes);
     }
 }
@@ -276,7 +280,7 @@ static void pool_region_plane(const void *context, size_t task, double *roi)
         roi[i] = roundf((float)fmin(fmax(scaled, -LARGEST_COORDINATE), LARGEST_COORDINATE));
     }
     size_t plane = (size_t)roi[0] * channels + task % channels;
-    for (size_t bin = 0; bin < height * width; bin++)
+    for (size_t bin = 0; bin < height * width && !tn_pool_is_stopped(c->pool); bin++)
         tn_set_double(y, task * height * width + bin,
                       greatest_pixel(c->in[IN_X], plane, bin_pixels(c, roi + 1, 2, bin / width),
                                      bin_pixels(c, roi + 1, 3, bin % width)));

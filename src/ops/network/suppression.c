@@ -130,6 +130,7 @@ static tn_status select_boxes(selection *s, size_t list)
     const float *boxes = (const float *)s->c->in[IN_BOXES]->data + image * s->boxes * 4;
     size_t left = rank_candidates(s, (const float *)scores->data + list * s->boxes);
 
+    TN_TRY(tn_check_interrupt(s->c));
     for (size_t kept = 0; left > 0 && kept < s->limit;) {
         if (left % 256 == 0)
             TN_TRY(tn_check_interrupt(s->c));

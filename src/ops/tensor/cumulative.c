@@ -16,6 +16,7 @@ typedef struct running {
     bool reverse, exclusive;
     const tn_tensor *in, *out;
     size_t steps, stride;
+    const tn_pool *pool;
 } running;
 
 /* Follows `count` neighbouring elements along the axis, from element `start`. */
@@ -24,7 +25,7 @@ static void accumulate(const running *r, size_t start, size_t count)
     tn_lane totals[TN_BLOCK], terms[TN_BLOCK];
     for (size_t i = 0; i < count; i++)
         totals[i] = r->neutral;
-    for (size_t step = 0; step < r->steps; step++) {
+    for (size_t step = 0; step < r->steps && !tn_pool_is_stopped(r->pool); step++) {
         size_t first = start + (r->reverse ? r->steps - 1 - step : step) * r->stride;
         tn_load_lanes(r->lanes.as_floats, r->in->dtype, r->in->data, first, count, terms);
         if (!r->exclusive)
@@ -39,7 +40,7 @@ static void accumulate(const running *r, size_t start, size_t count)
 static void accumulate_line(const running *r, size_t start)
 {
     tn_lane total = r->neutral, lanes[TN_BLOCK];
-    for (size_t done = 0; done < r->steps; done += TN_BLOCK) {
+    for (size_t done = 0; done < r->steps && !tn_pool_is_stopped(r->pool); done += TN_BLOCK) {
         size_t count = TN_MIN(TN_BLOCK, r->steps - done);
         size_t first = start + (r->reverse ? r->steps - done - count : done);
         tn_load_lanes(r->lanes.as_floats, r->in->dtype, r->in->data, first, count, lanes);
@@ -62,11 +63,13 @@ static tn_status run_cumulative(tn_call *c, const tn_lane_op *op, tn_lane neutra
                  .neutral = neutral,
                  .reverse = tn_attr_int(c->node, "reverse"),
                  .exclusive = tn_attr_int(c->node, "exclusive"),
+                 .pool = c->pool,
                  .in = in,
                  .out = c->out[0],
                  .steps = (size_t)in->dims[axis],
                  .stride = tn_count_between(in, axis + 1, in->rank)};
     for (size_t start = 0, end = tn_count(in); start < end; start += r.steps * r.stride) {
+        TN_TRY(tn_check_interrupt(c));
         if (r.stride == 1)
             accumulate_line(&r, start);
         else

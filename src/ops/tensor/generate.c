@@ -122,13 +122,17 @@ static tn_status run_range(tn_call *c)
     size_t count = tn_count(out);
     if (tn_dtype_is_float(out->dtype)) {
         double start = tn_get_double(c->in[0], 0), delta = tn_get_double(c->in[2], 0);
-        for (size_t i = 0; i < count; i++)
+        for (size_t i = 0; i < count; i++) {
+            TN_TRY(tn_check_interrupt_at(c, i));
             tn_set_double(out, i, start + (double)i * delta);
+        }
     } else {
         uint64_t start = (uint64_t)tn_get_int(c->in[0], 0),
                  delta = (uint64_t)tn_get_int(c->in[2], 0);
-        for (size_t i = 0; i < count; i++)
+        for (size_t i = 0; i < count; i++) {
+            TN_TRY(tn_check_interrupt_at(c, i));
             tn_set_int(out, i, (int64_t)(start + i * delta));
+        }
     }
     return TN_OK;
 }

@@ -36,6 +36,7 @@ tn_status tn_visit_elements(tn_call *c, tn_positions_fn visit, void *context)
     size_t width = (size_t)indices->dims[last], total = tn_count(indices), count;
     int64_t size = data->dims[indexed], step = indexed == last ? 0 : 1;
     for (size_t first = 0; first < total; first += count) {
+        TN_TRY(tn_check_interrupt(c));
         size_t column = first % width;
         int64_t start = tn_view_offset(&rows, first / width) + (int64_t)column * step;
         count = TN_MIN(TN_BLOCK, width - column);
@@ -92,6 +93,7 @@ tn_status tn_visit_slices(tn_call *c, int batch_dims, tn_positions_fn visit, voi
     size_t per_batch = tn_count_between(indices, batch_dims, indices->rank - 1);
     int64_t positions[TN_BLOCK], tuple[TN_MAX_RANK];
     for (size_t first = 0; first < total; first += TN_BLOCK) {
+        TN_TRY(tn_check_interrupt(c));
         size_t count = TN_MIN(TN_BLOCK, total - first);
         for (size_t i = 0; i < count; i++) {
             tn_load_ints(indices->dtype, indices->data, (first + i) * (size_t)depth, (size_t)depth,

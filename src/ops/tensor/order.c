@@ -181,19 +181,25 @@ static void sink(candidate *heap, size_t size, size_t place, candidate item)
 }
 
 /* Leaves the k highest keys, after `flip` is applied to their bits, in `best` from the highest. */
-static void select_best(const uint64_t *keys, size_t count, uint64_t flip, candidate *best,
-                        size_t k)
+static tn_status select_best(tn_call *c, const uint64_t *keys, size_t count, uint64_t flip,
+                             candidate *best, size_t k)
 {
-    for (size_t i = k; i-- > 0;)
+    for (size_t i = k; i-- > 0;) {
+        TN_TRY(tn_check_interrupt_at(c, i));
         sink(best, k, i, (candidate){keys[i] ^ flip, i});
-    for (size_t i = k; i < count; i++)
-        if ((keys[i] ^ flip) > best[0].key)
+    }
+    for (size_t i = k, taken = 0; i < count; i++)
+        if ((keys[i] ^ flip) > best[0].key) {
+            TN_TRY(tn_check_interrupt_at(c, taken++));
             sink(best, k, 0, (candidate){keys[i] ^ flip, i});
+        }
     for (size_t size = k; size-- > 1;) {
+        TN_TRY(tn_check_interrupt_at(c, size));
         candidate worst = best[0];
         sink(best, size, 0, best[size]);
         best[size] = worst;
     }
+    return tn_check_interrupt(c);
 }
 
 static tn_status run_top_k(tn_call *c)
@@ -212,8 +218,9 @@ static tn_status run_top_k(tn_call *c)
     for (size_t line = 0; line < in.starts.count; line++) {
         int64_t from = tn_view_offset(&in.starts, line), to = tn_view_offset(&out.starts, line);
         tn_order_keys(in.dtype, &in.along, from, 0, in.along.count, keys);
-        select_best(keys, in.along.count, flip, best, k);
+        TN_TRY(select_best(c, keys, in.along.count, flip, best, k));
         for (size_t i = 0; i < k; i++) {
+            TN_TRY(tn_check_interrupt_at(c, i));
             size_t place = (size_t)(to + tn_view_offset(&out.along, i));
             const char *value = in.along.data + from + tn_view_offset(&in.along, best[i].index);
             tn_copy_run((char *)c->out[0]->data + place, value, 1, 0, size);

@@ -44,6 +44,7 @@ static tn_status run_uniform(tn_call *c)
     double low = tn_attr_float(c->node, "low"), high = tn_attr_float(c->node, "high");
     uint64_t state = first_state(c);
     for (size_t i = 0, count = tn_count(out); i < count; i++) {
+        TN_TRY(tn_check_interrupt_at(c, i));
         tn_set_double(out, i, low + (high - low) * next_uniform(&state));
         if (tn_get_double(out, i) == high) /* rounded up to the bound that is excluded */
             tn_set_double(out, i, low);
@@ -58,6 +59,7 @@ static tn_status run_normal(tn_call *c)
     double mean = tn_attr_float(c->node, "mean"), scale = tn_attr_float(c->node, "scale");
     uint64_t state = first_state(c);
     for (size_t i = 0, count = tn_count(out); i < count; i += 2) {
+        TN_TRY(tn_check_interrupt_at(c, i / 2));
         double radius = scale * sqrt(-2 * log(1 - next_uniform(&state)));
         double angle = 2 * M_PI * next_uniform(&state);
         tn_set_double(out, i, mean + radius * cos(angle));

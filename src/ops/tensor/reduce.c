@@ -68,6 +68,7 @@ typedef struct reduction {
     bool averages;
     tn_view kept, reduced; /* each output is `reduced`, shifted to an element of `kept` */
     const tn_tensor *out;
+    const tn_pool *pool;
 } reduction;
 
 static void store_results(const reduction *r, size_t first, size_t count, tn_lane *results)
@@ -94,6 +95,8 @@ static void reduce_across_outputs(void *context, size_t begin, size_t end)
         for (size_t i = 0; i < count; i++)
             totals[i] = r->neutral;
         for (size_t term = 0; term < r->reduced.count; term++) {
+            if (term % TN_BLOCK == TN_BLOCK - 1 && tn_pool_is_stopped(r->pool))
+                return;
             int64_t shift = tn_view_offset(&r->reduced, term);
             tn_load_view(r->lanes.as_floats, r->out->dtype, &r->kept, shift, first, count, terms);
             r->lanes.apply(totals, terms, count, (tn_settings){0});
@@ -110,6 +113,8 @@ static void reduce_each_output(void *context, size_t begin, size_t end)
     for (size_t output = begin; output < end; output++) {
         int64_t shift = tn_view_offset(&r->kept, output);
         for (size_t first = 0; first < r->reduced.count; first += TN_BLOCK) {
+            if (first > 0 && tn_pool_is_stopped(r->pool))
+                return;
             size_t count = TN_MIN(TN_BLOCK, r->reduced.count - first);
             tn_lane *lanes = first == 0 ? totals : terms;
             tn_load_view(r->lanes.as_floats, r->out->dtype, &r->reduced, shift, first, count,
@@ -134,7 +139,8 @@ static tn_status reduce(tn_call *c, const tn_lane_op *op, tn_lane neutral, bool 
     reduction r = {.lanes = tn_choose_lanes(op, in->dtype),
                    .neutral = neutral,
                    .averages = averages,
-                   .out = c->out[0]};
+                   .out = c->out[0],
+                   .pool = c->pool};
     int64_t strides[TN_MAX_RANK];
     tn_strides(in, strides);
     tn_view_begin(&r.kept, in->data, tn_element_size(in));

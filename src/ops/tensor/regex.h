@@ -4,6 +4,7 @@
 #pragma once
 
 #include "base/error.h"
+#include "base/pool.h"
 
 #define TN_REGEX_STEPS 16384
 
@@ -32,5 +33,5 @@ typedef struct tn_regex {
 } tn_regex;
 
 tn_status tn_regex_compile(tn_regex *regex, tn_string pattern, tn_error *err);
-/* Whether the whole text matches. */
-bool tn_regex_matches(tn_regex *regex, tn_string text);
+/* Whether the whole text matches. It gives up if the pool is stopped. */
+bool tn_regex_matches(tn_regex *regex, tn_string text, const tn_pool *pool);

@@ -50,12 +50,12 @@ static int advance(tn_regex *regex, int pending, tn_string text, size_t at)
     return waiting;
 }
 
-bool tn_regex_matches(tn_regex *regex, tn_string text)
+bool tn_regex_matches(tn_regex *regex, tn_string text, const tn_pool *pool)
 {
     memset(regex->visited, 0, (size_t)regex->count * sizeof regex->visited[0]);
     regex->pending[0] = 0;
     int waiting = advance(regex, 1, text, 0);
-    for (size_t at = 0; at < text.length && waiting > 0;) {
+    for (size_t at = 0; at < text.length && waiting > 0 && !tn_pool_is_stopped(pool);) {
         int32_t character = tn_next_character(text, &at);
         int pending = 0;
         for (int i = 0; i < waiting; i++) {

@@ -37,8 +37,10 @@ static tn_status run_string_concat(tn_call *c)
     tn_view_broadcast(&left, c->in[0], c->out[0]);
     tn_view_broadcast(&right, c->in[1], c->out[0]);
     tn_string *out = c->out[0]->data;
-    for (size_t i = 0; i < left.count; i++)
+    for (size_t i = 0; i < left.count; i++) {
+        TN_TRY(tn_check_interrupt(c));
         TN_TRY(keep_joined(c, tn_string_at(&left, i), tn_string_at(&right, i), &out[i]));
+    }
     return TN_OK;
 }
 
@@ -100,6 +102,7 @@ static tn_status run_string_split(tn_call *c)
     const tn_string *texts = c->in[0]->data;
     size_t count = tn_count(c->in[0]), width = 0;
     for (size_t i = 0; i < count; i++) {
+        TN_TRY(tn_check_interrupt(c));
         size_t pieces = split(&s, texts[i], NULL);
         width = TN_MAX(width, pieces);
     }
@@ -108,6 +111,7 @@ static tn_status run_string_split(tn_call *c)
 
     tn_string *row = c->out[0]->data;
     for (size_t i = 0; i < count; i++, row += width) {
+        TN_TRY(tn_check_interrupt(c));
         size_t pieces = split(&s, texts[i], row);
         tn_set_int(c->out[1], i, (int64_t)pieces);
         for (size_t empty = pieces; empty < width; empty++)
@@ -185,6 +189,7 @@ static tn_status drop_stop_words(tn_call *c, locale_t unicode, tn_string *kept, 
 
     const tn_string *words = c->in[0]->data;
     for (size_t i = 0, total = tn_count(c->in[0]); i < total; i++) {
+        TN_TRY(tn_check_interrupt(c));
         tn_string word = words[i];
         TN_TRY(folds ? change_case(c, unicode, false, &word) : TN_OK);
         if (!bsearch(&word, stops, stop_count, sizeof *stops, by_bytes))
@@ -204,8 +209,10 @@ static tn_status normalize(tn_call *c, locale_t unicode)
     if (count == 0)
         words[count++] = (tn_string){"", 0};
     bool to_upper = tn_attr_is(c->node, "case_change_action", "UPPER");
-    for (size_t i = 0; i < count && !tn_attr_is(c->node, "case_change_action", "NONE"); i++)
+    for (size_t i = 0; i < count && !tn_attr_is(c->node, "case_change_action", "NONE"); i++) {
+        TN_TRY(tn_check_interrupt(c));
         TN_TRY(change_case(c, unicode, to_upper, &words[i]));
+    }
     out->dims[out->rank - 1] = (tn_dim)count;
     TN_TRY(tn_allocate_output(c, 0));
     memcpy(out->data, words, count * sizeof *words);
@@ -245,7 +252,7 @@ static tn_status run_regex(tn_call *c)
     const tn_string *texts = c->in[0]->data;
     for (size_t i = 0, count = tn_count(c->in[0]); i < count; i++) {
         TN_TRY(tn_check_interrupt(c));
-        tn_set_int(c->out[0], i, tn_regex_matches(regex, texts[i]));
+        tn_set_int(c->out[0], i, tn_regex_matches(regex, texts[i], c->pool));
     }
     return TN_OK;
 }

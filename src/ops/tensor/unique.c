@@ -1,5 +1,5 @@
 /* Unique and NonZero, whose output sizes depend on the data. */
-#include <stdlib.h>
+#include <string.h>
 
 #include "ops/tensor/common.h"
 #include "ops/tensor/order.h"
@@ -48,6 +48,7 @@ static tn_status run_non_zero(tn_call *c)
     for (size_t i = 0, found = 0; found < total; i++) {
         if (!marks[i])
             continue;
+        TN_TRY(tn_check_interrupt_at(c, found));
         size_t rest = i;
         for (int axis = in->rank - 1; axis >= 0; axis--) {
             coordinates[(size_t)axis * total + found] = (int64_t)(rest % (size_t)in->dims[axis]);
@@ -83,7 +84,6 @@ typedef struct slices {
 
 /* A slice, and once they are grouped, the first of `repeats` equal ones. */
 typedef struct entry {
-    const slices *of;
     size_t index, repeats;
     const struct entry *members;
 } entry;
@@ -102,32 +102,42 @@ static int compare_slices(const slices *s, size_t a, size_t b)
     return 0;
 }
 
-static int by_index(const void *a, const void *b)
+/* By the slices' values, or with no `s` by index. It is stable and, unlike qsort(), can be stopped.
+ */
+static tn_status merge_sort(tn_call *c, const slices *s, entry *items, size_t count, entry *spare)
 {
-    const entry *x = a, *y = b;
-    return (x->index > y->index) - (x->index < y->index);
-}
-
-static int by_value(const void *a, const void *b)
-{
-    const entry *x = a, *y = b;
-    int order = compare_slices(x->of, x->index, y->index);
-    return order != 0 ? order : by_index(a, b);
-}
-
-/* Gives the number of groups of equal slices. */
-static size_t group_slices(const slices *s, entry *sorted, entry *groups)
-{
-    for (size_t i = 0; i < s->count; i++)
-        sorted[i] = (entry){.of = s, .index = i};
-    qsort(sorted, s->count, sizeof *sorted, by_value);
-    size_t count = 0;
-    for (size_t i = 0; i < s->count; i++) {
-        if (i == 0 || compare_slices(s, sorted[i - 1].index, sorted[i].index) != 0)
-            groups[count++] = (entry){.index = sorted[i].index, .members = &sorted[i]};
-        groups[count - 1].repeats++;
+    if (count < 2)
+        return TN_OK;
+    size_t half = count / 2;
+    TN_TRY(merge_sort(c, s, items, half, spare));
+    TN_TRY(merge_sort(c, s, items + half, count - half, spare));
+    TN_TRY(tn_check_interrupt(c));
+    memcpy(spare, items, half * sizeof *items);
+    for (size_t to = 0, left = 0, right = half; left < half; to++) {
+        TN_TRY(tn_check_interrupt_at(c, to));
+        size_t a = spare[left].index, b = right < count ? items[right].index : a;
+        bool takes_right = right < count && (s ? compare_slices(s, a, b) > 0 : a > b);
+        items[to] = takes_right ? items[right++] : spare[left++];
     }
-    return count;
+    return TN_OK;
+}
+
+/* Counts the groups of equal slices. */
+static tn_status group_slices(tn_call *c, const slices *s, entry *sorted, entry *groups,
+                              size_t *count)
+{
+    for (size_t i = 0; i < s->count; i++) {
+        TN_TRY(tn_check_interrupt_at(c, i));
+        sorted[i] = (entry){.index = i};
+    }
+    TN_TRY(merge_sort(c, s, sorted, s->count, groups));
+    for (size_t i = 0; i < s->count; i++) {
+        TN_TRY(tn_check_interrupt_at(c, i));
+        if (i == 0 || compare_slices(s, sorted[i - 1].index, sorted[i].index) != 0)
+            groups[(*count)++] = (entry){.index = sorted[i].index, .members = &sorted[i]};
+        groups[*count - 1].repeats++;
+    }
+    return TN_OK;
 }
 
 static void write_group(tn_call *c, const slices *s, const entry *group, size_t place, size_t count)
@@ -172,13 +182,14 @@ static tn_status run_unique(tn_call *c)
         tn_set_shape(&x, 1, (tn_dim[]){(tn_dim)tn_count(&x)});
     slices s;
     TN_TRY(read_slices(c, &x, axis, &s));
-    entry *sorted = tn_scratch(c, s.count, 2 * sizeof *sorted);
+    entry *sorted = tn_scratch(c, 2 * s.count + s.count / 2, sizeof *sorted);
     if (!sorted)
         return c->err->status;
     entry *groups = sorted + s.count;
-    size_t count = group_slices(&s, sorted, groups);
+    size_t count = 0;
+    TN_TRY(group_slices(c, &s, sorted, groups, &count));
     if (!tn_attr_int(c->node, "sorted"))
-        qsort(groups, count, sizeof *groups, by_index);
+        TN_TRY(merge_sort(c, NULL, groups, count, groups + s.count));
 
     x.dims[axis] = (tn_dim)count;
     tn_set_shape(c->out[VALUES], x.rank, x.dims);
@@ -187,8 +198,10 @@ static tn_status run_unique(tn_call *c)
             tn_set_shape(c->out[i], 1, (tn_dim[]){(tn_dim)(i == INVERSE ? s.count : count)});
         TN_TRY(tn_allocate_output(c, i));
     }
-    for (size_t place = 0; place < count; place++)
+    for (size_t place = 0; place < count; place++) {
+        TN_TRY(tn_check_interrupt_at(c, place));
         write_group(c, &s, &groups[place], place, count);
+    }
     return TN_OK;
 }
 

@@ -5,6 +5,7 @@
 
 enum {
     TASK_WEIGHT = 64 * 1024,
+    LONE_TASK_WEIGHT = 16 << 20, /* one thread divides its work only so that it can be stopped */
     /* The sides of a transposed block, in elements. */
     SHORT_SIDE = 16,
     LONG_SIDE = 64
@@ -26,8 +27,9 @@ static void run_range(void *context, size_t task, int thread)
 
 void tn_for_ranges(tn_pool *pool, size_t count, size_t weight, tn_range_fn work, void *context)
 {
-    ranges r = {count, TN_MAX(TASK_WEIGHT / TN_MAX(weight, 1), 1), work, context};
-    if (pool && count >= 2 * r.length && tn_pool_threads(pool) > 1)
+    size_t task_weight = tn_pool_threads(pool) > 1 ? TASK_WEIGHT : LONE_TASK_WEIGHT;
+    ranges r = {count, TN_MAX(task_weight / TN_MAX(weight, 1), 1), work, context};
+    if (count >= 2 * r.length)
         tn_parallel(pool, (count + r.length - 1) / r.length, run_range, &r);
     else if (count > 0)
         work(context, 0, count);
