@@ -44,7 +44,8 @@ const cli_command cli_compare = {
         "Given two models, it prints the error at each tensor that both name and marks the first "
         "divergence. Given one, it runs the float and int8 pipes over a data set and shows what "
         "int8 does to the answers and which layers lose most. For an accelerator, the int8 pipe "
-        "is a simulation on this CPU and is not bit-exact.",
+        "is a simulation on this CPU and is not bit-exact. Without --calibrate, half of the "
+        "samples calibrate it and the others are compared.",
     .examples = "tenon compare model.onnx fitted.onnx -i inputs.npz\n"
                 "tenon compare model.onnx -i photos/ --normalize imagenet --html loss.html\n"
                 "tenon compare model.onnx -i test.npz --calibrate train.npz --min-snr 20\n",

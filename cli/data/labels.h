@@ -1,4 +1,4 @@
-/* The right class of each sample of a data set. */
+/* The right class of each sample of a data set, and the names of the classes. */
 #pragma once
 
 #include "command.h"

@@ -7,18 +7,15 @@
 #include <stdlib.h>
 #include <string.h>
 
-#define MARK_START                                                                                 \
-    "\x62\x1a"                                                                                     \
-    "tenon run "
-enum { MARK_SIZE = 2 + 0x1a };
+#define MARK_TEXT "tenon run "
+enum { DOC_STRING_TAG = 12 << 3 | 2, MARK_SIZE = 2 + sizeof MARK_TEXT - 1 + CLI_CHECKSUM_LENGTH };
 
-/* FNV-1a: it guards against mistakes, not against forgery. */
 static tn_string mark_for(cli_arena *arena, tn_string content)
 {
-    uint64_t hash = UINT64_C(0xcbf29ce484222325);
-    for (size_t i = 0; i < content.length; i++)
-        hash = (hash ^ (uint8_t)content.bytes[i]) * UINT64_C(0x100000001b3);
-    return (tn_string){cli_format(arena, MARK_START "%016" PRIx64, hash), MARK_SIZE};
+    const char *checksum = cli_checksum(arena, &(cli_bytes){content.bytes, content.length}, 1);
+    return (tn_string){
+        cli_format(arena, "%c%c" MARK_TEXT "%s", DOC_STRING_TAG, MARK_SIZE - 2, checksum),
+        MARK_SIZE};
 }
 
 static bool is_marked(const char *path)

@@ -37,12 +37,14 @@ tn_status cli_check_output_path(const char *path, const tn_model *model, tn_erro
 }
 
 tn_status cli_write_npy(cli_arena *arena, tn_outfiles *files, const char *path,
-                        const tn_array *tensor, tn_error *err)
+                        const tn_array *tensor, const char **checksum, tn_error *err)
 {
     if (tensor->kind != TN_ARRAY_TENSOR)
         return cli_bad_usage(err, "the output is no tensor, so write it to a .json or .pb file");
     cli_bytes parts[2];
     CLI_TRY(cli_npy_encode(arena, tensor, parts, err));
+    if (checksum)
+        *checksum = cli_checksum(arena, parts, 2);
     const tn_string content[] = {{parts[0].data, parts[0].size}, {parts[1].data, parts[1].size}};
     return tn_outfiles_add(files, path, content, 2, err);
 }
@@ -111,7 +113,7 @@ tn_status cli_write_outputs(cli_arena *arena, tn_outfiles *files, const char *pa
     if (names_a_folder(path))
         return cli_write_output_folder(arena, files, path, all.ports, all.arrays, count, err);
     if (cli_has_suffix(path, ".npy"))
-        return cli_write_npy(arena, files, path, all.arrays, err);
+        return cli_write_npy(arena, files, path, all.arrays, NULL, err);
     if (cli_has_suffix(path, ".pb"))
         return write_encoded("pb", files, path, all, err);
     all = without_repeats(arena, all);

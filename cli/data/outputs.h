@@ -10,5 +10,6 @@ tn_status cli_check_output_path(const char *path, const tn_model *model, tn_erro
 tn_status cli_write_outputs(cli_arena *arena, tn_outfiles *files, const char *path,
                             const tn_model *model, const tn_session *session, tn_error *err);
 
+/* `checksum` may be NULL. */
 tn_status cli_write_npy(cli_arena *arena, tn_outfiles *files, const char *path,
-                        const tn_array *tensor, tn_error *err);
+                        const tn_array *tensor, const char **checksum, tn_error *err);

@@ -1,6 +1,7 @@
 /* Data sets for calibration and comparison, handed to the library one sample at a time. */
 #include "data/samples.h"
 
+#include <ctype.h>
 #include <dirent.h>
 #include <stdlib.h>
 #include <string.h>
@@ -59,9 +60,27 @@ static tn_status list_folder(listing *list, const char *folder, int depth, tn_er
     return status;
 }
 
+/* Runs of digits count as numbers, so 2.png comes before 10.png. */
 static int by_path(const void *left, const void *right)
 {
-    return strcmp(*(const char *const *)left, *(const char *const *)right);
+    static const char digits[] = "0123456789";
+    const char *const *paths[] = {left, right}, *a = *paths[0], *b = *paths[1];
+    while (*a || *b) {
+        size_t length = 1;
+        if (isdigit((uint8_t)*a) && isdigit((uint8_t)*b)) {
+            a += strspn(a, "0");
+            b += strspn(b, "0");
+            length = strspn(a, digits);
+            if (length != strspn(b, digits))
+                return length < strspn(b, digits) ? -1 : 1;
+        }
+        int order = strncmp(a, b, length);
+        if (order != 0)
+            return order;
+        a += length;
+        b += length;
+    }
+    return strcmp(*paths[0], *paths[1]);
 }
 
 static tn_status open_folder(cli_call *call, cli_data_set *set, tn_error *err)

@@ -133,15 +133,30 @@ static size_t class_count(const tn_array *scores)
     return axis >= 0 ? (size_t)scores->shape[axis] : 1;
 }
 
+/* NULL unless that leaves a name for each class. */
+static char **without_empty_lines(cli_arena *arena, const cli_class_names *names, size_t classes)
+{
+    char **kept = CLI_NEW(arena, char *, names->count);
+    size_t count = 0;
+    for (size_t i = 0; i < names->count; i++)
+        if (*names->items[i])
+            kept[count++] = names->items[i];
+    return count == classes ? kept : NULL;
+}
+
 tn_status cli_print_top(cli_arena *arena, const tn_session *session, size_t count,
                         const cli_class_names *names, tn_error *err)
 {
     tn_array scores;
     CLI_TRY(find_scores(arena, session, &scores, err));
     size_t classes = class_count(&scores), rows = tn_array_count(&scores) / classes;
-    if (names->path && names->count != classes)
-        return cli_bad_usage(err, "%s has %zu lines, but the model scores %zu classes", names->path,
-                             names->count, classes);
+    char **labels =
+        names->count == classes ? names->items : without_empty_lines(arena, names, classes);
+    if (names->path && !labels)
+        return cli_bad_usage(err,
+                             "%s has %zu lines, but the model scores %zu classes; it needs one "
+                             "name on each line, and no heading",
+                             names->path, names->count, classes);
 
     scored_class *ranking = CLI_NEW(arena, scored_class, classes);
     for (size_t row = 0; row < rows; row++) {
@@ -150,7 +165,7 @@ tn_status cli_print_top(cli_arena *arena, const tn_session *session, size_t coun
         qsort(ranking, classes, sizeof *ranking, best_first);
         if (rows > 1)
             printf("%srow %zu:\n", row > 0 ? "\n" : "", row);
-        print_ranking(ranking, classes, count, names->items);
+        print_ranking(ranking, classes, count, labels);
     }
     return TN_OK;
 }

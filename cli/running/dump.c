@@ -10,6 +10,7 @@
 
 #define INDEX_START "{\"format\": \"tenon_dump_v1\", \"tensors\": ["
 #define ENTRY_START "\n  {\"file\": \""
+#define CHECKSUM_START "\", \"checksum\": \""
 
 typedef struct cli_old_file {
     const char *name;
@@ -19,6 +20,22 @@ typedef struct cli_old_file {
 static const char *index_path(const cli_dump *dump)
 {
     return cli_join_path(dump->arena, dump->folder, "index.json");
+}
+
+/* `rest` is what follows the file's name in the index. The first release wrote no checksums. */
+static bool is_unchanged(const char *path, const char *rest)
+{
+    if (!cli_exists(path) || strncmp(rest, CHECKSUM_START, strlen(CHECKSUM_START)) != 0)
+        return true;
+    cli_arena arena = {0};
+    cli_bytes file;
+    tn_error unread;
+    bool is_same = cli_is_plain_file(path) &&
+                   cli_read_own_file(&arena, path, &file, &unread) == TN_OK &&
+                   !strncmp(rest + strlen(CHECKSUM_START), cli_checksum(&arena, &file, 1),
+                            CLI_CHECKSUM_LENGTH);
+    cli_arena_free(&arena);
+    return is_same;
 }
 
 /* Only an index that is laid out as a dump lays it out vouches for files. */
@@ -34,6 +51,9 @@ static tn_status read_old_index(cli_dump *dump, const char *path, tn_error *err)
         const char *name = cli_format(dump->arena, "%.*s", (int)strcspn(at, "\""), at);
         if (strchr(name, '/') || !cli_has_suffix(name, ".npy"))
             return cli_refuse_foreign(path, err);
+        const char *listed = cli_join_path(dump->arena, dump->folder, name);
+        if (!is_unchanged(listed, at + strlen(name)))
+            return cli_refuse_foreign(listed, err);
         dump->old = cli_grow(dump->arena, dump->old, dump->old_count, sizeof *dump->old);
         dump->old[dump->old_count++] = (old_file){name, false};
     }
@@ -66,14 +86,16 @@ static tn_status dump_tensor(cli_dump *dump, cli_arena *arena, const tn_step *st
 {
     const char *name = step->output_names[output], *file = file_name(arena, dump->count, name);
     const tn_array *tensor = &step->outputs[output];
-    const char *path = cli_join_path(arena, dump->folder, file);
+    const char *path = cli_join_path(arena, dump->folder, file), *checksum;
     if (dump->count < dump->old_count && !strcmp(dump->old[dump->count].name, file))
         dump->old[dump->count].is_replaced = true;
     else if (cli_exists(path))
         return cli_refuse_foreign(path, err);
-    CLI_TRY(cli_write_npy(arena, dump->files, path, tensor, err));
+    CLI_TRY(cli_write_npy(arena, dump->files, path, tensor, &checksum, err));
     FILE *out = dump->index.stream;
-    fprintf(out, "%s" ENTRY_START "%s\", \"name\": ", dump->count++ > 0 ? "," : "", file);
+    fprintf(out,
+            "%s" ENTRY_START "%s" CHECKSUM_START "%s\", \"name\": ", dump->count++ > 0 ? "," : "",
+            file, checksum);
     cli_put_json(out, name);
     fputs(", \"node\": ", out);
     cli_put_json(out, step->name);

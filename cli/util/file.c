@@ -87,6 +87,16 @@ tn_status cli_read_file(tn_options *options, cli_arena *arena, const char *path,
     return cli_read_own_file(arena, path, out, err);
 }
 
+/* FNV-1a */
+const char *cli_checksum(cli_arena *arena, const cli_bytes *parts, size_t count)
+{
+    uint64_t hash = UINT64_C(0xcbf29ce484222325);
+    for (const cli_bytes *part = parts; part < parts + count; part++)
+        for (size_t i = 0; i < part->size; i++)
+            hash = (hash ^ ((const uint8_t *)part->data)[i]) * UINT64_C(0x100000001b3);
+    return cli_format(arena, "%016" PRIx64, hash);
+}
+
 tn_status cli_add_report(tn_outfiles *files, const char *path, const tn_report *report,
                          tn_error *err)
 {

@@ -36,6 +36,11 @@ tn_status cli_read_file(tn_options *options, cli_arena *arena, const char *path,
 /* The same for an earlier output, which is about to be replaced. */
 tn_status cli_read_own_file(cli_arena *arena, const char *path, cli_bytes *out, tn_error *err);
 
+/* Tells a file that tenon wrote from one that was changed since; it is no guard against forgery.
+ * Gives 16 hexadecimal digits. */
+enum { CLI_CHECKSUM_LENGTH = 16 };
+const char *cli_checksum(cli_arena *arena, const cli_bytes *parts, size_t count);
+
 tn_status cli_add_report(tn_outfiles *files, const char *path, const tn_report *report,
                          tn_error *err);
 

@@ -186,17 +186,23 @@ static void note_earlier_rounding(const tn_graph *whole)
                 tn_node_label(node).text);
 }
 
-static tn_status run_samples(tn_sample_run *trial, survey *s, size_t count, tn_error *err)
+static tn_status run_samples(const tn_calibration *job, tn_sample_run *trial, survey *s,
+                             tn_error *err)
 {
-    for (size_t i = 0; i < count; i++) {
-        TN_TRY(tn_sample_run_fetch(trial, i, NULL, err));
-        TN_TRY(tn_sample_run_execute(trial, trial, i, err));
+    const tn_sample_set all = {.count = job->graph->module->options->samples.count};
+    const tn_sample_set *set = job->samples.count > 0 ? &job->samples : &all;
+    for (size_t i = 0; i < set->count; i++) {
+        size_t place = tn_sample_place(set, i);
+        TN_TRY(tn_sample_run_fetch(trial, set->first + place, NULL, err));
+        TN_TRY(tn_sample_run_execute(trial, trial, place, err));
+        if (job->seen && !tn_remember_sample(job->seen, trial->inputs, trial->model->input_count))
+            return tn_out_of_memory(err);
         const tn_value *value = s->not_finite >= 0 ? s->plan->tensors[s->not_finite].value : NULL;
         if (value)
             return tn_fail(err, TN_INVALID_INPUT,
                            "sample %zu gives NaN or infinity in %s, which int8 cannot hold; check "
                            "the sample, or leave the layers around it out with --keep-float",
-                           i + 1, place_of(value).text);
+                           place + 1, place_of(value).text);
     }
     return TN_OK;
 }
@@ -205,7 +211,6 @@ static tn_status measure(const tn_calibration *job, tn_quantize_plan *plan, bool
                          tn_sample_run *trial, tn_error *err)
 {
     tn_module *module = job->graph->module;
-    size_t count = job->sample_count ? job->sample_count : module->options->samples.count;
     survey s = {plan, TN_NEW(&module->arena, tn_range, plan->tensor_count), false, -1};
     tn_graph *parts[] = {job->preamble ? tn_graph_clone(job->preamble) : NULL, NULL};
     if (!s.ranges || (job->preamble && !parts[0]))
@@ -213,11 +218,11 @@ static tn_status measure(const tn_calibration *job, tn_quantize_plan *plan, bool
     TN_TRY(watch_tensors(plan, &parts[1], err));
     TN_TRY(tn_sample_run_open(trial, job->whole, parts, TN_COUNT(parts), err));
     tn_session_observe(trial->session, observe, &s);
-    TN_TRY(run_samples(trial, &s, count, err));
+    TN_TRY(run_samples(job, trial, &s, err));
     note_unseen_ranges(&s);
     s.counts = by_histogram;
     if (by_histogram)
-        TN_TRY(run_samples(trial, &s, count, err));
+        TN_TRY(run_samples(job, trial, &s, err));
     for (int i = 0; i < plan->tensor_count; i++)
         plan->tensors[i].scale = tn_range_scale(&s.ranges[i]);
     return TN_OK;

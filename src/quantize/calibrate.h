@@ -3,6 +3,7 @@
 
 #include "fit/plan.h"
 #include "quantize/quantize.h"
+#include "session/sample_set.h"
 
 #define TN_QUANTIZE_OPTIONS " calibrate calibration keep-float "
 
@@ -14,7 +15,8 @@ typedef struct tn_calibration {
     tn_graph *preamble; /* may be NULL */
     tn_graph *graph;    /* what to quantize: `whole`, or the core that follows `preamble` */
     const tn_target *target;
-    size_t sample_count; /* how many of the samples to use; 0 is all */
+    tn_sample_set samples; /* an empty set stands for all */
+    tn_map *seen;          /* gets each sample that is used; may be NULL */
     const tn_plan
         *plan; /* that placed an uncut `graph`, or NULL; what it left on the host stays float */
 } tn_calibration;

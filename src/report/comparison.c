@@ -56,9 +56,14 @@ void tn_comparison_summary(const tn_comparison *c, tn_text *out)
         tn_text_name(out, c->simulated);
         tn_text_add(out, " on the CPU: it is not bit-exact, and predicts no device speed.\n");
     }
-    if (c->is_self_calibrated)
-        tn_text_add(out, "It was calibrated on these same samples, which flatters it; give others "
-                         "with --calibrate.\n");
+    if (c->is_held_out)
+        tn_text_format(
+            out, "Another %zu of the data set calibrated it; with --calibrate, all are compared.\n",
+            c->calibration_count);
+    if (c->also_calibrated > 0)
+        tn_text_format(
+            out, "It was also calibrated on %zu of the compared samples, which flatters it.\n",
+            c->also_calibrated);
     if (c->agreement_total > 0)
         tn_text_format(out, "%s: %.2f%% (%" PRIu64 " of %" PRIu64 ")\n",
                        c->are_detections ? "Detections matched by overlap" : "Top-1 agreement",
@@ -193,6 +198,14 @@ void tn_comparison_json(const tn_comparison *c, tn_text *out)
     tn_json_string(&json, "kind", c->is_pipes ? "pipes" : "models");
     tn_json_string(&json, "simulated", c->simulated);
     tn_json_uint(&json, "samples", c->sample_count);
+    tn_json_string(&json, "calibration_data",
+                   c->calibration_count == 0 ? NULL
+                   : c->is_held_out          ? "held_out"
+                                             : "given");
+    tn_json_number(&json, "calibration_samples",
+                   c->calibration_count > 0 ? (double)c->calibration_count : NAN);
+    tn_json_number(&json, "also_calibrated",
+                   c->calibration_count > 0 ? (double)c->also_calibrated : NAN);
     tn_json_bool(&json, "passed", c->miss_count == 0);
     tn_json_string(&json, "agreement_kind",
                    c->agreement_total == 0 ? NULL

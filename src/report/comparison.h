@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/json_writer.h"
+#include "base/map.h"
 #include "report/difference.h"
 
 /* A tensor that both sides name. */
@@ -17,7 +18,10 @@ typedef struct tn_comparison {
     bool is_pipes;
     const char *simulated; /* the accelerator that the int8 pipe stands for, or NULL */
     size_t sample_count;
-    bool is_self_calibrated; /* on the very samples that are compared */
+    size_t calibration_count; /* 0 unless this comparison calibrated */
+    bool is_held_out;         /* one data set was halved, to calibrate on one half */
+    tn_map calibrated_on;     /* those samples, by content */
+    size_t also_calibrated;   /* compared samples that equal one of those */
     double tolerance;
 
     tn_compared *tensors; /* in the order of the first side */

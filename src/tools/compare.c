@@ -24,7 +24,7 @@ typedef struct job {
     const tn_options *options;
     tn_loaded loaded[2];
     tn_side sides[2];
-    size_t first_sample;
+    tn_sample_set compared;
     const tn_plan *uncut_plan; /* of a target that takes the model whole, or NULL */
     tn_scales quantized;
     tn_comparison result;
@@ -73,12 +73,33 @@ static tn_status make_float_pipe(job *j, const tn_plan_request *request, tn_erro
     return TN_OK;
 }
 
+/* A model does better on what it was calibrated on, so no sample serves for both. */
+static tn_status divide_samples(job *j, tn_sample_set *calibrating, tn_error *err)
+{
+    tn_arena *arena = &j->loaded[0].module->arena;
+    size_t count = j->options->samples.count;
+    int64_t given = 0;
+    TN_TRY(tn_option_int(j->options, "calibration-samples", 0, INT64_MAX, &given, err));
+    if ((uint64_t)given >= count)
+        return tn_fail(err, TN_INVALID_ARGUMENT, "no sample is left to compare after calibration");
+    if (count == 1)
+        return tn_fail(err, TN_INVALID_ARGUMENT,
+                       "one sample cannot both calibrate the int8 pipe and judge it; give more, or "
+                       "others with --calibrate");
+    *calibrating = (tn_sample_set){.count = (size_t)given};
+    j->compared = (tn_sample_set){(size_t)given, .count = count - (size_t)given};
+    if (given == 0 && !tn_halve_samples(arena, count, calibrating, &j->compared))
+        return tn_out_of_memory(err);
+    j->result.is_held_out = given == 0;
+    j->result.calibration_count = calibrating->count;
+    j->result.calibrated_on.arena = arena;
+    return TN_OK;
+}
+
 static tn_status calibrate_pipes(job *j, tn_error *err)
 {
     tn_module *module = j->loaded[0].module;
     tn_plan_request request;
-    int64_t set_aside = 0;
-    TN_TRY(tn_option_int(j->options, "calibration-samples", 0, INT64_MAX, &set_aside, err));
     TN_TRY(tn_plan_request_read(&module->arena, j->options, &request, err));
     TN_TRY(make_float_pipe(j, &request, err));
     TN_TRY(tn_name_layers(j->sides[0].parts[TN_CORE], err));
@@ -86,14 +107,11 @@ static tn_status calibrate_pipes(job *j, tn_error *err)
     tn_graph *core = j->sides[1].parts[TN_CORE] = tn_graph_clone(j->sides[0].parts[TN_CORE]);
     if (!core)
         return tn_out_of_memory(err);
-    if ((uint64_t)set_aside >= j->options->samples.count)
-        return tn_fail(err, TN_INVALID_ARGUMENT, "no sample is left to compare after calibration");
-    j->first_sample = (size_t)set_aside;
-    j->result.is_self_calibrated = set_aside == 0;
     j->result.simulated = request.target->is_accelerator ? request.target->name : NULL;
     tn_calibration calibration = {
-        module->graph, j->sides[0].parts[TN_PREAMBLE], core, request.target, j->first_sample,
-        j->uncut_plan};
+        module->graph,  j->sides[0].parts[TN_PREAMBLE],   core,
+        request.target, .seen = &j->result.calibrated_on, .plan = j->uncut_plan};
+    TN_TRY(divide_samples(j, &calibration.samples, err));
     return tn_calibrate_and_quantize(&calibration, &j->quantized, err);
 }
 
@@ -190,6 +208,7 @@ static tn_status compare(job *j, const tn_source *model, const tn_source *other,
     TN_TRY(tn_option_number(j->options, "tolerance", 0, 1e9, &j->result.tolerance, err));
     if (!j->options || j->options->samples.count == 0)
         return tn_fail(err, TN_INVALID_ARGUMENT, "a comparison needs samples, and none were given");
+    j->compared.count = j->options->samples.count;
     TN_TRY(tn_load(model, j->options, &j->loaded[0], err));
     j->result.first = j->result.second = j->loaded[0].label;
     if (other) {
@@ -203,7 +222,10 @@ static tn_status compare(job *j, const tn_source *model, const tn_source *other,
         if (status != TN_OK)
             return tn_wrap(err, status, "%s", j->loaded[0].label);
     }
-    TN_TRY(tn_run_side_by_side(j->sides, j->first_sample, true, &j->result, err));
+    TN_TRY(tn_run_side_by_side(j->sides, &j->compared, true, &j->result, err));
+    if (j->result.also_calibrated > 0)
+        tn_note(j->options, "%zu of the %zu compared samples are in the calibration data too",
+                j->result.also_calibrated, j->result.sample_count);
     for (size_t i = 0; i < j->result.tensor_count; i++) {
         tn_compared *tensor = &j->result.tensors[i];
         tensor->stays_float = !other && !tn_map_get(&j->quantized.layers, tensor->name);
@@ -241,7 +263,9 @@ tn_status tn_compare_outputs(tn_graph *reference, tn_graph *changed, tn_verifica
     const tn_side sides[] = {{reference, {reference}}, {changed, {changed}}};
     tn_comparison *result = &out->comparison;
     tn_text *text = &out->text;
-    TN_TRY(tn_run_side_by_side(sides, 0, false, result, err));
+    const tn_options *options = reference->module->options;
+    const tn_sample_set all = {.count = options ? options->samples.count : 0};
+    TN_TRY(tn_run_side_by_side(sides, &all, false, result, err));
     out->agrees = !result->are_detections || result->agreed == result->agreement_total;
     for (size_t i = 0; i < result->output_count; i++) {
         const tn_difference *d = &result->outputs[i];

@@ -148,6 +148,10 @@ static bool changes_answers(const conversion *c)
 static tn_status verify(conversion *c, tn_graph *source, tn_graph *graph, tn_error *err)
 {
     TN_TRY(tn_mlx_lower(source, err));
+    if (c->calibrates)
+        tn_text_add(
+            &c->verified.text,
+            "On the calibration samples, which flatter it (`tenon compare` takes others):\n");
     tn_status status = tn_compare_outputs(source, graph, &c->verified, err);
     return status == TN_OK ? TN_OK : tn_wrap(err, status, "cannot verify");
 }
@@ -194,6 +198,7 @@ static void describe_as_json(const conversion *c, const tn_graph *graph, bool is
         tn_json_number(&json, "accelerated_compute", c->fitted.accelerated_share);
     if (c->verifies) {
         tn_json_bool(&json, "agrees", c->verified.agrees);
+        tn_json_bool(&json, "verified_on_calibration_data", c->calibrates);
         tn_comparison_outputs_json(&c->verified.comparison, &json);
     }
     tn_json_end_object(&json);

@@ -237,8 +237,8 @@ static tn_status score_outputs(duel *d, int64_t label, tn_error *err)
     return TN_OK;
 }
 
-static tn_status fight(duel *d, const tn_side sides[2], size_t first_sample, bool by_tensor,
-                       tn_error *err)
+static tn_status fight(duel *d, const tn_side sides[2], const tn_sample_set *samples,
+                       bool by_tensor, tn_error *err)
 {
     tn_comparison *result = d->result;
     result->are_detections = tn_find_detector(sides[0].whole, &d->detector);
@@ -247,16 +247,19 @@ static tn_status fight(duel *d, const tn_side sides[2], size_t first_sample, boo
     for (int i = 0; i < 2; i++)
         TN_TRY(open_side(d, &sides[i], i, err));
     TN_TRY(pair_outputs(d, err));
-    for (size_t i = first_sample; i < sides[0].whole->module->options->samples.count; i++) {
+    for (size_t i = 0; i < samples->count; i++) {
+        size_t place = tn_sample_place(samples, i);
         int64_t label = -1;
         tn_arena_reset(&d->sample);
         for (size_t j = 0; j < result->tensor_count; j++)
             d->first_saw[j] = NULL;
-        TN_TRY(tn_sample_run_fetch(&d->runs[0], i, &label, err));
-        TN_TRY(tn_sample_run_execute(&d->runs[0], &d->runs[0], i - first_sample, err));
-        TN_TRY(tn_sample_run_execute(&d->runs[1], &d->runs[0], i - first_sample, err));
+        TN_TRY(tn_sample_run_fetch(&d->runs[0], samples->first + place, &label, err));
+        TN_TRY(tn_sample_run_execute(&d->runs[0], &d->runs[0], place, err));
+        TN_TRY(tn_sample_run_execute(&d->runs[1], &d->runs[0], place, err));
         TN_TRY(score_outputs(d, label, err));
         result->sample_count++;
+        result->also_calibrated += tn_was_sample_seen(&result->calibrated_on, d->runs[0].inputs,
+                                                      d->runs[0].model->input_count);
     }
     if (d->stray_labels > 0)
         tn_note(sides[0].whole->module->options,
@@ -267,14 +270,14 @@ static tn_status fight(duel *d, const tn_side sides[2], size_t first_sample, boo
     return by_tensor ? each_value(d, &sides[0], attribute_noise, &noises, err) : TN_OK;
 }
 
-tn_status tn_run_side_by_side(const tn_side sides[2], size_t first_sample, bool by_tensor,
+tn_status tn_run_side_by_side(const tn_side sides[2], const tn_sample_set *samples, bool by_tensor,
                               tn_comparison *result, tn_error *err)
 {
     tn_module *module = sides[0].whole->module;
-    if (!module->options || module->options->samples.count <= first_sample)
+    if (samples->count == 0)
         return tn_fail(err, TN_INVALID_ARGUMENT, "a comparison needs samples, and none were given");
     duel d = {.result = result, .arena = &module->arena, .by_name.arena = &module->arena};
-    tn_status status = fight(&d, sides, first_sample, by_tensor, err);
+    tn_status status = fight(&d, sides, samples, by_tensor, err);
     tn_sample_run_close(&d.runs[0]);
     tn_sample_run_close(&d.runs[1]);
     tn_arena_free(&d.sample);

@@ -47,10 +47,14 @@ class Report(Mapping[str, Any]):
         return self.content
 
 
-def _supply(options: Options, samples: Samples, labels: Sequence[int] | None) -> None:
+def _supply(
+    options: Options, samples: Samples, labels: Sequence[int] | None = None, before: Samples = ()
+) -> None:
     from . import _arrays  # NumPy is slow to import, and most calls do not need it
 
-    if isinstance(samples, str | Mapping) or not hasattr(samples, "__getitem__"):
+    if any(
+        isinstance(x, str | Mapping) or not hasattr(x, "__getitem__") for x in (samples, before)
+    ):
         raise TypeError("samples are a sequence of {input name: array}, one for each run")
     if labels is not None and len(labels) != len(samples):
         raise ValueError(f"there are {len(labels)} labels for {len(samples)} samples")
@@ -58,23 +62,21 @@ def _supply(options: Options, samples: Samples, labels: Sequence[int] | None) ->
 
     def give(model: int, index: int, inputs: Any, label: Any) -> None:
         current[:] = [_arrays.Views()]
-        for i, array in enumerate(current[0].feed(samples[index], _arrays.input_ports(model))):
+        place = index - len(before)
+        sample = before[index] if place < 0 else samples[place]
+        for i, array in enumerate(current[0].feed(sample, _arrays.input_ports(model))):
             inputs[i] = array
-        if labels is not None and label:
-            label[0] = int(labels[index])
+        if labels is not None and label and place >= 0:
+            label[0] = int(labels[place])
 
     callback = options.callback(_abi.SAMPLE_FN, give)
-    _abi.library().tn_options_set_samples(options, len(samples), callback, None)
+    _abi.library().tn_options_set_samples(options, len(before) + len(samples), callback, None)
 
 
-def _options(
-    settings: Mapping[str, object],
-    samples: Samples | None = None,
-    labels: Sequence[int] | None = None,
-) -> Options:
+def _options(settings: Mapping[str, object], samples: Samples | None = None) -> Options:
     options = Options({"format": "json", **settings})
     if samples is not None:
-        _supply(options, samples, labels)
+        _supply(options, samples)
     return options
 
 
@@ -148,10 +150,19 @@ def compare(
     *,
     samples: Samples,
     labels: Sequence[int] | None = None,
+    calibrate: Samples | None = None,
     **options: Any,
 ) -> Report:
-    """Shows where two models part ways or, given one, its float and int8 pipes."""
-    settings = _options(options, samples, labels)
+    """Shows where two models part ways or, given one, its float and int8 pipes.
+
+    Without `calibrate`, half of the samples calibrate the int8 pipe and the others are compared.
+    """
+    if calibrate is not None and other is not None:
+        raise ValueError("calibrate is for comparing the two pipes of one model")
+    if calibrate is not None:
+        options["calibration_samples"] = len(calibrate)
+    settings = _options(options)
+    _supply(settings, samples, labels, () if calibrate is None else calibrate)
     second = None if other is None else source(other)
     return _report(_native.run_tool("compare", source(model), second, options=settings))
 

@@ -12,6 +12,7 @@ from support import DIGITS, TENON, one_node, randn, save, tenon, tenon_json
 
 MODEL = DIGITS / "model.onnx"
 COUNT = 12
+COMPARE = ["compare", MODEL, "--calibrate", DIGITS / "calibration.npz"]
 
 # A child's peak starts at its parent's size, so a small process has to be the parent.
 PEAK_OF_CHILD = """
@@ -85,11 +86,11 @@ def test_every_form_of_labels_gives_the_same_accuracy(tmp_path, digits, pictures
     (tmp_path / "named.csv").write_text("file,label\n" + "".join(reversed(named)))
     np.savez(tmp_path / "with.npz", image=digits[0] / np.float32(255), labels=labels)
 
-    want = tenon_json("compare", MODEL, "-i", tmp_path / "with.npz")
+    want = tenon_json(*COMPARE, "-i", tmp_path / "with.npz")
     assert want["samples"] == COUNT
-    assert "75.0" in tenon("compare", MODEL, "-i", tmp_path / "with.npz").stdout
+    assert "75.0" in tenon(*COMPARE, "-i", tmp_path / "with.npz").stdout
     for name in ("labels.npy", "ordered.txt", "named.csv"):
-        assert tenon_json("compare", MODEL, "-i", pictures, "--labels", tmp_path / name) == want
+        assert tenon_json(*COMPARE, "-i", pictures, "--labels", tmp_path / name) == want
 
     np.save(tmp_path / "few.npy", labels[1:])
     done = tenon("compare", MODEL, "-i", pictures, "--labels", tmp_path / "few.npy", ok=2)
@@ -99,14 +100,14 @@ def test_every_form_of_labels_gives_the_same_accuracy(tmp_path, digits, pictures
 def test_labels_beyond_the_classes_are_pointed_out(tmp_path, pictures):
     def notes(labels):
         np.save(tmp_path / "labels.npy", labels)
-        return tenon("compare", MODEL, "-i", pictures, "--labels", tmp_path / "labels.npy").stderr
+        return tenon(*COMPARE, "-i", pictures, "--labels", tmp_path / "labels.npy").stderr
 
     assert "labels" not in notes(np.arange(COUNT) % 10)
     assert "classes are 0 to 9, and 2 of the labels lie above" in notes(np.arange(COUNT))
 
 
 def test_calibration_samples_are_not_scored(pictures):
-    report = tenon_json("compare", MODEL, "-i", pictures, "--calibrate", DIGITS / "calibration.npz")
+    report = tenon_json(*COMPARE, "-i", pictures)
     assert report["samples"] == COUNT
 
 

@@ -189,7 +189,7 @@ def test_converting_for_an_accelerator_writes_its_int8_pipe(with_host_work, tmp_
 @pytest.mark.parametrize("target", ["cpu", "metis"])
 def test_only_int8_layers_are_blamed(with_host_work, target):
     model, data, _ = with_host_work
-    report = tenon_json("compare", model, "-i", data, "--target", target)
+    report = tenon_json("compare", model, "-i", data, "--calibrate", data, "--target", target)
     assert [layer["node"] for layer in report["worst_layers"]] == ["conv"]
 
 
@@ -252,7 +252,8 @@ def test_embeddings_shrink_too(tmp_path):
 def test_layers_without_names_can_be_found_and_kept(tmp_path):
     traced = trace(tmp_path / "cnn.json", cnn(), normal(2, 16, 16, 3))
     np.savez(tmp_path / "data.npz", **traced.feeds)
-    command = ("compare", traced.path, "--target", "metis", "-i", tmp_path / "data.npz")
+    data = tmp_path / "data.npz"
+    command = ("compare", traced.path, "--target", "metis", "-i", data, "--calibrate", data)
     layers = {x["name"]: x for x in tenon_json(*command)["tensors"] if x["op"] == "Convolution"}
     name = next(name for name, layer in layers.items() if layer["added_noise"] > 0)
     kept = {x["name"]: x for x in tenon_json(*command, "--keep-float", name)["tensors"]}
