@@ -59,7 +59,7 @@ tn_status cli_refuse_foreign(const char *path, tn_error *err)
 
 tn_status cli_read_own_file(cli_arena *arena, const char *path, cli_bytes *out, tn_error *err)
 {
-    const size_t longest_pipe = (size_t)1 << 30;
+    const size_t longest_pipe = INT32_MAX; /* as for a model */
     FILE *file = fopen(path, "rb");
     if (!file)
         return cli_io_failure("read", path, err);
@@ -72,9 +72,10 @@ tn_status cli_read_own_file(cli_arena *arena, const char *path, cli_bytes *out, 
         capacity *= 2;
         bytes = memcpy(cli_alloc(arena, capacity, 1), bytes, size);
     }
+    tn_status status = ferror(file) ? cli_io_failure("read", path, err) : TN_OK;
     if (size == capacity)
-        errno = EFBIG;
-    tn_status status = ferror(file) || size == capacity ? cli_io_failure("read", path, err) : TN_OK;
+        status = cli_fail(err, TN_IO, "%s: the stream is longer than 2 GB; save it to a file first",
+                          path);
     fclose(file);
     *out = (cli_bytes){bytes, size};
     return status;

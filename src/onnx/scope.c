@@ -5,6 +5,7 @@ tn_status tn_reader_spend(tn_reader *r, uint64_t amount)
 {
     const tn_limits *limits = &r->module->limits;
     r->work_done += amount;
+    TN_TRY(tn_stop_check(limits->stop, r->err));
     TN_TRY(tn_limit_check(r->work_done, limits->max_nodes, "nodes", "max-nodes", r->err));
     /* Only inlining can make a graph much larger than its file. */
     size_t held = r->depth > 0 ? r->module->arena.held + r->scratch->held : 0;

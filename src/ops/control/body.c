@@ -5,7 +5,8 @@
 
 #include "ops/infer.h"
 
-#define MOST_FRESH_STARTS 4
+/* More than all the passes make of a subgraph that is not deeply nested. */
+#define MOST_FRESH_STARTS 32
 
 tn_status tn_check_body(tn_call *c, const char *attr, int64_t input_count, int64_t output_count)
 {

@@ -132,11 +132,13 @@ static tn_status cast_from_strings(tn_call *c)
 {
     const tn_string *texts = c->in[0]->data;
     narrowing how = read_narrowing(c->node);
-    for (size_t i = 0, count = tn_count(c->out[0]); i < count; i++)
+    for (size_t i = 0, count = tn_count(c->out[0]); i < count; i++) {
+        TN_TRY(tn_check_interrupt_at(c, i));
         if (!parse_element(texts[i], c->out[0], i, how))
             return tn_bad_data(c, "element %zu is '%.*s', which is not a number", i,
                                (int)TN_MIN(texts[i].length, 40),
                                texts[i].length ? texts[i].bytes : "");
+    }
     return TN_OK;
 }
 
@@ -164,6 +166,7 @@ static tn_status cast_to_strings(tn_call *c)
     if (!text)
         return c->err->status;
     for (size_t i = 0; i < count; i++, text += TN_NUMBER_TEXT) {
+        TN_TRY(tn_check_interrupt_at(c, i));
         format_element(text, c->in[0], i);
         out[i] = (tn_string){text, strlen(text)};
     }

@@ -64,6 +64,7 @@ static tn_status run_gather(tn_call *c)
         {data->data, c->out[0]->data, piece}, indices, tn_count(indices), data->dims[axis]};
     int64_t index = 0;
     for (size_t i = 0; i < g.index_count; i++) {
+        TN_TRY(tn_check_interrupt_at(c, i));
         index = tn_get_int(indices, i);
         TN_TRY(tn_check_index(c, &index, g.axis_size, axis));
     }

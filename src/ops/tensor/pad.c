@@ -92,6 +92,7 @@ typedef struct pad_job {
     size_t unit, element_size;
     const char *in, *fill;
     char *out;
+    const tn_pool *pool;
 } pad_job;
 
 static int64_t modulo(int64_t x, int64_t period)
@@ -125,6 +126,8 @@ static void fill_margin(const pad_job *job, char *row, const char *in, int64_t b
         return;
     }
     for (int64_t position = begin; position < end; position++) {
+        if (position % 4096 == 4095 && tn_pool_is_stopped(job->pool))
+            return;
         int64_t source = source_position(job->mode, &job->axes[job->last], position);
         memcpy(row + (size_t)position * unit, in + (size_t)source * unit, unit);
     }
@@ -187,6 +190,7 @@ static tn_status run_pad(tn_call *c)
             job.last = i;
     }
     job.unit = tn_count_between(out, job.last + 1, out->rank) * job.element_size;
+    job.pool = c->pool;
     tn_for_ranges(c->pool, tn_count_between(out, 0, job.last),
                   (size_t)out->dims[job.last] * job.unit, pad_rows, &job);
     return TN_OK;
