@@ -6,6 +6,7 @@
 #include "fit/for_cpu.h"
 #include "fit/search.h"
 #include "ops/constant.h"
+#include "ops/handled.h"
 #include "ops/infer.h"
 #include "ops/table.h"
 #include "passes/tied_weights.h"
@@ -101,6 +102,7 @@ static void describe(tn_text *text, const misfit *entry)
 {
     const tn_node *node = entry->first;
     const char *domain = node->domain[0] ? node->domain : "ai.onnx";
+    tn_error unhandled;
     tn_text_add(text, node->op ? "\n  " : "\n  Custom(\"");
     tn_text_name(text, node->type);
     tn_text_add(text, node->op ? ", domain " : "\"), domain ");
@@ -111,6 +113,8 @@ static void describe(tn_text *text, const misfit *entry)
         tn_text_format(text, ": unsupported here: %s",
                        entry->why[0] ? entry->why
                                      : "no kernel or rule takes its types and attributes");
+    else if (tn_check_handled(node, &unhandled) != TN_OK)
+        tn_text_format(text, ": %s", unhandled.message);
     else if (node->domain[0])
         tn_text_add(text, ": unknown operator");
     else

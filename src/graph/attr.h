@@ -52,8 +52,9 @@ bool tn_attr_equal(const tn_attr *a, const tn_attr *b);
 typedef enum tn_arity {
     TN_REQUIRED,
     TN_OPTIONAL,
-    TN_VARIADIC,      /* one or more, of one type */
-    TN_VARIADIC_MIXED /* any number, of any of the types */
+    TN_VARIADIC,       /* one or more, of one type */
+    TN_VARIADIC_MIXED, /* any number, of any of the types */
+    TN_UNHANDLED       /* optional, and a node that has it is refused */
 } tn_arity;
 
 /* In a formal's `types`: it may be a plain tensor, a sequence, an optional. None means tensor. */
@@ -73,6 +74,7 @@ typedef enum tn_attr_need { TN_HAS_DEFAULT, TN_MAY_BE_ABSENT, TN_MUST_BE_GIVEN }
 typedef struct tn_attr_spec {
     tn_attr attr; /* the name, the kind and any default */
     tn_attr_need need;
+    const char *values; /* those that the entry handles, as "0|1" or "up|down"; NULL for any */
 } tn_attr_spec;
 
 /* One version of an operator's interface. Each list ends with a NULL name; `attrs` may be NULL. */

@@ -1,6 +1,7 @@
 /* Checking a node against its operator's signatures. */
 #include <string.h>
 
+#include "ops/handled.h"
 #include "ops/table.h"
 
 /* More groups than any signature has. */
@@ -30,7 +31,7 @@ static tn_status check_counts(const tn_node *node, const tn_signature *signature
         bool repeats = formal && formal - signature->inputs < i;
         if (i >= node->input_count && (!formal || repeats))
             break;
-        bool may_lack = !formal || formal->arity == TN_OPTIONAL ||
+        bool may_lack = !formal || formal->arity == TN_OPTIONAL || formal->arity == TN_UNHANDLED ||
                         (formal->arity == TN_VARIADIC_MIXED && i >= node->input_count);
         if (!tn_input(node, i) && !may_lack)
             return tn_fail(err, TN_INVALID_MODEL, "lacks input %d (%s), which is required", i,
@@ -106,6 +107,9 @@ tn_status tn_resolve(const tn_module *module, tn_node *node, tn_error *err)
     if (node->signature) {
         if (node->opset < 6)
             tn_node_remove_attr(node, "consumed_inputs"); /* a hint with no effect on results */
+        tn_status handled = tn_check_handled(node, NULL);
+        if (handled != TN_OK)
+            return handled == TN_UNSUPPORTED ? TN_OK : tn_check_handled(node, err);
         if (check_counts(node, node->newest_signature, NULL) != TN_OK)
             TN_TRY(check_counts(node, node->signature, err));
         TN_TRY(check_attrs(node, err));

@@ -11,9 +11,9 @@
 #define MIXED(name, types, group) {name, types, group, TN_VARIADIC_MIXED},
 
 #define ATTRS(...) (const tn_attr_spec[]){__VA_ARGS__ {.need = TN_MAY_BE_ABSENT}}
-#define NEEDED(name, kind) {{name, TN_ATTR_##kind, .i = 0}, TN_MUST_BE_GIVEN},
-#define FREE(name, kind) {{name, TN_ATTR_##kind, .i = 0}, TN_MAY_BE_ABSENT},
-#define DEFAULT(name, kind, ...) {{name, TN_ATTR_##kind, __VA_ARGS__}, TN_HAS_DEFAULT},
+#define NEEDED(name, kind) {{name, TN_ATTR_##kind, .i = 0}, TN_MUST_BE_GIVEN, NULL},
+#define FREE(name, kind) {{name, TN_ATTR_##kind, .i = 0}, TN_MAY_BE_ABSENT, NULL},
+#define DEFAULT(name, kind, ...) {{name, TN_ATTR_##kind, __VA_ARGS__}, TN_HAS_DEFAULT, NULL},
 #define INT(name, value) DEFAULT(name, INT, .i = (value))
 #define FLOAT(name, value) DEFAULT(name, FLOAT, .f = (value))
 #define STRING(name, value) DEFAULT(name, STRING, sizeof(value) - 1, .s = (value))

@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "ops/handled.h"
 #include "ops/table.h"
 
 #define FIX_SIZES "give the sizes with --dim NAME=SIZE or --shape INPUT=1x3x224x224"
@@ -332,7 +333,11 @@ static void judge_by_rows(hearing *h, const tn_pattern *pattern)
 static void judge_by_kernels(hearing *h)
 {
     const tn_node *node = h->node;
-    if (!node->op)
+    tn_error unhandled;
+    if (!node->op && tn_check_handled(node, &unhandled) != TN_OK)
+        refuse(h, TN_VERDICT_CUSTOM, say(h, "Custom(\"%s\"): %s", node->type, unhandled.message),
+               h->judge->target->unlisted_fix);
+    else if (!node->op)
         refuse(h, TN_VERDICT_CUSTOM,
                say(h, "Custom(\"%s\"): tenon does not know the operator %s", node->type, h->op),
                h->judge->target->unlisted_fix);

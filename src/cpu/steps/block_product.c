@@ -2,6 +2,7 @@
 #include "cpu/fuse/sequence.h"
 #include "cpu/step.h"
 #include "cpu/steps/unpacked_product.h"
+#include "ops/network/low_bit.h"
 
 #include <string.h>
 
@@ -9,6 +10,8 @@ enum { IN_X, IN_CODES, IN_SCALES, IN_ZEROS, IN_GROUPS, IN_BIAS };
 
 static tn_status run_block_product(tn_call *c)
 {
+    tn_tensor x;
+    TN_TRY(tn_nbits_left_factor(c, &x));
     const tn_tensor *zeros = tn_in(c, IN_ZEROS), *bias = tn_in(c, IN_BIAS);
     tn_block_weights weights = {
         .depth = (size_t)tn_attr_int(c->node, "K"),
@@ -21,7 +24,7 @@ static tn_status run_block_product(tn_call *c)
     };
     tn_unpacked_product product = {
         .isa = *(const tn_isa *)tn_swapped_kernels(c),
-        .left = tn_rows_of(c->in[IN_X]),
+        .left = tn_rows_of(&x),
         .out = tn_rows_of(c->out[0]),
         .blocks = &weights,
         .bias = bias ? bias->data : NULL,
@@ -37,6 +40,9 @@ static bool has_type(const tn_node *node, int input, tn_types types)
 static void tune_block_product(tn_builder *b, tn_node *node)
 {
     if (strcmp(node->type, "MatMulNBits") != 0 || strcmp(node->domain, "com.microsoft") != 0)
+        return;
+    const tn_tensor *packed = &node->inputs[IN_CODES]->tensor;
+    if (!tn_shape_is_known(packed) || tn_count(packed) == 0)
         return;
     const tn_types floats = TN_TYPE(TN_FLOAT32);
     int64_t bits = tn_attr_int(node, "bits");

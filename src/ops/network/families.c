@@ -10,6 +10,8 @@ extern const tn_op_family tn_low_bit_ops;
 extern const tn_op_family tn_matmul_ops;
 extern const tn_op_family tn_microsoft_attention_ops;
 extern const tn_op_family tn_microsoft_fused_ops;
+extern const tn_op_family tn_microsoft_gather_ops;
+extern const tn_op_family tn_microsoft_group_query_ops;
 extern const tn_op_family tn_microsoft_quantized_ops;
 extern const tn_op_family tn_normalization_ops;
 extern const tn_op_family tn_pack_ops;
@@ -34,6 +36,8 @@ const tn_op_family *const tn_network_families[] = {
     &tn_matmul_ops,
     &tn_microsoft_attention_ops,
     &tn_microsoft_fused_ops,
+    &tn_microsoft_gather_ops,
+    &tn_microsoft_group_query_ops,
     &tn_microsoft_quantized_ops,
     &tn_normalization_ops,
     &tn_pack_ops,

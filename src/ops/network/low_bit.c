@@ -1,5 +1,7 @@
 /* MatMulNBits and MatMulBnb4: products with weights of a few bits, which stay packed. Each task
  * unpacks a few columns into floats and hands them to the vector kernels. */
+#include "ops/network/low_bit.h"
+
 #include "kernels/gemm.h"
 #include "ops/network/contrib.h"
 #include "ops/network/expect.h"
@@ -7,9 +9,13 @@
 #include "ops/network/lanes.h"
 #include "ops/network/product.h"
 
+#include <float.h>
+#include <math.h>
+
 enum { IN_A, IN_PACKED, IN_SCALES, IN_ZEROS, IN_GROUPS, IN_BIAS };
 
 #define SMALLEST_BLOCK 16
+#define LEAST_PEAK (INT8_MAX * FLT_MIN) /* so that a block of zeros has a step */
 #define COLUMNS_PER_TASK ((size_t)TN_GEMM_COLUMN_UNIT)
 
 typedef struct packing {
@@ -22,6 +28,7 @@ struct job {
     packing p;
     const tn_gemm_kernels *kernels;
     size_t rows;
+    tn_tensor left;
     const float *levels;
     void (*unpack)(const job *j, size_t column, float *out);
 };
@@ -62,10 +69,14 @@ static int64_t bytes_for(const packing *p, int64_t count)
     return (count * p->bits + 7) / 8;
 }
 
+/* Empty weights leave the product out, so that a model can have optional ones. */
 static tn_status infer_nbits(tn_call *c)
 {
     packing p;
     TN_TRY(infer_product(c, &p));
+    TN_TRY(tn_expect_shape(c, IN_BIAS, &p.columns, 1));
+    if (tn_total_size(c, c->in[IN_PACKED]) == 0)
+        return TN_OK;
     bool packs_zeros = tn_in(c, IN_ZEROS) && c->in[IN_ZEROS]->dtype == TN_UINT8;
     TN_TRY(expect_elements(c, IN_PACKED, p.columns * bytes_for(&p, p.blocks * p.block)));
     TN_TRY(expect_elements(c, IN_SCALES, p.columns * p.blocks));
@@ -73,7 +84,7 @@ static tn_status infer_nbits(tn_call *c)
                            p.columns * (packs_zeros ? bytes_for(&p, p.blocks) : p.blocks)));
     if (tn_dim_differs(tn_total_size(c, tn_in(c, IN_GROUPS)), p.blocks * p.block))
         TN_TRY(expect_elements(c, IN_GROUPS, p.depth));
-    return tn_expect_shape(c, IN_BIAS, &p.columns, 1);
+    return TN_OK;
 }
 
 static tn_status infer_bnb4(tn_call *c)
@@ -87,12 +98,47 @@ static tn_status infer_bnb4(tn_call *c)
     return expect_elements(c, IN_SCALES, (p.columns * p.depth - 1) / p.block + 1);
 }
 
-static bool is_transposed(const tn_node *node)
+/* An accuracy_level of 4 allows 8-bit activations. These are the nodes for which ONNX Runtime's CPU
+ * kernels take that up. */
+static bool rounds_activations(const tn_node *node)
 {
-    return tn_attr_int(node, "transB") != 0;
+    const tn_value *zeros = tn_input(node, IN_ZEROS);
+    int64_t block = tn_attr_int(node, "block_size");
+    return tn_attr_int(node, "accuracy_level") == 4 && node->inputs[IN_PACKED]->is_constant &&
+           !tn_input(node, IN_GROUPS) && (!zeros || zeros->tensor.dtype == TN_UINT8) &&
+           (tn_attr_int(node, "bits") == 2 ? block >= 32 && block <= 128 : block <= 256);
 }
 
 /* ---- Kernels --------------------------------------------------------------------------------- */
+
+static void round_block(const float *x, size_t count, float *out)
+{
+    const float rounder = 0x1.8p23F; /* adding it leaves no fraction */
+    float peak = LEAST_PEAK;
+    for (size_t i = 0; i < count; i++)
+        peak = TN_MAX(fabsf(x[i]), peak);
+    float step = peak / INT8_MAX, steps_in_one = INT8_MAX / peak;
+    for (size_t i = 0; i < count; i++)
+        out[i] = (x[i] * steps_in_one + rounder - rounder) * step;
+}
+
+tn_status tn_nbits_left_factor(tn_call *c, tn_tensor *out)
+{
+    *out = *c->in[IN_A];
+    if (!rounds_activations(c->node))
+        return TN_OK;
+    size_t count = tn_count(out), depth = (size_t)tn_size_at(out, -1);
+    size_t block = (size_t)tn_attr_int(c->node, "block_size");
+    const float *x = out->data;
+    float *rounded = tn_scratch(c, count, sizeof *rounded);
+    if (!rounded)
+        return c->err->status;
+    for (size_t row = 0; row < count; row += depth)
+        for (size_t k = 0; k < depth; k += block)
+            round_block(x + row + k, TN_MIN(block, depth - k), rounded + row + k);
+    out->data = rounded;
+    return TN_OK;
+}
 
 static int field_at(const uint8_t *bytes, size_t index, size_t bits)
 {
@@ -153,7 +199,7 @@ static void multiply_columns(const void *context, size_t task, double *lanes)
         .rows = j->rows,
         .columns = columns,
         .depth = depth,
-        .a = j->c->in[IN_A]->data,
+        .a = j->left.data,
         .a_stride = depth,
         .w = panels,
         .panel_stride = depth * TN_PANEL,
@@ -167,6 +213,7 @@ static void multiply_columns(const void *context, size_t task, double *lanes)
 static tn_status multiply(tn_call *c, job j)
 {
     TN_TRY(read_packing(c, &j.p));
+    TN_TRY(tn_nbits_left_factor(c, &j.left));
     j.c = c;
     j.kernels = tn_gemm_kernels_for(tn_choose_isa());
     j.rows = tn_count(c->in[IN_A]) / (size_t)j.p.depth;
@@ -178,6 +225,13 @@ static tn_status multiply(tn_call *c, job j)
 
 static tn_status run_nbits(tn_call *c)
 {
+    if (tn_count(c->in[IN_PACKED]) == 0) {
+        const tn_tensor *bias = tn_in(c, IN_BIAS);
+        float *y = c->out[0]->data;
+        for (size_t i = 0, count = tn_count(c->out[0]); i < count; i++)
+            y[i] = bias ? ((const float *)bias->data)[i % tn_count(bias)] : 0;
+        return TN_OK;
+    }
     const tn_tensor *groups = tn_in(c, IN_GROUPS);
     int64_t blocks = (int64_t)tn_count(c->in[IN_SCALES]) / tn_attr_int(c->node, "N");
     for (size_t k = 0; groups && k < (size_t)tn_size_at(c->in[IN_A], -1); k++)
@@ -201,7 +255,7 @@ static tn_status run_bnb4(tn_call *c)
     return multiply(c, (job){.unpack = unpack_bnb4, .levels = levels});
 }
 
-/* ---- Rule ------------------------------------------------------------------------------------ */
+/* ---- Rules ----------------------------------------------------------------------------------- */
 
 /* The fields of packed bytes as float32, with a row for each column of the weights. They start from
  * DequantizeLinear, which is never folded, so a written model stays small. */
@@ -232,14 +286,28 @@ static tn_value *block_zeros(tn_builder *b, const tn_node *node, const packing *
     return tn_reshape(b, tn_cast(b, zeros, TN_FLOAT32), TN_INTS(p->columns, p->blocks, 1));
 }
 
-/* For targets that have only ONNX's own operators. */
-static void dequantize_then_multiply(tn_builder *b, const tn_node *node)
+static tn_value *rounded_activations(tn_builder *b, tn_value *a, const packing *p)
+{
+    tn_value *x = tn_at_least_float32(b, a);
+    if (p->depth % p->block != 0) {
+        tn_value *pads = tn_int_list(b, TN_INTS(0, p->blocks * p->block - p->depth));
+        x = tn_emit(b, "Pad", TN_IN(x, pads, NULL, tn_int_list(b, TN_INTS(-1))), TN_NO_ATTRS);
+    }
+    x = tn_split_last_axis(b, x, p->blocks);
+    tn_value *peak = tn_with_number(b, "Max", tn_peak_magnitude(b, x, TN_INTS(-1)), LEAST_PEAK);
+    x = tn_unary(b, "Round", tn_mul(b, x, tn_div(b, tn_scalar_like(b, x, INT8_MAX), peak)));
+    x = tn_join_last_axes(b, tn_mul(b, x, tn_with_number(b, "Div", peak, INT8_MAX)));
+    return tn_cast(b, p->depth % p->block ? tn_slice(b, x, -1, 0, p->depth) : x, a->tensor.dtype);
+}
+
+static void multiply_by_dequantized(tn_builder *b, const tn_node *node, bool rounds)
 {
     packing p;
-    if (tn_input(node, IN_GROUPS) ||
+    const tn_tensor *packed = &tn_input(node, IN_PACKED)->tensor;
+    if (tn_input(node, IN_GROUPS) || !tn_shape_is_known(packed) || tn_count(packed) == 0 ||
         read_packing(&(tn_call){.node = node, .err = b->err}, &p) != TN_OK)
         return;
-    tn_value *a = tn_input(node, IN_A);
+    tn_value *a = rounds ? rounded_activations(b, tn_input(node, IN_A), &p) : tn_input(node, IN_A);
     tn_value *levels = field_rows(b, tn_input(node, IN_PACKED), p.columns, p.bits);
     levels = tn_reshape(b, levels, TN_INTS(p.columns, p.blocks, p.block));
     levels = tn_sub(b, levels, block_zeros(b, node, &p));
@@ -253,6 +321,19 @@ static void dequantize_then_multiply(tn_builder *b, const tn_node *node)
     tn_set_output(b, 0, tn_add_optional(b, tn_matmul(b, a, weights), tn_input(node, IN_BIAS)));
 }
 
+/* These two are for targets that have only ONNX's own operators. One that cannot round gets the
+ * exact product, which every accuracy_level allows. */
+static void round_then_multiply(tn_builder *b, const tn_node *node)
+{
+    if (rounds_activations(node))
+        multiply_by_dequantized(b, node, true);
+}
+
+static void dequantize_then_multiply(tn_builder *b, const tn_node *node)
+{
+    multiply_by_dequantized(b, node, false);
+}
+
 #define SINGLES (TN_TYPES_HALF | FLOAT32)
 #define PACKING_ATTRS NEEDED("K", INT), NEEDED("N", INT), NEEDED("block_size", INT)
 
@@ -263,7 +344,8 @@ static const tn_signature nbits = {
             MAYBE("zero_points", SINGLES | TN_TYPE(TN_UINT8), 0), MAYBE("g_idx", INT32, 0),
             MAYBE("bias", SINGLES, 1)),
     FORMALS(ONE("Y", SINGLES, 1)),
-    ATTRS(PACKING_ATTRS, INT("bits", 4), INT("accuracy_level", 0)),
+    ATTRS(PACKING_ATTRS, INT("bits", 4), INT_OF("accuracy_level", 0, "0|1|2|3|4"),
+          INT_OF("weight_prepacked", 0, "0")),
 };
 
 static const tn_signature bnb4 = {
@@ -271,7 +353,8 @@ static const tn_signature bnb4 = {
     1,
     FORMALS(ONE("A", SINGLES, 1), ONE("B", TN_TYPE(TN_UINT8), 0), ONE("absmax", SINGLES, 1)),
     FORMALS(ONE("Y", SINGLES, 1)),
-    ATTRS(PACKING_ATTRS, NEEDED("quant_type", INT), INT("transB", 1), INT("training_mode", 0)),
+    ATTRS(PACKING_ATTRS, NEEDED("quant_type", INT), INT_OF("transB", 1, "1"),
+          FLAG("training_mode", 0)),
 };
 
 static const tn_op ops[] = {
@@ -281,7 +364,7 @@ static const tn_op ops[] = {
      .signature = &nbits,
      .infer = infer_nbits,
      .run = run_nbits,
-     .rules = {TN_RULE(dequantize_then_multiply)},
+     .rules = {TN_RULE(round_then_multiply), TN_RULE(dequantize_then_multiply)},
      .cost = tn_product_cost},
     {.domain = TN_MICROSOFT,
      .name = "MatMulBnb4",
@@ -289,7 +372,6 @@ static const tn_op ops[] = {
      .signature = &bnb4,
      .infer = infer_bnb4,
      .run = run_bnb4,
-     .can_run = is_transposed,
      .cost = tn_product_cost},
 };
 

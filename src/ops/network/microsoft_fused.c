@@ -1,10 +1,10 @@
 /* What ONNX Runtime's optimizer fuses: activations, products and normalizations. */
-#include "base/options.h"
 #include "ops/network/contrib.h"
 #include "ops/network/convolve.h"
 #include "ops/network/expect.h"
 #include "ops/network/idioms.h"
 
+#include <stdio.h>
 #include <string.h>
 
 static void unfuse_gelu(tn_builder *b, const tn_node *node)
@@ -55,26 +55,55 @@ static double fused_matmul_cost(const tn_call *c)
     return 2.0 * (double)tn_count(c->out[0]) * (double)TN_MAX(tn_size_at(c->in[0], depth_axis), 0);
 }
 
-static tn_value *apply_activation(tn_builder *b, const tn_node *node, tn_value *x, double first,
-                                  double second)
+/* The activations, with the names of the numbers that each needs. */
+static const struct activation {
+    const char *name, *numbers[2];
+} activations[] = {
+    {"Celu", {"alpha"}},
+    {"Clip", {"min", "max"}},
+    {"Elu", {"alpha"}},
+    {"HardSigmoid", {"alpha", "beta"}},
+    {"LeakyRelu", {"alpha"}},
+    {"ParametricSoftplus", {"alpha", "beta"}},
+    {"ScaledTanh", {"alpha", "beta"}},
+    {"Selu", {"alpha", "gamma"}},
+    {"ThresholdedRelu", {"alpha"}},
+};
+
+/* FusedConv has its activation's numbers in one list, and FusedGemm in an attribute each. */
+static tn_attr activation_number(tn_builder *b, const tn_node *node, const char *name, size_t index)
+{
+    if (!name)
+        return TN_SKIPPED_ATTR;
+    char own[32] = "activation_params";
+    size_t count;
+    const float *list = tn_attr_floats(node, own, &count);
+    if (index < count)
+        return tn_float(name, list[index]);
+    if (!tn_signature_attr(node->signature, own))
+        snprintf(own, sizeof own, "activation_%s", name);
+    if (count > 0 || !tn_attr_given(node, own))
+        tn_builder_fail(b, TN_INVALID_MODEL, "its activation, %s, needs its %s in '%s'",
+                        tn_attr_string(node, "activation"), name, own);
+    return tn_float(name, tn_attr_float(node, own));
+}
+
+static tn_value *apply_activation(tn_builder *b, const tn_node *node, tn_value *x)
 {
     const char *name = tn_attr_string(node, "activation");
-    if (!*name)
-        return x;
-    if (tn_word_index("Relu Sigmoid Tanh Softplus Softsign", name) >= 0)
-        return tn_unary(b, name, x);
-    if (tn_word_index("LeakyRelu Elu ThresholdedRelu", name) >= 0)
-        return tn_emit(b, name, TN_IN(x), TN_ATTRS(tn_float("alpha", first)));
-    if (!strcmp(name, "HardSigmoid"))
-        return tn_emit(b, name, TN_IN(x),
-                       TN_ATTRS(tn_float("alpha", first), tn_float("beta", second)));
-    if (!strcmp(name, "Selu"))
-        return tn_emit(b, name, TN_IN(x),
-                       TN_ATTRS(tn_float("alpha", first), tn_float("gamma", second)));
-    if (strcmp(name, "Clip") != 0)
-        tn_builder_fail(b, TN_UNSUPPORTED, "tenon does not know its activation, '%s'", name);
-    tn_value *lowest = tn_scalar_like(b, x, first);
-    return tn_emit(b, "Clip", TN_IN(x, lowest, tn_scalar_like(b, x, second)), TN_NO_ATTRS);
+    tn_attr numbers[2] = {0};
+    for (size_t i = 0; i < TN_COUNT(activations); i++)
+        for (size_t k = 0; k < 2 && !strcmp(name, activations[i].name); k++)
+            numbers[k] = activation_number(b, node, activations[i].numbers[k], k);
+    if (!strcmp(name, "Clip")) {
+        tn_value *lowest = tn_scalar_like(b, x, numbers[0].f);
+        return tn_emit(b, name, TN_IN(x, lowest, tn_scalar_like(b, x, numbers[1].f)), TN_NO_ATTRS);
+    }
+    if (!strcmp(name, "ScaledTanh") || !strcmp(name, "ParametricSoftplus")) {
+        const char *plain = !strcmp(name, "ScaledTanh") ? "Tanh" : "Softplus";
+        return tn_scaled_by(b, tn_unary(b, plain, tn_scaled_by(b, x, numbers[1].f)), numbers[0].f);
+    }
+    return *name ? tn_emit(b, name, TN_IN(x), (tn_attrs){numbers, 2}) : x;
 }
 
 static void unfuse_gemm(tn_builder *b, const tn_node *node)
@@ -82,23 +111,16 @@ static void unfuse_gemm(tn_builder *b, const tn_node *node)
     tn_value *y = tn_emit(b, "Gemm", tn_inputs_of(node),
                           TN_ATTRS(tn_attr_of(node, "alpha"), tn_attr_of(node, "beta"),
                                    tn_attr_of(node, "transA"), tn_attr_of(node, "transB")));
-    bool is_selu = tn_attr_is(node, "activation", "Selu");
-    double second = tn_attr_float(node, is_selu ? "activation_gamma" : "activation_beta");
-    tn_set_output(b, 0,
-                  apply_activation(b, node, y, tn_attr_float(node, "activation_alpha"), second));
+    tn_set_output(b, 0, apply_activation(b, node, y));
 }
 
 static void unfuse_conv(tn_builder *b, const tn_node *node)
 {
-    size_t count;
-    const float *numbers = tn_attr_floats(node, "activation_params", &count);
     tn_value *y = tn_emit(b, "Conv", TN_IN(tn_input(node, 0), tn_input(node, 1), tn_input(node, 2)),
                           TN_ATTRS(tn_attr_of(node, "auto_pad"), tn_attr_of(node, "dilations"),
                                    tn_attr_of(node, "group"), tn_attr_of(node, "kernel_shape"),
                                    tn_attr_of(node, "pads"), tn_attr_of(node, "strides")));
-    y = tn_add_optional(b, y, tn_input(node, 3));
-    tn_set_output(
-        b, 0, apply_activation(b, node, y, count > 0 ? numbers[0] : 0, count > 1 ? numbers[1] : 0));
+    tn_set_output(b, 0, apply_activation(b, node, tn_add_optional(b, y, tn_input(node, 3))));
 }
 
 static double fused_conv_cost(const tn_call *c)
@@ -106,48 +128,68 @@ static double fused_conv_cost(const tn_call *c)
     return tn_convolution_cost(c->out[0], c->in[1]);
 }
 
-/* The outputs for statistics, which only training fills, are refused if they are used. */
-static void refuse_statistics(tn_builder *b, const tn_node *node)
+/* Sets the output that holds what RMSNormalization multiplies by, if it is used. */
+static void report_inverse_rms(tn_builder *b, const tn_node *node, int index, tn_value *x,
+                               int64_t first_axis)
 {
-    if (tn_output_is_used(node, 1) || tn_output_is_used(node, 2))
-        tn_builder_fail(b, TN_UNSUPPORTED, "its outputs for training are not supported");
+    if (!tn_output_is_used(node, index))
+        return;
+    int64_t axes[TN_MAX_RANK];
+    int count = tn_axes_from(b, x, first_axis, axes);
+    x = tn_at_least_float32(b, x);
+    tn_value *mean = tn_reduce(b, "ReduceMean", tn_mul(b, x, x), axes, count, TN_KEEP_DIMS);
+    mean = tn_with_number(b, "Add", mean, tn_attr_float(node, "epsilon"));
+    tn_set_result(b, node, index, tn_unary(b, "Reciprocal", tn_unary(b, "Sqrt", mean)));
+}
+
+/* Sets output 0, and the mean and the inverse deviation if either is used. */
+static void set_layer_norm(tn_builder *b, const tn_node *node, tn_inputs x_scale_bias)
+{
+    tn_value *results[3];
+    int count = tn_output_is_used(node, 1) || tn_output_is_used(node, 2) ? 3 : 1;
+    tn_emit_many(b, "LayerNormalization", x_scale_bias,
+                 TN_ATTRS(tn_attr_of(node, "axis"), tn_attr_of(node, "epsilon")), results, count);
+    for (int i = 0; i < count; i++)
+        tn_set_result(b, node, i, results[i]);
 }
 
 static void unfuse_rms_norm(tn_builder *b, const tn_node *node)
 {
-    refuse_statistics(b, node);
     tn_set_output(b, 0,
                   tn_emit(b, "RMSNormalization", tn_inputs_of(node),
                           TN_ATTRS(tn_attr_of(node, "axis"), tn_attr_of(node, "epsilon"))));
+    report_inverse_rms(b, node, 1, tn_input(node, 0), tn_attr_int(node, "axis"));
 }
 
 /* Unlike ONNX's later one, it lets the scale and bias have another type than the input. */
 static void standardize_layer_norm(tn_builder *b, const tn_node *node)
 {
-    refuse_statistics(b, node);
     bool is_mixed = tn_input(node, 0)->tensor.dtype != tn_input(node, 1)->tensor.dtype;
     tn_value *inputs[3];
     for (int i = 0; i < 3; i++)
         inputs[i] = is_mixed ? tn_at_least_float32(b, tn_input(node, i)) : tn_input(node, i);
-    tn_set_result(b, node, 0,
-                  tn_emit(b, "LayerNormalization", (tn_inputs){inputs, inputs[2] ? 3 : 2},
-                          TN_ATTRS(tn_attr_of(node, "axis"), tn_attr_of(node, "epsilon"))));
+    set_layer_norm(b, node, (tn_inputs){inputs, 3});
 }
 
 static void unfuse_skip_norm(tn_builder *b, const tn_node *node)
 {
     bool centred = strcmp(node->type, "SkipLayerNormalization") == 0;
-    refuse_statistics(b, node);
     tn_value *sum = tn_at_least_float32(b, tn_input(node, 0));
     sum = tn_add_optional(b, sum, tn_at_least_float32(b, tn_input(node, centred ? 4 : 3)));
     sum = tn_add(b, sum, tn_at_least_float32(b, tn_input(node, 1)));
     tn_value *gamma = tn_at_least_float32(b, tn_input(node, 2));
-    tn_value *beta = centred ? tn_at_least_float32(b, tn_input(node, 3)) : NULL;
-    tn_set_result(b, node, 0,
-                  tn_emit(b, centred ? "LayerNormalization" : "RMSNormalization",
-                          (tn_inputs){(tn_value *[]){sum, gamma, beta}, centred ? 3 : 2},
-                          TN_ATTRS(tn_attr_of(node, "epsilon"))));
     tn_set_result(b, node, 3, sum);
+    if (centred) {
+        set_layer_norm(b, node, TN_IN(sum, gamma, tn_at_least_float32(b, tn_input(node, 3))));
+        return;
+    }
+    tn_set_result(
+        b, node, 0,
+        tn_emit(b, "RMSNormalization", TN_IN(sum, gamma), TN_ATTRS(tn_attr_of(node, "epsilon"))));
+    if (tn_output_is_used(node, 1))
+        tn_set_result(b, node, 1,
+                      tn_zeros_shaped(b, TN_FLOAT32, tn_shape_of(b, tn_slice(b, sum, -1, 0, 1))));
+    report_inverse_rms(b, node, 2, sum, -1);
 }
 
 enum { IDS, SEGMENT_IDS, WORDS, POSITIONS, SEGMENTS, GAMMA, BETA, MASK, POSITION_IDS };
@@ -184,6 +226,8 @@ static void unfuse_embedding(tn_builder *b, const tn_node *node)
                           TN_ATTRS(tn_attr_of(node, "epsilon"))));
 
     tn_value *mask = tn_input(node, MASK);
+    if (mask)
+        mask = tn_cast(b, tn_with_number(b, "Equal", mask, 1), TN_INT32);
     tn_set_result(b, node, 1,
                   mask ? tn_reduce(b, "ReduceSum", mask, TN_INTS(1), TN_DROP_DIMS)
                        : tn_zeros_shaped(b, TN_INT32, tn_size_list(b, ids, 0, 1)));
@@ -224,22 +268,26 @@ static const tn_op ops[] = {
     MICROSOFT_RULE("QuickGelu", unfuse_quick_gelu, FORMALS(DATA("X")), FORMALS(DATA("Y")),
                    ATTRS(FLOAT("alpha", 1.702f))),
     MICROSOFT_RULE("FusedMatMul", unfuse_matmul, FORMALS(DATA("A"), DATA("B")), FORMALS(DATA("Y")),
-                   ATTRS(FLOAT("alpha", 1), INT("transA", 0), INT("transB", 0),
-                         INT("transBatchA", 0), INT("transBatchB", 0)),
+                   ATTRS(PRODUCT_ATTRS, FLAG("transBatchA", 0), FLAG("transBatchB", 0)),
                    .cost = fused_matmul_cost),
+    MICROSOFT_RULE("TransposeMatMul", unfuse_matmul, FORMALS(DATA("A"), DATA("B")),
+                   FORMALS(DATA("Y")), ATTRS(PRODUCT_ATTRS), .cost = fused_matmul_cost),
     MICROSOFT_RULE("FusedGemm", unfuse_gemm, FORMALS(DATA("A"), DATA("B"), MAYBE_DATA("C")),
                    FORMALS(DATA("Y")),
-                   ATTRS(FLOAT("alpha", 1), FLOAT("beta", 1), INT("transA", 0), INT("transB", 0),
-                         FREE("activation", STRING), FREE("activation_alpha", FLOAT),
-                         FREE("activation_beta", FLOAT), FREE("activation_gamma", FLOAT)),
+                   ATTRS(PRODUCT_ATTRS, FLOAT("beta", 1),
+                         CHOICE("activation",
+                                "Celu|Elu|HardSigmoid|LeakyRelu|ParametricSoftplus|Relu|"
+                                "ScaledTanh|Selu|Sigmoid|Softplus|Softsign|Tanh|ThresholdedRelu|"),
+                         FREE("activation_alpha", FLOAT), FREE("activation_beta", FLOAT),
+                         FREE("activation_gamma", FLOAT)),
                    .cost = fused_matmul_cost),
-    MICROSOFT_RULE("FusedConv", unfuse_conv,
-                   FORMALS(DATA("X"), DATA("W"), MAYBE_DATA("B"), MAYBE_DATA("Z")),
-                   FORMALS(DATA("Y")),
-                   ATTRS(FREE("auto_pad", STRING), FREE("dilations", INTS), INT("group", 1),
-                         FREE("kernel_shape", INTS), FREE("pads", INTS), FREE("strides", INTS),
-                         FREE("activation", STRING), FREE("activation_params", FLOATS)),
-                   .cost = fused_conv_cost),
+    MICROSOFT_RULE(
+        "FusedConv", unfuse_conv, FORMALS(DATA("X"), DATA("W"), MAYBE_DATA("B"), MAYBE_DATA("Z")),
+        FORMALS(DATA("Y")),
+        ATTRS(WINDOW_ATTRS, FREE("dilations", INTS), INT("group", 1),
+              CHOICE("activation", "Clip|HardSigmoid|HardSwish|LeakyRelu|Relu|Sigmoid|Tanh|"),
+              FREE("activation_params", FLOATS)),
+        .cost = fused_conv_cost),
     MICROSOFT_RULE(
         "SkipLayerNormalization", unfuse_skip_norm,
         FORMALS(DATA("input"), DATA("skip"), DATA("gamma"), MAYBE_DATA("beta"), MAYBE_DATA("bias")),

@@ -1,7 +1,6 @@
 """The network operators where random nodes do not reach: empty and half-precision data, symbolic
 sizes, the choices that ONNX leaves open, and what a wrong node is told."""
 
-import ml_dtypes
 import numpy as np
 import pytest
 
@@ -99,35 +98,12 @@ def test_matmul_integer_takes_a_zero_point_for_each_row(rng):
     assert_close(run_tenon(one_node("MatMulInteger", feeds), feeds)["y"], want)
 
 
-@pytest.mark.parametrize("dtype", [ml_dtypes.int4, ml_dtypes.uint4])
-@pytest.mark.parametrize("with_zeros", [False, True])
-def test_gathering_from_a_table_of_four_bit_integers(dtype, with_zeros, rng):
-    constants = {"table": rng.integers(0, 16, (6, 32)).astype(dtype), "scales": randn(6, 2)}
-    if with_zeros:
-        constants["zeros"] = rng.integers(0, 16, (6, 2)).astype(dtype)
-    feeds = {"ids": np.array([[5, 0, 3]])}
-    model = one_node(
-        "GatherBlockQuantized", feeds, constants, opset=21, domain="com.microsoft", block_size=16
-    )
-    model.graph.node[0].input[:2] = ["table", "ids"]
-    assert_matches_ort(model, feeds, package=True)
-
-
 def test_einsum_broadcasts_ellipses_of_different_ranks():
     feeds = {"a": randn(2, 1, 3, 4), "b": randn(5, 4), "c": randn()}
     model = one_node("Identity", feeds)  # ONNX's own inference crashes on this equation
     model.graph.node[0].CopyFrom(node("Einsum", "a b c", "y", equation="...ij,...j,->i..."))
     model.graph.output[0].ClearField("type")
     assert_close(run_tenon(model, feeds)["y"], np.einsum("...ij,...j,->i...", *feeds.values()))
-
-
-def test_rotary_caches_of_another_width_are_refused(tmp_path):
-    caches = {"positions": np.array([0]), "cos": randn(9, 3), "sin": randn(9, 3)}
-    attributes = {"domain": "com.microsoft", "num_heads": 4, "rotary_embedding_dim": 4}
-    path = save(
-        one_node("RotaryEmbedding", {"x": IMAGE}, caches, **attributes), tmp_path / "m.onnx"
-    )
-    assert "half as wide" in tenon("run", path, ok=1).stderr
 
 
 @pytest.mark.parametrize("mode", ["nearest", "linear"])

@@ -396,19 +396,20 @@ def quantized_lstm(*parameters):
 QUANTIZATION += [quantized_lstm(2), quantized_lstm(2, 20)]
 
 
-def packed_product(bits, zero_type):
+def packed_product(bits, zero_type, rounds=False):
     def suits(node):
         zeros = node.inputs[3]
-        return (node.attributes["bits"], None if zeros is None else zeros.dtype) == (
-            bits,
-            zero_type,
-        )
+        form = node.attributes["bits"], None if zeros is None else zeros.dtype
+        is_plain = node.inputs[1].size and node.inputs[4] is None
+        allows_rounding = node.attributes["accuracy_level"] == 4
+        return is_plain and form == (bits, zero_type) and allows_rounding == rounds
 
-    return drawn("dequantize_then_multiply", "matmul_nbits", "MatMulNBits", where=suits)
+    rule = "round_then_multiply" if rounds else "dequantize_then_multiply"
+    return drawn(rule, "matmul_nbits", "MatMulNBits", where=suits)
 
 
 QUANTIZATION += [packed_product(bits, zeros) for bits in (2, 4, 8) for zeros in (None, np.uint8)]
-QUANTIZATION += [packed_product(4, np.float32)]
+QUANTIZATION += [packed_product(4, np.float32), packed_product(4, None, rounds=True)]
 
 MICROSOFT = [
     drawn(rule, family, op)
@@ -424,7 +425,6 @@ MICROSOFT = [
         ("unfuse_embedding", "fused_embedding", "EmbedLayerNormalization"),
         ("unfuse_attention", "fused_attention", "Attention"),
         ("unfuse_quantized_attention", "quantized_attention", "QAttention"),
-        ("unfuse_multi_head", "multi_head_attention", "MultiHeadAttention"),
         ("unfuse_group_query", "group_query_attention", "GroupQueryAttention"),
         ("convert_rotary_embedding", "microsoft_rotary_embedding", "RotaryEmbedding"),
         ("unfuse_integer_matmul", "integer_matmul", "MatMulIntegerToFloat"),
@@ -434,10 +434,20 @@ MICROSOFT = [
         ("requantize_binary", "requantized", "QLinearAdd"),
         ("requantize_where", "requantized", "QLinearWhere"),
         ("requantize_softmax", "requantized", "QLinearSoftmax"),
-        ("requantize_pool", "requantized", "QLinearGlobalAveragePool"),
+        ("requantize_pool", "quantized_pool", "QLinearGlobalAveragePool"),
+        ("pool_channels_first", "quantized_pool", "NhwcMaxPool"),
+        ("convolve_channels_first", "microsoft_quantized_conv", "QLinearConv"),
         ("requantize_concat", "requantized", "QLinearConcat"),
         ("gather_then_dequantize", "gather_block_quantized", "GatherBlockQuantized"),
     ]
+]
+MICROSOFT += [
+    drawn(
+        "unfuse_multi_head",
+        "multi_head_attention",
+        "MultiHeadAttention",
+        where=lambda n: n.outputs == 3,
+    )
 ]
 
 CASES = PRODUCTS + POOLING + SOFTMAX + NORMS + SAMPLING + SEQUENCES + QUANTIZATION + MICROSOFT
