@@ -54,7 +54,7 @@ bool tn_conv_direct(const tn_conv *conv, const tn_workspace *space);
 /* For narrow groups on one or two axes, not transposed. Any residual must come last. */
 bool tn_conv_depthwise(const tn_conv *conv, const tn_workspace *space);
 
-/* Winograd's F(4x4, 3x3), which needs a quarter of the products. It would smear NaN and infinity
- * over a tile, so it hands any image that has them to tn_conv_direct(). */
+/* Winograd's F(4x4, 3x3), which needs a quarter of the products. A tile whose range would cost
+ * precision, or that has NaN or infinity, gets the plain sums. */
 bool tn_conv_suits_winograd(const tn_conv *conv);
 bool tn_conv_winograd(const tn_conv *conv, const tn_workspace *space);

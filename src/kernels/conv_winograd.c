@@ -1,7 +1,5 @@
 /* Divides a 3x3 convolution into blocks of Winograd tiles. One with dilation d is d * d ordinary
  * ones, each on the lattice of every dth row and column. */
-#include <stdatomic.h>
-
 #include "kernels/conv.h"
 #include "kernels/winograd.h"
 
@@ -14,6 +12,9 @@
 #define LEAST_BLOCK_TILES 54
 #define MOST_BLOCK_TILES 60
 
+/* How much larger than an output's own sum the transform's terms may be; 30 is usual. */
+#define MOST_TERMS_RATIO 1024.0
+
 typedef struct job {
     const tn_conv *conv;
     tn_isa isa;
@@ -21,7 +22,6 @@ typedef struct job {
     size_t blocks, panels, panel_parts;     /* panels in each group */
     tn_thread_buffers buffers;
     size_t *transformed; /* the block and group in each thread's buffer */
-    atomic_bool is_finite;
 } job;
 
 static size_t tiles_along(const tn_slide *s)
@@ -108,6 +108,79 @@ static void transform_tile(const job *j, const tn_winograd_block *block, size_t 
     }
 }
 
+/* Whether a faint output's own terms are large enough that the plain sum would be little better.
+ * On ordinary activations the first few show that. */
+static bool cancels_by_chance(const job *j, const tn_gemm *panel, const tn_patch *tile,
+                              tn_winograd_doubt doubt, float *gathered)
+{
+    double least = doubt.terms / MOST_TERMS_RATIO, missing = least * least;
+    tn_patch pixel = *tile;
+    pixel.rows = pixel.columns = 1;
+    for (size_t i = 0; i < 9; i++) {
+        size_t tap = (i + 4) % 9; /* the middle one is seldom padding */
+        pixel.y = tile->y + (ptrdiff_t)((doubt.y + tap / 3) * tile->step);
+        pixel.x = tile->x + (ptrdiff_t)((doubt.x + tap % 3) * tile->step);
+        tn_image_kernels_for(j->isa)->gather(&j->conv->input, &pixel, gathered, pixel.channels);
+        const float *w = panel->w + tap * pixel.channels * TN_PANEL + doubt.channel;
+        for (size_t c = 0; c < pixel.channels; c++) {
+            double term = (double)gathered[c] * w[c * TN_PANEL];
+            missing -= term * term;
+            if (missing <= 0)
+                return true;
+        }
+    }
+    return false;
+}
+
+/* The plain sums for one tile. `panel` has the weights, the output and the epilogue. */
+static void convolve_directly(const job *j, tn_gemm panel, const tn_patch *p, tn_winograd_target at,
+                              float *gathered)
+{
+    size_t offsets[TILE * TILE], targets[TILE * TILE];
+    tn_gemm_segment segments[3];
+    for (size_t y = 0; y < 3; y++)
+        segments[y] = (tn_gemm_segment){y * SIDE * p->channels, y * 3 * p->channels * TN_PANEL};
+    for (size_t y = 0; y < at.rows; y++)
+        for (size_t x = 0; x < at.columns; x++, panel.rows++) {
+            offsets[panel.rows] = (y * SIDE + x) * p->channels;
+            targets[panel.rows] = at.pixel + y * at.row_step + x * at.column_step;
+        }
+    tn_image_kernels_for(j->isa)->gather(&j->conv->input, p, gathered, p->channels);
+    panel.a = gathered;
+    panel.depth = 3 * p->channels;
+    panel.row_offsets = offsets;
+    panel.row_targets = targets;
+    panel.segments = segments;
+    panel.segment_count = 3;
+    tn_gemm_kernels_for(j->isa)->multiply(&panel);
+}
+
+/* Each pixel of a tile is in another cache line, and the stores would wait for them in turn. */
+static void prefetch_tile(const tn_gemm *panel, const tn_winograd_target *at)
+{
+    const tn_epilogue *e = &panel->epilogue;
+    for (size_t y = 0; y < at->rows; y++)
+        for (size_t x = 0; x < at->columns; x++) {
+            size_t pixel = at->pixel + y * at->row_step + x * at->column_step;
+            __builtin_prefetch(panel->c + pixel * panel->c_stride);
+            if (e->residual)
+                __builtin_prefetch(e->residual + pixel * e->residual_stride);
+        }
+}
+
+static void store_tile(const job *j, const tn_winograd_block *block, size_t tile,
+                       const tn_gemm *panel, const tn_patch *patch,
+                       const tn_winograd_target *target, float *gathered)
+{
+    tn_winograd_doubts doubts;
+    bool is_precise =
+        tn_winograd_kernels_for(j->isa)->transform_output(block, tile, target, panel, &doubts);
+    for (size_t i = 0; is_precise && i < doubts.count; i++)
+        is_precise = cancels_by_chance(j, panel, patch, doubts.at[i], gathered);
+    if (!is_precise)
+        convolve_directly(j, *panel, patch, *target, gathered);
+}
+
 /* The extra line in each stride keeps the 36 points from competing for one set of the cache. */
 static tn_winograd_block block_of(size_t tiles, size_t channels)
 {
@@ -131,11 +204,11 @@ static void convolve_block(void *context, size_t task, int thread)
     float *gathered = block.inputs + TN_WINOGRAD_POINTS * block.input_stride;
 
     tn_winograd_target targets[MOST_BLOCK_TILES];
+    tn_patch patches[MOST_BLOCK_TILES];
     for (size_t i = 0; i < block.tiles; i++) {
-        tn_patch patch;
-        locate_tile(j, tiles.first + i, group, &patch, &targets[i]);
+        locate_tile(j, tiles.first + i, group, &patches[i], &targets[i]);
         if (j->transformed[thread] != unit)
-            transform_tile(j, &block, i, &patch, gathered);
+            transform_tile(j, &block, i, &patches[i], gathered);
     }
     j->transformed[thread] = unit;
 
@@ -143,13 +216,19 @@ static void convolve_block(void *context, size_t task, int thread)
     tn_span panels = tn_share(j->panels, j->panel_parts, task % j->panel_parts);
     for (size_t panel = panels.first; panel < panels.end; panel++) {
         size_t column = panel * TN_PANEL, channel = group * conv->group_outputs + column;
-        tn_epilogue epilogue = tn_epilogue_at(conv->epilogue, 0, channel);
-        kernels->multiply(&block, conv->weights +
-                                      (group * j->panels + panel) * 9 * block.channels * TN_PANEL);
-        if (!kernels->transform_output(&block, targets,
-                                       TN_MIN(conv->group_outputs - column, TN_PANEL), &epilogue,
-                                       conv->output + channel, conv->groups * conv->group_outputs))
-            atomic_store(&j->is_finite, false);
+        size_t panel_stride = 9 * block.channels * TN_PANEL;
+        tn_gemm g = {.columns = TN_MIN(conv->group_outputs - column, TN_PANEL),
+                     .w = conv->weights + (group * j->panels + panel) * panel_stride,
+                     .panel_stride = panel_stride,
+                     .c = conv->output + channel,
+                     .c_stride = conv->groups * conv->group_outputs,
+                     .epilogue = tn_epilogue_at(conv->epilogue, 0, channel)};
+        kernels->multiply(&block, g.w);
+        for (size_t i = 0; i < block.tiles; i++) {
+            if (i + 1 < block.tiles)
+                prefetch_tile(&g, &targets[i + 1]);
+            store_tile(j, &block, i, &g, &patches[i], &targets[i], gathered);
+        }
     }
 }
 
@@ -178,8 +257,7 @@ bool tn_conv_winograd(const tn_conv *conv, const tn_workspace *space)
              .isa = space->isa,
              .tiles_down = tiles_along(&conv->axes[TN_HEIGHT]),
              .tiles_across = tiles_along(&conv->axes[TN_WIDTH]),
-             .panels = tn_ceil_div(conv->group_outputs, TN_PANEL),
-             .is_finite = true};
+             .panels = tn_ceil_div(conv->group_outputs, TN_PANEL)};
     j.tiles = conv->input.batch * j.tiles_down * j.tiles_across;
     divide_work(&j, space);
 
@@ -195,5 +273,5 @@ bool tn_conv_winograd(const tn_conv *conv, const tn_workspace *space)
         j.transformed[thread] = SIZE_MAX;
 
     tn_parallel(space->pool, j.blocks * conv->groups * j.panel_parts, convolve_block, &j);
-    return atomic_load(&j.is_finite) || tn_conv_direct(conv, space);
+    return true;
 }

@@ -3,9 +3,13 @@
  * A tile of 4x4 outputs reads 6x6 inputs. Inputs and weights are transformed to 36 points, where
  * the convolution is 36 matrix products over the channels, and the products are transformed back.
  * Weights are transformed as they are used: kept whole they would be four times as large, and
- * fetching those takes longer than computing them. */
+ * fetching those takes longer than computing them.
+ *
+ * Each point mixes the whole tile, so an output's rounding error is relative to inputs that it does
+ * not read. The kernels report the outputs for which that may matter. */
 #pragma once
 
+#include "kernels/gemm.h"
 #include "kernels/image.h"
 
 #define TN_WINOGRAD_OUTPUTS 4
@@ -31,15 +35,28 @@ typedef struct tn_winograd_target {
     size_t rows, columns; /* those inside the image */
 } tn_winograd_target;
 
+/* An output that is tiny beside the terms that the transform summed for it. Either its own terms
+ * happen to cancel, or they are drowned by an outlier elsewhere in the tile. */
+typedef struct tn_winograd_doubt {
+    uint8_t y, x, channel;
+    float terms; /* the root of the sum of their squares */
+} tn_winograd_doubt;
+
+typedef struct tn_winograd_doubts {
+    size_t count;
+    tn_winograd_doubt at[TN_WINOGRAD_OUTPUTS * TN_WINOGRAD_OUTPUTS * TN_PANEL];
+} tn_winograd_doubts;
+
 typedef struct tn_winograd_kernels {
     void (*transform_input)(const tn_winograd_block *block, size_t tile, const float *pixels,
                             size_t row_stride, size_t pixel_stride);
     /* Makes the products for one panel of weights, [3][3][channels][TN_PANEL]. */
     void (*multiply)(const tn_winograd_block *block, const float *panel);
-    /* Stores the first `channels` of the panel for every tile. False if any was not finite. */
-    bool (*transform_output)(const tn_winograd_block *block, const tn_winograd_target *targets,
-                             size_t channels, const tn_epilogue *epilogue, float *output,
-                             size_t stride);
+    /* Stores one tile of the `panel`'s columns in its `c`, with its epilogue, and lists the doubts.
+     * False if the tile is spoiled for certain, as by NaN or infinity. */
+    bool (*transform_output)(const tn_winograd_block *block, size_t tile,
+                             const tn_winograd_target *target, const tn_gemm *panel,
+                             tn_winograd_doubts *doubts);
 } tn_winograd_kernels;
 
 TN_DECLARE_KERNELS(tn_winograd_kernels, tn_winograd_kernels_for)

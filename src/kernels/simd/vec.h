@@ -57,6 +57,8 @@ TN_INLINE tn_vf tn_vf_floor(tn_vf x);
 /* `yes` in the lanes where a comparison's mask is set, and `no` in the others. */
 TN_INLINE tn_vf tn_vf_select(tn_vi mask, tn_vf yes, tn_vf no);
 TN_INLINE bool tn_vi_any(tn_vi mask);
+/* A bit for each lane of a mask, the first lowest. */
+TN_INLINE uint32_t tn_vi_bits(tn_vi mask);
 /* Lane i is v[lanes[i]]. */
 TN_INLINE tn_vf tn_vf_permute(tn_vf v, tn_vi lanes);
 /* Transposes the square that the vectors make. */
@@ -101,7 +103,12 @@ TN_INLINE tn_vi tn_vi_first(size_t count)
 #include "kernels/simd/vec_portable.h"
 #endif
 
-#if TN_LANES == 4 /* neither of these sets has masked loads and stores */
+#if TN_LANES == 4 /* neither of these sets has masked loads and stores, or masks of bits */
+TN_INLINE uint32_t tn_vi_bits(tn_vi mask)
+{
+    return (uint32_t)((mask[0] & 1) | (mask[1] & 2) | (mask[2] & 4) | (mask[3] & 8));
+}
+
 TN_INLINE tn_vf tn_vf_load_part(const float *p, size_t count)
 {
     tn_vf v = {0};

@@ -84,6 +84,11 @@ TN_INLINE bool tn_vi_any(tn_vi mask)
     return _mm256_movemask_ps((__m256)mask) != 0;
 }
 
+TN_INLINE uint32_t tn_vi_bits(tn_vi mask)
+{
+    return (uint32_t)_mm256_movemask_ps((__m256)mask);
+}
+
 TN_INLINE tn_vf tn_vf_permute(tn_vf v, tn_vi lanes)
 {
     return _mm256_permutevar8x32_ps(v, (__m256i)lanes);

@@ -71,6 +71,11 @@ TN_INLINE bool tn_vi_any(tn_vi mask)
     return _mm512_movepi32_mask((__m512i)mask) != 0;
 }
 
+TN_INLINE uint32_t tn_vi_bits(tn_vi mask)
+{
+    return _mm512_movepi32_mask((__m512i)mask);
+}
+
 TN_INLINE tn_vf tn_vf_permute(tn_vf v, tn_vi lanes)
 {
     return _mm512_permutexvar_ps((__m512i)lanes, v);

@@ -17,6 +17,13 @@
 #define UNROLLED_DEPTH 4
 #define WEIGHT_STRIDE (TN_WINOGRAD_WEIGHT_FLOATS / 8)
 
+/* An output's error is up to about 1e-7 of its terms. Three in 1,000 are this faint by chance. */
+#define FAINT 0x1p-13F
+/* Neighbouring windows of ordinary activations differ far less than this. */
+#define MOST_QUARTER_RATIO 256
+/* Sums of squares start from this one's square, since subnormal results are slow. */
+#define NEGLIGIBLE 0x1p-63F
+
 /* a + factor * b */
 TN_INLINE tn_vf mix(tn_vf a, float factor, tn_vf b)
 {
@@ -46,13 +53,17 @@ TN_INLINE void transform_six_products(const tn_vf *m, tn_vf *out)
 }
 
 TN_INLINE void transform_input_vector(const float *pixels, size_t row_stride, size_t pixel_stride,
-                                      size_t width, float *out, size_t point_stride)
+                                      size_t width, float *out, size_t point_stride,
+                                      tn_vf quarters[2][2])
 {
     tn_vf rows[SIDE][SIDE], line[SIDE], points[SIDE];
+    TN_UNROLL
     for (size_t y = 0; y < SIDE; y++, pixels += row_stride) {
         TN_UNROLL
-        for (size_t x = 0; x < SIDE; x++)
+        for (size_t x = 0; x < SIDE; x++) {
             line[x] = tn_vf_load_upto(pixels + x * pixel_stride, width);
+            quarters[y / 3][x / 3] = tn_vf_fma(line[x], line[x], quarters[y / 3][x / 3]);
+        }
         transform_six_inputs(line, rows[y]);
     }
     for (size_t x = 0; x < SIDE; x++, out += point_stride) {
@@ -66,18 +77,36 @@ TN_INLINE void transform_input_vector(const float *pixels, size_t row_stride, si
     }
 }
 
+/* Whether one quarter of a tile dwarfs another that is not just padding. The products show that
+ * too, unless the weights cancel it between channels, as in the difference of two frames. */
+TN_INLINE bool is_lopsided(tn_vf quarters[2][2])
+{
+    float least = INFINITY, most = 0;
+    TN_UNROLL
+    for (int i = 0; i < 4; i++) {
+        float size = tn_vf_sum(quarters[i / 2][i % 2]);
+        least = size > TN_LANES * NEGLIGIBLE * NEGLIGIBLE ? TN_MIN(least, size) : least;
+        most = TN_MAX(most, size);
+    }
+    return most > MOST_QUARTER_RATIO * MOST_QUARTER_RATIO * least;
+}
+
 static void transform_input(const tn_winograd_block *block, size_t tile, const float *pixels,
                             size_t row_stride, size_t pixel_stride)
 {
+    tn_vf nothing = tn_vf_splat(NEGLIGIBLE * NEGLIGIBLE);
+    tn_vf quarters[2][2] = {{nothing, nothing}, {nothing, nothing}};
     for (size_t c = 0; c < block->channels; c += TN_LANES) {
         float *out = block->inputs + (c / TN_PANEL * block->tiles + tile) * TN_PANEL + c % TN_PANEL;
         if (c + TN_LANES <= block->channels)
             transform_input_vector(pixels + c, row_stride, pixel_stride, TN_LANES, out,
-                                   block->input_stride);
+                                   block->input_stride, quarters);
         else
             transform_input_vector(pixels + c, row_stride, pixel_stride, block->channels - c, out,
-                                   block->input_stride);
+                                   block->input_stride, quarters);
     }
+    if (is_lopsided(quarters))
+        block->inputs[tile * TN_PANEL] = NAN; /* so that every panel reports the tile */
 }
 
 /* Lists of weights, `stride` floats apart. */
@@ -297,77 +326,113 @@ static void multiply(const tn_winograd_block *block, const float *panel)
     }
 }
 
-/* What the stores of a panel share. */
-typedef struct destination {
-    tn_epilogue epilogue;
-    float *output;
-    size_t stride;
-    tn_vf total; /* of all outputs, so not finite if any is not */
-} destination;
+/* A tile's products, transformed down their columns. */
+typedef tn_vf tile_columns[SIDE][TN_WINOGRAD_OUTPUTS];
 
-TN_INLINE void transform_output_vector(const float *products, size_t point_stride,
-                                       tn_winograd_target at, size_t lane, size_t width,
-                                       destination *d)
+TN_INLINE void transform_row(tile_columns columns, size_t y, tn_vf *results)
 {
-    const tn_epilogue *e = &d->epilogue;
-    tn_vf columns[SIDE][TN_WINOGRAD_OUTPUTS], line[SIDE], results[TN_WINOGRAD_OUTPUTS];
+    tn_vf line[SIDE];
+    TN_UNROLL
+    for (size_t x = 0; x < SIDE; x++)
+        line[x] = columns[x][y];
+    transform_six_products(line, results);
+}
+
+TN_INLINE void list_doubts(tile_columns columns, tn_winograd_target at, size_t lane, tn_vf terms,
+                           tn_vf least, tn_winograd_doubts *doubts)
+{
+    tn_vf results[TN_WINOGRAD_OUTPUTS];
+    for (size_t y = 0; y < at.rows; y++) {
+        transform_row(columns, y, results);
+        uint64_t faint = 0;
+        TN_UNROLL
+        for (size_t x = 0; x < TN_WINOGRAD_OUTPUTS; x++)
+            if (x < at.columns)
+                faint |= (uint64_t)tn_vi_bits(tn_vf_abs(results[x]) < least) << x * TN_LANES;
+        for (; faint; faint &= faint - 1) {
+            size_t bit = (size_t)__builtin_ctzll(faint), i = bit % TN_LANES;
+            doubts->at[doubts->count++] = (tn_winograd_doubt){(uint8_t)y, (uint8_t)(bit / TN_LANES),
+                                                              (uint8_t)(lane + i), terms[i]};
+        }
+    }
+}
+
+TN_INLINE bool transform_output_vector(const float *products, size_t point_stride,
+                                       tn_winograd_target at, size_t lane, size_t width,
+                                       const tn_gemm *panel, tn_winograd_doubts *doubts)
+{
+    const tn_epilogue e = panel->epilogue;
+    float *output = panel->c + lane;
+    size_t stride = panel->c_stride;
+    tile_columns columns;
+    tn_vf line[SIDE], results[TN_WINOGRAD_OUTPUTS];
+    tn_vf nothing = tn_vf_splat(NEGLIGIBLE * NEGLIGIBLE), squares[2] = {nothing, nothing};
     for (size_t x = 0; x < SIDE; x++, products += point_stride) {
         TN_UNROLL
-        for (size_t y = 0; y < SIDE; y++)
+        for (size_t y = 0; y < SIDE; y++) {
             line[y] = tn_vf_load(products + y * SIDE * point_stride);
+            squares[y % 2] = tn_vf_fma(line[y], line[y], squares[y % 2]);
+        }
         transform_six_products(line, columns[x]);
     }
-    tn_vf bias = e->bias ? tn_vf_load_upto(e->bias + lane, width) : tn_vf_zero();
-    tn_bounds bounds = tn_bounds_of(&e->activation);
+    tn_vf terms = tn_vf_sqrt(squares[0] + squares[1]) - 2 * NEGLIGIBLE;
+
+    tn_vf bias = e.bias ? tn_vf_load_upto(e.bias + lane, width) : tn_vf_zero(),
+          smallest = tn_vf_splat(INFINITY);
+    tn_bounds bounds = tn_bounds_of(&e.activation);
     for (size_t y = 0; y < at.rows; y++) {
-        TN_UNROLL
-        for (size_t x = 0; x < SIDE; x++)
-            line[x] = columns[x][y];
-        transform_six_products(line, results);
-        d->total += (results[0] + results[1]) + (results[2] + results[3]);
+        transform_row(columns, y, results);
         TN_UNROLL
         for (size_t x = 0; x < TN_WINOGRAD_OUTPUTS; x++) {
             if (x >= at.columns)
                 break;
+            smallest = tn_vf_min(smallest, tn_vf_abs(results[x]));
             size_t pixel = at.pixel + y * at.row_step + x * at.column_step;
             tn_vf result = results[x] + bias;
-            if (e->residual && !e->residual_last)
-                result += tn_vf_load_upto(e->residual + pixel * e->residual_stride + lane, width);
-            tn_vf_store_upto(d->output + pixel * d->stride + lane,
-                             tn_vf_clamp(result, bounds.low, bounds.high), width);
+            if (e.residual && !e.residual_last)
+                result += tn_vf_load_upto(e.residual + pixel * e.residual_stride + lane, width);
+            tn_vf_store_upto(output + pixel * stride, tn_vf_clamp(result, bounds.low, bounds.high),
+                             width);
         }
     }
+    /* An error far below the bias is lost in it anyway. NaN and infinity fail the first test. */
+    tn_vf least = terms * FAINT - tn_vf_abs(bias);
+    if (!tn_vi_any(~(smallest > least) & tn_vi_first(width)))
+        return true;
+    if (tn_vi_any(tn_vf_is_nan(terms * 0)))
+        return false;
+    list_doubts(columns, at, lane, terms, least, doubts);
+    return true;
 }
 
-static void finish_tile(const destination *d, tn_winograd_target at, size_t channels)
+static void finish_tile(const tn_gemm *panel, tn_winograd_target at)
 {
     for (size_t y = 0, pixel = at.pixel; y < at.rows; y++, pixel += at.row_step) {
-        tn_epilogue rest = tn_epilogue_at(d->epilogue, pixel, 0);
+        tn_epilogue rest = tn_epilogue_at(panel->epilogue, pixel, 0);
         rest.residual_stride *= at.column_step;
-        tn_finish_epilogue(&rest, at.columns, channels, d->output + pixel * d->stride,
-                           at.column_step * d->stride);
+        tn_finish_epilogue(&rest, at.columns, panel->columns, panel->c + pixel * panel->c_stride,
+                           at.column_step * panel->c_stride);
     }
 }
 
-static bool transform_output(const tn_winograd_block *block, const tn_winograd_target *targets,
-                             size_t channels, const tn_epilogue *epilogue, float *output,
-                             size_t stride)
+static bool transform_output(const tn_winograd_block *block, size_t tile,
+                             const tn_winograd_target *target, const tn_gemm *panel,
+                             tn_winograd_doubts *doubts)
 {
-    destination d = {*epilogue, output, stride, tn_vf_zero()};
-    for (size_t tile = 0; tile < block->tiles; tile++) {
-        for (size_t lane = 0; lane < channels; lane += TN_LANES) {
-            const float *products = block->products + tile * TN_PANEL + lane;
-            if (lane + TN_LANES <= channels)
-                transform_output_vector(products, block->product_stride, targets[tile], lane,
-                                        TN_LANES, &d);
-            else
-                transform_output_vector(products, block->product_stride, targets[tile], lane,
-                                        channels - lane, &d);
-        }
-        if (tn_epilogue_needs_finish(epilogue))
-            finish_tile(&d, targets[tile], channels);
+    doubts->count = 0;
+    for (size_t lane = 0; lane < panel->columns; lane += TN_LANES) {
+        const float *products = block->products + tile * TN_PANEL + lane;
+        size_t stride = block->product_stride, left = panel->columns - lane;
+        bool is_finite =
+            left >= TN_LANES
+                ? transform_output_vector(products, stride, *target, lane, TN_LANES, panel, doubts)
+                : transform_output_vector(products, stride, *target, lane, left, panel, doubts);
+        if (!is_finite)
+            return false;
     }
-    return !tn_vi_any(tn_vf_is_nan(d.total * 0));
+    if (tn_epilogue_needs_finish(&panel->epilogue))
+        finish_tile(panel, *target);
+    return true;
 }
 
 const tn_winograd_kernels TN_ISA(tn_winograd_kernels_for) = {transform_input, multiply,
