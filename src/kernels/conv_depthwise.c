@@ -194,7 +194,7 @@ static void convolve_band(void *context, size_t task, int thread)
         convolve_tile(j, &tile);
         if (conv->means)
             tn_pooling_kernels_for(j->isa)->add_columns(height * x->output, tile.channels,
-                                                        tile.output, j->outputs, NULL,
+                                                        tile.output, j->outputs, TN_PLAIN_NUMBERS,
                                                         j->band_sums + band * j->outputs + channel);
     }
     if (!j->results) {

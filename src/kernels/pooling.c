@@ -39,7 +39,7 @@ void tn_pool_image(const tn_pooling *pooling, const tn_workspace *space)
 typedef struct sum_job {
     const tn_pooling_kernels *kernels;
     const tn_image *image;
-    const float *centres;
+    tn_distances terms;
     size_t pixels, runs; /* in each item */
     float *sums;         /* [item][run][channel] */
 } sum_job;
@@ -53,30 +53,34 @@ static void sum_run(void *context, size_t task, int thread)
     tn_span run = tn_share(j->pixels, j->runs, task % j->runs);
     float *sums = memset(j->sums + task * image->channels, 0, image->channels * sizeof(float));
     for (const tn_image_part *part = image->parts; channel < image->channels;
-         channel += part++->channels)
-        j->kernels->add_columns(
-            run.end - run.first, part->channels,
-            part->data + (item * j->pixels + run.first) * part->stride, part->stride,
-            j->centres ? j->centres + item * image->channels + channel : NULL, sums + channel);
+         channel += part++->channels) {
+        tn_distances terms = j->terms;
+        if (terms.centres)
+            terms.centres += item * image->channels + channel;
+        j->kernels->add_columns(run.end - run.first, part->channels,
+                                part->data + (item * j->pixels + run.first) * part->stride,
+                                part->stride, terms, sums + channel);
+    }
 }
 
 void tn_average_sums(tn_isa isa, size_t count, size_t channels, const float *sums, size_t pixels,
                      float *means)
 {
     memset(means, 0, channels * sizeof(float));
-    tn_pooling_kernels_for(isa)->add_columns(count, channels, sums, channels, NULL, means);
+    tn_pooling_kernels_for(isa)->add_columns(count, channels, sums, channels, TN_PLAIN_NUMBERS,
+                                             means);
     for (size_t channel = 0; channel < channels; channel++)
         means[channel] /= (float)pixels;
 }
 
-bool tn_image_means(const tn_image *image, const float *centres, float *means,
+bool tn_image_means(const tn_image *image, tn_distances terms, float *means,
                     const tn_workspace *space)
 {
     size_t channels = image->channels, pixels = image->depth * image->height * image->width;
     size_t runs = pixels / TN_MAX(RUN_FLOATS / channels, LEAST_RUN_PIXELS) + 1;
     sum_job j = {tn_pooling_kernels_for(space->isa),
                  image,
-                 centres,
+                 terms,
                  pixels,
                  runs,
                  space->take(space->context, image->batch * runs, channels * sizeof(float))};

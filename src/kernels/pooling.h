@@ -17,13 +17,20 @@ typedef struct tn_pooling {
     float *output;
 } tn_pooling;
 
+/* What is summed for each number: its distance from its column's centre, or the square of that. */
+typedef struct tn_distances {
+    const float *centres; /* NULL for the number itself */
+    bool squared;
+} tn_distances;
+
+#define TN_PLAIN_NUMBERS ((tn_distances){NULL, false})
+
 typedef struct tn_pooling_kernels {
     /* Makes those output pixels, counted through the whole batch. */
     void (*pool)(const tn_pooling *pooling, tn_span pixels);
-    /* Adds each column of from[rows][columns] to its sum. With `centres`, it adds the squares of
-     * the distances from those. */
+    /* Adds each column of from[rows][columns] to its sum. */
     void (*add_columns)(size_t rows, size_t columns, const float *from, size_t stride,
-                        const float *centres, float *sums);
+                        tn_distances terms, float *sums);
 } tn_pooling_kernels;
 
 TN_DECLARE_KERNELS(tn_pooling_kernels, tn_pooling_kernels_for)
@@ -34,7 +41,7 @@ void tn_pool_image(const tn_pooling *pooling, const tn_workspace *space);
 void tn_average_sums(tn_isa isa, size_t count, size_t channels, const float *sums, size_t pixels,
                      float *means);
 
-/* means[batch][channels] over the pixels of an image like that of a pool. With `centres`, shaped
- * alike, they are the means of squared distances from those. False if it gets no memory. */
-bool tn_image_means(const tn_image *image, const float *centres, float *means,
+/* means[batch][channels] over the pixels of an image like that of a pool. Any centres are shaped
+ * alike. False if it gets no memory. */
+bool tn_image_means(const tn_image *image, tn_distances terms, float *means,
                     const tn_workspace *space);

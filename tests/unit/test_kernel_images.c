@@ -54,17 +54,19 @@ static void check_means(test_memory *memory, tn_isa isa, tn_pool *pool, size_t s
     fill_parts(memory, &image);
     size_t count = image.batch * image.channels, pixels = image.height * image.width;
     const float *centres = one_in(&memory->seed, 2) ? take_floats(memory, count) : NULL;
+    tn_distances terms = {centres, one_in(&memory->seed, 2)};
     float *means = take_floats(memory, count), *alone = take_floats(memory, count);
     assert_true(
-        tn_image_means(&image, centres, means, &(tn_workspace){isa, pool, take_memory, memory}));
+        tn_image_means(&image, terms, means, &(tn_workspace){isa, pool, take_memory, memory}));
     assert_true(
-        tn_image_means(&image, centres, alone, &(tn_workspace){isa, NULL, take_memory, memory}));
+        tn_image_means(&image, terms, alone, &(tn_workspace){isa, NULL, take_memory, memory}));
     for (size_t i = 0; i < count; i++) {
         double sum = 0;
         for (size_t pixel = 0; pixel < pixels; pixel++) {
             size_t at[] = {0, pixel / image.width, pixel % image.width};
             double x = plain_pixel(&image, i / image.channels, at, i % image.channels);
-            sum += centres ? (x - centres[i]) * (x - centres[i]) : x;
+            x -= centres ? centres[i] : 0;
+            sum += terms.squared ? x * x : x;
         }
         assert_close(means[i], sum / (double)pixels, 1e-6);
         assert_close(means[i], alone[i], 0);

@@ -1,5 +1,8 @@
 /* Instance and group normalization of a channels-last image. The step only works out a scale and a
- * shift for each item and channel, which the nodes after it can then apply in passing. */
+ * shift for each item and channel, which the nodes after it can then apply in passing.
+ *
+ * A flat channel must cancel its mean exactly: a norm multiplies any remainder by
+ * 1 / sqrt(epsilon), and a few in a row would make it as large as a signal. */
 #include <math.h>
 
 #include "cpu/fuse/channels_last.h"
@@ -38,6 +41,22 @@ static void average_groups(float *numbers, size_t count, size_t members)
     }
 }
 
+/* Sums distances from the first pixel, which is exact where all are alike. `first` is room. */
+static bool find_means(const tn_image *image, float *first, float *means, const tn_workspace *space)
+{
+    size_t pixels = image->depth * image->height * image->width, count = 0;
+    for (size_t item = 0; item < image->batch; item++)
+        for (const tn_image_part *part = image->parts; part < image->parts + image->part_count;
+             part++)
+            for (size_t i = 0; i < part->channels; i++)
+                first[count++] = pixels ? part->data[item * pixels * part->stride + i] : 0;
+    if (!tn_image_means(image, (tn_distances){first, false}, means, space))
+        return false;
+    for (size_t i = 0; i < count; i++)
+        means[i] += first[i];
+    return true;
+}
+
 static tn_status run_norm(tn_call *c)
 {
     const norm_state *state = c->node->state;
@@ -48,17 +67,17 @@ static tn_status run_norm(tn_call *c)
     float *scales = c->out[0]->data, *shifts = c->out[1]->data;
 
     float *means = shifts, *variances = scales;
-    if (!tn_image_means(&image, NULL, means, &space))
+    if (!find_means(&image, variances, means, &space))
         return c->err->status;
     average_groups(means, count, members);
-    if (!tn_image_means(&image, means, variances, &space))
+    if (!tn_image_means(&image, (tn_distances){means, true}, variances, &space))
         return c->err->status;
     average_groups(variances, count, members);
 
     for (size_t i = 0; i < count; i++) {
         size_t setting = i % image.channels / state->sharing;
         scales[i] = (float)(state->gains[setting] / sqrt(variances[i] + state->epsilon));
-        shifts[i] = (float)(state->biases[setting] - (double)means[i] * scales[i]);
+        shifts[i] = state->biases[setting] - means[i] * scales[i]; /* rounds as x * scale will */
     }
     return TN_OK;
 }

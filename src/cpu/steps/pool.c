@@ -74,7 +74,8 @@ static tn_status run_means(tn_call *c)
     tn_image_part parts[TN_MAX_IMAGE_PARTS];
     tn_image image = tn_image_of(c, parts);
     tn_workspace space = tn_workspace_of(c, ((const tn_image_recipe *)c->node->state)->isa);
-    return tn_image_means(&image, NULL, c->out[0]->data, &space) ? TN_OK : c->err->status;
+    return tn_image_means(&image, TN_PLAIN_NUMBERS, c->out[0]->data, &space) ? TN_OK
+                                                                             : c->err->status;
 }
 
 static const tn_op means_op = {.name = "ImageMeans", .infer = infer_means, .run = run_means};

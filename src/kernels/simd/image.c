@@ -28,8 +28,10 @@ static void copy_run(run r)
 TN_INLINE void adjust_vector(run r, size_t c, size_t count, const tn_bounds *bounds)
 {
     tn_vf scale = r.scale ? tn_vf_load_upto(r.scale + c, count) : tn_vf_splat(1);
-    tn_vf x = tn_vf_load_upto(r.from + c, count);
-    x = r.shift ? tn_vf_fma(x, scale, tn_vf_load_upto(r.shift + c, count)) : x * scale;
+    /* Not fused: a norm's shift cancels the rounded product of its mean exactly. */
+    tn_vf x = tn_vf_load_upto(r.from + c, count) * scale;
+    if (r.shift)
+        x += tn_vf_load_upto(r.shift + c, count);
     tn_vf_store_upto(r.to + c, bounds ? tn_vf_clamp(x, bounds->low, bounds->high) : x, count);
 }
 

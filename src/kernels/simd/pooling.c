@@ -99,40 +99,40 @@ static void pool(const tn_pooling *p, tn_span pixels)
     }
 }
 
-TN_INLINE tn_vf add_term(tn_vf sum, tn_vf x, bool squares, tn_vf centre)
+TN_INLINE tn_vf add_term(tn_vf sum, tn_vf distance, bool squared)
 {
-    return squares ? tn_vf_fma(x - centre, x - centre, sum) : sum + x;
+    return squared ? tn_vf_fma(distance, distance, sum) : sum + distance;
 }
 
 TN_INLINE tn_vf sum_column(size_t rows, size_t width, const float *from, size_t stride,
-                           const float *centres)
+                           tn_vf centre, bool squared)
 {
     enum { CHAINS = 4 };
-    tn_vf chains[CHAINS] = {0}, centre = centres ? tn_vf_load_upto(centres, width) : tn_vf_zero();
+    tn_vf chains[CHAINS] = {0};
     size_t row = 0;
     for (; row + CHAINS <= rows; row += CHAINS) {
         TN_UNROLL
         for (size_t i = 0; i < CHAINS; i++)
-            chains[i] = add_term(chains[i], tn_vf_load_upto(from + (row + i) * stride, width),
-                                 centres, centre);
+            chains[i] = add_term(
+                chains[i], tn_vf_load_upto(from + (row + i) * stride, width) - centre, squared);
     }
     for (; row < rows; row++)
         chains[0] =
-            add_term(chains[0], tn_vf_load_upto(from + row * stride, width), centres, centre);
+            add_term(chains[0], tn_vf_load_upto(from + row * stride, width) - centre, squared);
     return (chains[0] + chains[1]) + (chains[2] + chains[3]);
 }
 
 static void add_columns(size_t rows, size_t columns, const float *from, size_t stride,
-                        const float *centres, float *sums)
+                        tn_distances terms, float *sums)
 {
     const size_t block = 64; /* short sums round less, and their rows stay in the cache */
     for (size_t row = 0; row < rows; row += block, from += block * stride)
         for (size_t c = 0; c < columns; c += TN_LANES) {
             size_t count = TN_MIN(rows - row, block), width = columns - c;
-            tn_vf sum =
-                centres || width < TN_LANES
-                    ? sum_column(count, width, from + c, stride, centres ? centres + c : NULL)
-                    : sum_column(count, TN_LANES, from + c, stride, NULL);
+            tn_vf centre = terms.centres ? tn_vf_load_upto(terms.centres + c, width) : tn_vf_zero();
+            tn_vf sum = terms.centres || terms.squared || width < TN_LANES
+                            ? sum_column(count, width, from + c, stride, centre, terms.squared)
+                            : sum_column(count, TN_LANES, from + c, stride, tn_vf_zero(), false);
             tn_vf_store_upto(sums + c, sum + tn_vf_load_upto(sums + c, width), width);
         }
 }

@@ -125,6 +125,17 @@ def test_group_norm_as_pytorch_writes_it():
     assert (steps["Transpose"], steps["GroupStatistics"]) == (1, 1)
 
 
+def test_norms_of_a_flat_image_do_not_amplify_rounding():
+    g = Graph()
+    ones, zeros = np.ones(20, np.float32), np.zeros(20, np.float32)
+    x = conv(g, g.input(value=np.zeros((2, 3, 37, 30), np.float32)), 3, 20)
+    for _ in range(3):
+        x = conv(g, g.Relu(g.InstanceNormalization(x, ones, zeros)), 20, 20)
+    y = g.InstanceNormalization(x, ones, zeros)
+    steps = g.check(y, oracle=lambda *_: {y: np.zeros((2, 20, 37, 30), np.float32)})
+    assert steps["GroupStatistics"] == 4
+
+
 def test_a_model_that_is_already_channels_last_needs_no_transpose():
     g = Graph()
     x = g.input(1, 9, 8, 12)
