@@ -1,4 +1,6 @@
 /* Gathers and scatters. What ONNX has no operator for goes through positions in the flat tensor. */
+#include <math.h>
+
 #include "mlx/emit.h"
 
 static tn_value *append_unit_axes(tn_builder *b, tn_value *x, int count)
@@ -200,13 +202,40 @@ static tn_value *scatter_elements(tn_builder *b, tn_value *x, tn_value *indices,
     return tn_cast(b, result, dtype);
 }
 
+/* MLX's scattered maximum or minimum takes an update unless what it holds is better. So a NaN
+ * replaces all before it, and the next update replaces the NaN. Runtimes differ in what they make
+ * of NaN, so none reaches their scatter. All three operands are flat. */
+static tn_value *scatter_extremes(tn_builder *b, tn_value *x, tn_value *positions,
+                                  tn_value *updates, int64_t mode)
+{
+    tn_value *turns = tn_cast(b, tn_mlx_iota(b, tn_mlx_last_size(b, updates)), TN_INT32);
+    /* What the target holds at first has turn -1, and `never` is before that. */
+    tn_value *start = tn_int_scalar(b, TN_INT32, -1), *never = tn_int_scalar(b, TN_INT32, -2);
+    tn_value *starts = tn_binary(b, "Expand", start, tn_shape_of(b, x));
+    tn_value *last = scatter_elements(b, starts, positions, turns, 0, TN_MLX_MAX);
+    tn_value *nan_starts = tn_where(b, tn_unary(b, "IsNaN", x), start, never);
+    tn_value *nan_turns = tn_where(b, tn_unary(b, "IsNaN", updates), turns, never);
+    tn_value *last_nan = scatter_elements(b, nan_starts, positions, nan_turns, 0, TN_MLX_MAX);
+
+    tn_value *worst = tn_scalar_like(b, x, mode == TN_MLX_MAX ? -INFINITY : INFINITY);
+    x = tn_where(b, tn_binary(b, "Less", last_nan, start), x, worst);
+    tn_value *counts = tn_binary(b, "Less", tn_gather(b, last_nan, positions, 0), turns);
+    x = scatter_elements(b, x, positions, tn_where(b, counts, updates, worst), 0, mode);
+    tn_value *ends_in_nan = tn_binary(b, "Equal", last, last_nan);
+    return tn_where(b, ends_in_nan, tn_scalar_like(b, x, NAN), x);
+}
+
 /* Not ScatterND, which ONNX Runtime runs in parallel even where indices repeat. */
 tn_value *tn_mlx_scatter_flat(tn_builder *b, tn_value *x, tn_value *positions, tn_value *updates,
                               int64_t mode)
 {
     tn_value *flat = tn_mlx_flat(b, x);
     positions = tn_mlx_flat(b, positions);
-    flat = scatter_elements(b, flat, positions, tn_mlx_flat(b, updates), 0, mode);
+    updates = tn_mlx_flat(b, updates);
+    if (tn_dtype_is_float(x->tensor.dtype) && (mode == TN_MLX_MAX || mode == TN_MLX_MIN))
+        flat = scatter_extremes(b, flat, positions, updates, mode);
+    else
+        flat = scatter_elements(b, flat, positions, updates, 0, mode);
     return tn_reshape_sizes(b, flat, x->tensor.dims, tn_rank(b, x));
 }
 

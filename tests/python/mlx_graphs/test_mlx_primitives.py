@@ -6,7 +6,18 @@ import mlx.core as mx
 import numpy as np
 import pytest
 
-from mlx_support import as_one_node, assert_matches_mlx, assign, each, integers, normal, to_numpy
+from mlx_support import (
+    as_one_node,
+    assert_matches_mlx,
+    assign,
+    convert,
+    each,
+    integers,
+    normal,
+    to_numpy,
+    trace,
+)
+from support import run_ort, run_tenon
 
 INF, NAN = float("inf"), float("nan")
 INTEGERS = [mx.int8, mx.int16, mx.int32, mx.int64, mx.uint8, mx.uint16, mx.uint32, mx.uint64]
@@ -112,6 +123,35 @@ def test_reductions_and_sorts_with_infinities_and_nan():
     x = mx.array([[1, NAN, -3, INF], [NAN, INF, NAN, 0], [-INF] * 4, [INF, 2, -INF, 2]])
     functions = [mx.max, mx.min, mx.sort, mx.argsort, mx.logsumexp]
     assert_matches_mlx(each(*(partial(f, axis=axis) for f in functions for axis in (0, 1))), x)
+
+
+def with_many_nans(dtype, *shape):
+    picks = integers(0, 12, *shape)
+    return mx.where(picks < 3, mx.array([NAN, INF, -INF])[picks % 3], normal(*shape)).astype(dtype)
+
+
+@pytest.mark.parametrize("dtype", [mx.float32, mx.float16], ids=str)
+@pytest.mark.parametrize("name", ["argmax", "argmin", "cummax", "cummin"])
+@pytest.mark.parametrize("axis", [0, 1])
+def test_extremes_find_and_keep_nan(name, axis, dtype, tmp_path):
+    """NumPy is the oracle: MLX agrees with it in 0.32.5, and before that differed by device."""
+    x = with_many_nans(dtype, 21, 19)
+    traced = trace(tmp_path / "graph.json", partial(getattr(mx, name), axis=axis), x)
+    oracle = {"cummax": np.maximum.accumulate, "cummin": np.minimum.accumulate}.get(name)
+    want = (oracle or getattr(np, name))(to_numpy(x), axis)
+    traced.expected = {key: want.astype(old.dtype) for key, old in traced.expected.items()}
+    traced.check(run_ort(convert(traced.path), traced.feeds))
+    traced.check(run_tenon(traced.path, traced.feeds))
+
+
+@pytest.mark.parametrize("dtype", [mx.float32, mx.float16], ids=str)
+def test_scattered_extremes_of_nan(dtype):
+    assert_matches_mlx(
+        lambda x, at, y: [x.at[at].maximum(y), x.at[at].minimum(y)],
+        with_many_nans(dtype, 30, 9),
+        integers(-30, 30, 70),
+        with_many_nans(dtype, 70, 9),
+    )
 
 
 def test_empty_tensors():
