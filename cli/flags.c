@@ -9,6 +9,10 @@ const cli_flag_group cli_model_flags = {"Reading the model", (const cli_flag[]){
     {"inputs", "NAMES", CLI_LOADING | CLI_REPEATS,
      .help = "Start the model at these tensors, separated by commas"},
     {"outputs", "NAMES", CLI_LOADING | CLI_REPEATS, .help = "End the model at these tensors"},
+    {"overridable", "NAMES", CLI_LOADING | CLI_REPEATS,
+     .help = "Keep these inputs with a default as inputs; * is all"},
+    {"freeze", "NAMES", CLI_LOADING | CLI_REPEATS,
+     .help = "Make these inputs with a default constants; * is all"},
     {CLI_KEY},
     {"second-trace", "FILE", CLI_LOADING,
      .help = "Graph IR of the same function traced at another size; the sizes that differ become "

@@ -155,6 +155,14 @@ TN_API tn_status tn_model_open_memory(const void *bytes, size_t size, const tn_o
                                       tn_model **out, tn_error *err);
 TN_API void tn_model_free(tn_model *model);
 
+/* What a run may do about an input's default. */
+typedef enum tn_default_kind {
+    TN_NO_DEFAULT = 0,
+    TN_DEFAULT_OVERRIDABLE = 1,
+    TN_DEFAULT_FROZEN = 2,  /* a constant, unless the option "overridable" names it when opening */
+    TN_DEFAULT_CONSTANT = 3 /* frozen in a package, or listed by a model before IR version 4 */
+} tn_default_kind;
+
 /* An input or output as the model declares it. Only the library makes these, so later releases
  * may add fields at the end. */
 typedef struct tn_port {
@@ -165,6 +173,7 @@ typedef struct tn_port {
     const char *const *dim_names; /* for each axis, the name of its varying size, or NULL */
     const int64_t *least, *most;  /* for each axis, the sizes that a run may have */
     bool is_sequence, is_optional;
+    tn_default_kind default_kind;
 } tn_port;
 
 /* Ports last as long as the model. An index out of range gives NULL. */
@@ -172,6 +181,10 @@ TN_API size_t tn_model_input_count(const tn_model *model);
 TN_API size_t tn_model_output_count(const tn_model *model);
 TN_API const tn_port *tn_model_input(const tn_model *model, size_t index);
 TN_API const tn_port *tn_model_output(const tn_model *model, size_t index);
+
+/* The inputs that have a default, which tn_model_input() leaves out. */
+TN_API size_t tn_model_default_count(const tn_model *model);
+TN_API const tn_port *tn_model_default(const tn_model *model, size_t index);
 
 /* A fact about the model as text, or NULL: "format" (onnx, mlx or package), "sha256" (a package's
  * seal), "target", "pipe", "isa" (the kernel set in use) and "custom-nodes" (a line for each node
@@ -188,8 +201,9 @@ TN_API tn_status tn_session_create(const tn_model *model, const tn_options *opti
                                    tn_session **out, tn_error *err);
 TN_API void tn_session_free(tn_session *session);
 
-/* Runs the model on `inputs`, one for each of its inputs and in their order. Sizes may change from
- * call to call. A failed run leaves the session usable. */
+/* Runs the model on `inputs`, one for each of its inputs and in their order. One more for each of
+ * its defaults may follow, where TN_ARRAY_NONE keeps the default. Sizes may change from call to
+ * call. A failed run leaves the session usable. */
 TN_API tn_status tn_session_run(tn_session *session, const tn_array *inputs, size_t input_count,
                                 tn_error *err);
 

@@ -15,25 +15,58 @@
 
 #define NOT_NAMED SIZE_MAX
 
-cli_inputs cli_inputs_begin(const cli_call *call, const tn_model *model, cli_arena *arena)
+const tn_port *cli_input_port(const tn_model *model, size_t index)
 {
     size_t count = tn_model_input_count(model);
-    cli_inputs inputs = {call, model, arena, count, .label = -1};
-    inputs.arrays = CLI_NEW(arena, tn_array, count);
-    inputs.is_given = CLI_NEW(arena, bool, count);
-    for (size_t i = 0; i < count; i++)
-        inputs.arrays[i] = (tn_array){tn_model_input(model, i)->dtype, .kind = TN_ARRAY_NONE};
+    return index < count ? tn_model_input(model, index) : tn_model_default(model, index - count);
+}
+
+cli_inputs cli_inputs_begin(const cli_call *call, const tn_model *model, cli_arena *arena)
+{
+    size_t count = tn_model_input_count(model), total = count + tn_model_default_count(model);
+    cli_inputs inputs = {call, model, arena, count, total, .label = -1};
+    inputs.arrays = CLI_NEW(arena, tn_array, total);
+    inputs.is_given = CLI_NEW(arena, bool, total);
+    for (size_t i = 0; i < total; i++)
+        inputs.arrays[i] = (tn_array){cli_input_port(model, i)->dtype, .kind = TN_ARRAY_NONE};
     return inputs;
 }
 
 static size_t find_port(const tn_model *model, const char *name, size_t length)
 {
-    for (size_t i = 0; i < tn_model_input_count(model); i++) {
-        const char *candidate = tn_model_input(model, i)->name;
-        if (strlen(candidate) == length && !memcmp(candidate, name, length))
+    const tn_port *port;
+    for (size_t i = 0; (port = cli_input_port(model, i)); i++)
+        if (strlen(port->name) == length && !memcmp(port->name, name, length))
             return i;
-    }
     return NOT_NAMED;
+}
+
+static size_t find_default(const tn_model *model, const char *name)
+{
+    size_t index = name ? find_port(model, name, strlen(name)) : NOT_NAMED;
+    return index < tn_model_input_count(model) ? NOT_NAMED : index;
+}
+
+void cli_inputs_move(cli_inputs *to, const cli_inputs *from)
+{
+    for (size_t i = 0; i < from->total; i++) {
+        const char *name = cli_input_port(from->model, i)->name;
+        size_t index = find_port(to->model, name, strlen(name));
+        if (index != NOT_NAMED) {
+            to->arrays[index] = from->arrays[i];
+            to->is_given[index] = from->is_given[i];
+        }
+    }
+    to->label = from->label;
+    to->has_picture = from->has_picture;
+}
+
+tn_status cli_check_sample_name(const tn_model *model, const char *name, tn_error *err)
+{
+    if (find_default(model, name) == NOT_NAMED)
+        return TN_OK;
+    return cli_bad_input(err, "input '%s' has a default, which only run and bench can replace",
+                         name);
 }
 
 size_t cli_input_index(const tn_model *model, const char *name)
@@ -76,7 +109,9 @@ static tn_status convert(cli_inputs *inputs, const tn_port *port, tn_array *arra
 
 tn_status cli_inputs_set(cli_inputs *inputs, size_t index, const tn_array *array, tn_error *err)
 {
-    const tn_port *port = tn_model_input(inputs->model, index);
+    const tn_port *port = cli_input_port(inputs->model, index);
+    if (index >= inputs->count && !inputs->may_override)
+        return cli_check_sample_name(inputs->model, port->name, err);
     if (inputs->is_given[index])
         return cli_bad_input(err, "input '%s' is given twice", port->name);
     inputs->is_given[index] = true;
@@ -100,12 +135,18 @@ tn_status cli_inputs_finish(const cli_inputs *inputs, tn_error *err)
     return TN_OK;
 }
 
+static size_t first_missing(const cli_inputs *inputs)
+{
+    for (size_t i = 0; i < inputs->count; i++)
+        if (!inputs->is_given[i])
+            return i;
+    return NOT_NAMED;
+}
+
 /* A file that names no input is for the first that is still missing. */
 static tn_status choose_port(const cli_inputs *inputs, size_t *index, tn_error *err)
 {
-    for (size_t i = 0; i < inputs->count && *index == NOT_NAMED; i++)
-        if (!inputs->is_given[i])
-            *index = i;
+    *index = *index == NOT_NAMED ? first_missing(inputs) : *index;
     if (*index == NOT_NAMED)
         return cli_bad_input(err, "there is no input left for this file");
     return TN_OK;
@@ -161,30 +202,49 @@ static tn_status read_npz(cli_inputs *inputs, cli_bytes file, size_t index, tn_e
 typedef struct decoding {
     cli_inputs *inputs;
     size_t index;
-    bool is_keyed; /* a .pb has a name too, but its position counts */
+    bool is_keyed;  /* a .pb has a name too, but its position counts */
+    bool is_placed; /* by the user; otherwise a .pb's name does count where it is a default's */
 } decoding;
 
 static tn_status take_decoded(void *context, const char *name, const tn_array *array, tn_error *err)
 {
-    const decoding *state = context;
+    decoding *state = context;
     cli_inputs *inputs = state->inputs;
-    size_t index = name && state->is_keyed ? cli_input_index(inputs->model, name) : state->index;
-    if (index == NOT_NAMED)
-        return cli_bad_input(err, "the model has no input '%s'", name);
+    if (name && state->is_keyed) {
+        if ((state->index = cli_input_index(inputs->model, name)) == NOT_NAMED)
+            return cli_bad_input(err, "the model has no input '%s'", name);
+    } else if (!state->is_placed && find_default(inputs->model, name) != NOT_NAMED) {
+        state->index = find_default(inputs->model, name);
+    } else if (state->index == NOT_NAMED) {
+        return cli_bad_input(err,
+                             "this is one file too many, unless it is named after an input that "
+                             "has a default; its name is '%s'",
+                             name ? name : "");
+    }
     tn_array copy = cli_array_copy(inputs->arena, array);
-    return cli_inputs_set(inputs, index, &copy, err);
+    return cli_inputs_set(inputs, state->index, &copy, err);
 }
 
-static tn_status decode(cli_inputs *inputs, const char *format, cli_bytes file, size_t index,
-                        tn_error *err)
+static tn_status decode(decoding *state, const char *format, cli_bytes file, tn_error *err)
 {
-    decoding state = {inputs, index, index == NOT_NAMED && !strcmp(format, "json")};
-    CLI_TRY(choose_port(inputs, &state.index, err));
-    const tn_port **ports = CLI_NEW(inputs->arena, const tn_port *, inputs->count);
-    size_t count = state.is_keyed ? inputs->count : 1;
+    cli_inputs *inputs = state->inputs;
+    if (inputs->total == inputs->count)
+        CLI_TRY(choose_port(inputs, &state->index, err));
+    size_t first = state->index == NOT_NAMED ? inputs->count : state->index;
+    const tn_port **ports = CLI_NEW(inputs->arena, const tn_port *, inputs->total);
+    size_t count = state->is_keyed ? inputs->total : 1;
     for (size_t i = 0; i < count; i++)
-        ports[i] = tn_model_input(inputs->model, (state.index + i) % inputs->count);
-    return tn_arrays_decode(format, file.data, file.size, ports, count, take_decoded, &state, err);
+        ports[i] = cli_input_port(inputs->model, (first + i) % inputs->total);
+    return tn_arrays_decode(format, file.data, file.size, ports, count, take_decoded, state, err);
+}
+
+static tn_status read_encoded(cli_inputs *inputs, const char *format, cli_bytes file, size_t index,
+                              tn_error *err)
+{
+    bool is_placed = index != NOT_NAMED;
+    decoding state = {inputs, is_placed ? index : first_missing(inputs),
+                      !is_placed && !strcmp(format, "json"), is_placed};
+    return decode(&state, format, file, err);
 }
 
 static bool looks_like_json(cli_bytes file)
@@ -199,7 +259,7 @@ static tn_status read_content(cli_inputs *inputs, const char *path, cli_bytes fi
                               tn_error *err)
 {
     if (cli_has_suffix(path, ".pb"))
-        return decode(inputs, "pb", file, index, err);
+        return read_encoded(inputs, "pb", file, index, err);
     if (file.size == 0)
         return cli_bad_input(err, "the file is empty");
     if (cli_starts_with(file, CLI_NPZ_MAGIC))
@@ -207,7 +267,7 @@ static tn_status read_content(cli_inputs *inputs, const char *path, cli_bytes fi
     bool is_npy = cli_starts_with(file, CLI_NPY_MAGIC);
     if (!is_npy && !cli_is_picture(file)) {
         if (looks_like_json(file) || cli_has_suffix(path, ".json"))
-            return decode(inputs, "json", file, index, err);
+            return read_encoded(inputs, "json", file, index, err);
         return cli_bad_input(err, "the content is not .npy, .npz, JSON, JPEG or PNG, and the name "
                                   "does not end in .pb");
     }
@@ -216,7 +276,7 @@ static tn_status read_content(cli_inputs *inputs, const char *path, cli_bytes fi
     CLI_TRY(choose_port(inputs, &index, err));
     CLI_TRY(is_npy ? cli_npy_decode(inputs->arena, file, &array, err)
                    : cli_picture_to_array(inputs->call, inputs->arena, file,
-                                          tn_model_input(inputs->model, index), &array, err));
+                                          cli_input_port(inputs->model, index), &array, err));
     return cli_inputs_set(inputs, index, &array, err);
 }
 
@@ -244,14 +304,21 @@ static tn_status read_folder(cli_inputs *inputs, const char *folder, tn_error *e
 {
     if (inputs->count > 0 && !cli_is_pb_folder(folder))
         return cli_bad_input(err, "%s is a folder, but has no input_0.pb", folder);
-    for (size_t i = 0; i <= inputs->count; i++) {
+    /* Files go to the inputs in order, except those that replace a default. */
+    for (size_t i = 0, next = 0;; i++) {
         const char *path = pb_path(inputs->arena, folder, i);
-        if (cli_exists(path) && i == inputs->count)
+        decoding state = {inputs, .index = next < inputs->count ? next : NOT_NAMED};
+        cli_bytes file;
+        if (!cli_exists(path) && next >= inputs->count)
+            return TN_OK;
+        if (next >= inputs->count && inputs->total == inputs->count)
             return cli_bad_input(err, "%s is one file too many", path);
-        if (cli_exists(path))
-            CLI_TRY(read_file(inputs, path, i, err));
+        if (cli_exists(path)) {
+            CLI_TRY(cli_read_file(inputs->call->options, inputs->arena, path, &file, err));
+            CLI_TRY(cli_at(path, decode(&state, "pb", file, err), err));
+        }
+        next += state.index == next;
     }
-    return TN_OK;
 }
 
 static tn_status read_path(cli_inputs *inputs, const char *path, tn_error *err)

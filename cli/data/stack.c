@@ -191,6 +191,7 @@ static tn_status open_archive(cli_stack *stack, const char *path, const tn_model
     CLI_TRY(cli_npz_open(path, NULL, &stack->archive, err));
     CLI_TRY(cli_npz_names(stack->arena, stack->archive, &names, &count, err));
     for (size_t i = 0; i < count; i++) {
+        CLI_TRY(cli_check_sample_name(model, names[i], err));
         size_t input = names[i] ? cli_input_index(model, names[i]) : SIZE_MAX;
         if (input != SIZE_MAX)
             add_column(stack, model, input, i);

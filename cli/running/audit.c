@@ -112,8 +112,9 @@ void cli_audit_begin(cli_draft *log, const char *model_path, const cli_runner *r
         put_text(out, properties[i], tn_model_property(runner->model, properties[i]));
     put_file_hash(out, model_path);
     fputs("}\n", out);
-    for (size_t i = 0; i < runner->inputs.count; i++)
-        put_port(out, "input", tn_model_input(runner->model, i), &runner->inputs.arrays[i]);
+    for (size_t i = 0; i < runner->inputs.total; i++)
+        if (i < runner->inputs.count || runner->inputs.is_given[i])
+            put_port(out, "input", cli_input_port(runner->model, i), &runner->inputs.arrays[i]);
 }
 
 void cli_audit_step(cli_draft *log, size_t index, const tn_step *step)

@@ -26,6 +26,32 @@ static tn_status load(cli_call *call, cli_runner *runner, tn_error *err)
     return status;
 }
 
+/* Only the inputs tell which of the weights that a model lists as inputs are to be replaced. */
+static tn_status thaw_given_defaults(cli_call *call, cli_runner *runner, tn_error *err)
+{
+    const cli_inputs given = runner->inputs;
+    bool is_needed = false;
+    for (size_t i = given.count; i < given.total; i++) {
+        const tn_port *port = cli_input_port(runner->model, i);
+        if (given.is_given[i] && port->default_kind == TN_DEFAULT_FROZEN) {
+            CLI_TRY(tn_options_set(call->options, "overridable", port->name, err));
+            is_needed = true;
+        }
+    }
+    if (!is_needed)
+        return TN_OK;
+    tn_model *frozen = runner->model;
+    tn_session_free(runner->session);
+    runner->session = NULL;
+    tn_status status = load(call, runner, err);
+    if (status == TN_OK) {
+        runner->inputs = cli_inputs_begin(call, runner->model, &call->arena);
+        cli_inputs_move(&runner->inputs, &given);
+    }
+    tn_model_free(frozen);
+    return status;
+}
+
 static tn_status load_and_use(cli_call *call, cli_runner *runner, cli_runner_fn use, tn_error *err)
 {
     CLI_TRY(load(call, runner, err));
@@ -34,7 +60,9 @@ static tn_status load_and_use(cli_call *call, cli_runner *runner, cli_runner_fn 
                  "speed says nothing about the device",
                  tn_model_property(runner->model, "target"));
     runner->inputs = cli_inputs_begin(call, runner->model, &call->arena);
+    runner->inputs.may_override = true;
     CLI_TRY(cli_inputs_from_flags(&runner->inputs, err));
+    CLI_TRY(thaw_given_defaults(call, runner, err));
     return use(call, runner, err);
 }
 
@@ -51,5 +79,5 @@ tn_status cli_with_runner(cli_call *call, cli_runner_fn use, tn_error *err)
 
 tn_status cli_runner_run(cli_runner *runner, tn_error *err)
 {
-    return tn_session_run(runner->session, runner->inputs.arrays, runner->inputs.count, err);
+    return tn_session_run(runner->session, runner->inputs.arrays, runner->inputs.total, err);
 }

@@ -9,6 +9,7 @@
 #include "ops/handled.h"
 #include "ops/infer.h"
 #include "ops/table.h"
+#include "passes/pin_ranks.h"
 #include "passes/tied_weights.h"
 
 /* The nodes of one operator that cannot run. */
@@ -191,6 +192,7 @@ static tn_status compile(tn_graph *graph, bool approximates, tn_error *err)
     } else {
         TN_TRY(tn_inline_branches(graph, err));
     }
+    TN_TRY(tn_pin_declared_ranks(graph, err));
     TN_TRY(fit_to_primitives(graph, approximates, err));
     if (optimize)
         TN_TRY(tn_simplify(graph, err));

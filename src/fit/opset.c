@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "fit/rewrites/rewrites.h"
+#include "ops/network/resample.h"
 #include "ops/table.h"
 #include "ops/widen.h"
 #include "target/target.h"
@@ -38,7 +39,8 @@ static bool is_graph_ir(const tn_node *node)
 static bool accepts(void *context, const tn_node *node)
 {
     const converter *c = context;
-    if (c->opset < TN_DROPPED_WINDOW_OPSET && tn_drops_last_window(node))
+    if ((c->opset < TN_DROPPED_WINDOW_OPSET && tn_drops_last_window(node)) ||
+        tn_resizes_to_disputed_size(node))
         return false;
     return !is_graph_ir(node) && tn_fits_opset(c->module, node, c->opset);
 }

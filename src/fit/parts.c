@@ -54,6 +54,7 @@ static tn_value *stand_in(cutter *c, tn_part part, tn_value *value)
         return NULL;
     tn_set_like(&(*copy)->tensor, &value->tensor);
     (*copy)->declared = value->declared;
+    (*copy)->default_value = value->default_value;
     return tn_graph_add_input(c->parts[part], *copy) ? *copy : NULL;
 }
 

@@ -54,6 +54,12 @@ tn_dim tn_dim_fresh(tn_dims *dims)
     return dims ? intern(dims, NULL, 0, (tn_dim_info){.most = INT64_MAX}) : TN_DIM_UNKNOWN;
 }
 
+tn_dim tn_dim_namesake(tn_dims *dims, tn_dim symbol)
+{
+    const tn_dim_info *info = tn_dim_lookup(dims, symbol);
+    return info ? intern(dims, NULL, 0, *info) : symbol;
+}
+
 static tn_dim compute(tn_dim_op op, int64_t a, int64_t b)
 {
     int64_t result = 0;
@@ -71,6 +77,9 @@ static tn_dim compute(tn_dim_op op, int64_t a, int64_t b)
     case TN_DIM_DIV:
         failed = b == 0 || (a == INT64_MIN && b == -1);
         result = failed ? 0 : a / b - (a % b != 0 && (a < 0) != (b < 0));
+        break;
+    case TN_DIM_BROADCAST:
+        result = a == 1 ? b : a;
         break;
     default:
         result = op == TN_DIM_MIN ? TN_MIN(a, b) : TN_MAX(a, b);
@@ -143,6 +152,9 @@ static range range_of(const tn_dims *dims, tn_dim dim)
         return (range){TN_MIN(a.least, b.least), TN_MIN(a.most, b.most)};
     if (op == TN_DIM_MAX)
         return (range){TN_MAX(a.least, b.least), TN_MAX(a.most, b.most)};
+    if (op == TN_DIM_BROADCAST)
+        return (range){a.least > 0 && b.least > 0 ? TN_MAX(a.least, b.least) : 0,
+                       TN_MAX(a.most, b.most)};
     if (op == TN_DIM_SUB)
         b = (range){b.most, b.least};
     if (op == TN_DIM_MUL && (a.least < 0 || b.least < 0))
@@ -372,6 +384,71 @@ tn_dim tn_dim_max(tn_dims *dims, tn_dim a, tn_dim b)
     return extreme(dims, TN_DIM_MAX, a, b);
 }
 
+/* ---- Broadcasts: a sorted set of sizes, so that meeting one of them again changes nothing ---- */
+
+typedef struct size_set {
+    tn_dim sizes[2 * MAX_SIZE + 2];
+    int count;
+} size_set;
+
+static bool has_size(const size_set *set, tn_dim size)
+{
+    for (int i = 0; i < set->count; i++)
+        if (set->sizes[i] == size)
+            return true;
+    return false;
+}
+
+static void gather_sizes(const tn_dims *dims, tn_dim dim, size_set *set)
+{
+    const tn_dim_info *info = tn_dim_lookup(dims, dim);
+    if (info->op == TN_DIM_BROADCAST) {
+        gather_sizes(dims, info->a, set);
+        gather_sizes(dims, info->b, set);
+    } else if (!has_size(set, dim)) {
+        int at = set->count++;
+        for (; at > 0 && set->sizes[at - 1] > dim; at--)
+            set->sizes[at] = set->sizes[at - 1];
+        set->sizes[at] = dim;
+    }
+}
+
+/* A slice to min(n, 512) meeting n, as position tables do: the run fails unless they agree. */
+static bool is_implied(const tn_dims *dims, const size_set *set, tn_dim size)
+{
+    const tn_dim_info *info = tn_dim_lookup(dims, size);
+    return info->op == TN_DIM_MIN && info->b > 1 && has_size(set, info->a);
+}
+
+static tn_dim join_sizes(tn_dims *dims, tn_dim a, tn_dim b)
+{
+    tn_dim joined = derive(dims, TN_DIM_BROADCAST, a, b);
+    tn_dim_info *info = tn_dim_lookup(dims, joined);
+    if (!info)
+        return joined;
+    const char *left = tn_dim_lookup(dims, a)->name, *right = tn_dim_lookup(dims, b)->name;
+    info->name = left && right && !strcmp(left, right) ? left : NULL;
+    return joined;
+}
+
+tn_dim tn_dim_broadcast(tn_dims *dims, tn_dim a, tn_dim b)
+{
+    if (a == 1 || b == 1)
+        return a == 1 ? b : a;
+    if (a >= 0 || b >= 0 || a == b)
+        return TN_MAX(a, b);
+    if (!tn_dim_lookup(dims, a) || !tn_dim_lookup(dims, b))
+        return TN_DIM_UNKNOWN;
+    size_set set = {0};
+    gather_sizes(dims, a, &set);
+    gather_sizes(dims, b, &set);
+    tn_dim result = 1;
+    for (int i = 0; i < set.count; i++)
+        if (!is_implied(dims, &set, set.sizes[i]))
+            result = result == 1 ? set.sizes[i] : join_sizes(dims, result, set.sizes[i]);
+    return result;
+}
+
 tn_dim tn_dim_evaluate(const tn_dims *dims, tn_dim dim, const tn_dim *values)
 {
     const tn_dim_info *info = tn_dim_lookup(dims, dim);
@@ -402,7 +479,7 @@ void tn_dim_print(tn_text *text, const tn_dims *dims, tn_dim dim)
     const tn_dim_info *info = tn_dim_lookup(dims, dim);
     if (tn_dim_is_number(dim)) {
         tn_text_format(text, "%" PRId64, dim);
-    } else if (!info || info->op == TN_DIM_SYMBOL) {
+    } else if (!info || info->op == TN_DIM_SYMBOL || info->op == TN_DIM_BROADCAST) {
         tn_text_name(text, info && info->name ? info->name : "?");
     } else if (info->op == TN_DIM_MIN || info->op == TN_DIM_MAX) {
         tn_text_add(text, signs[info->op]);

@@ -24,13 +24,14 @@ typedef enum tn_dim_op {
     TN_DIM_MUL,
     TN_DIM_DIV, /* rounds down */
     TN_DIM_MIN,
-    TN_DIM_MAX
+    TN_DIM_MAX,
+    TN_DIM_BROADCAST /* the second if the first is 1, else the first */
 } tn_dim_op;
 
 typedef struct tn_dim_info {
     tn_dim_op op;
     tn_dim a, b;
-    const char *name;    /* of a symbol; NULL if it has none */
+    const char *name;    /* of a symbol, or of those that a broadcast joins; may be NULL */
     int64_t least, most; /* inclusive bounds */
     int size;            /* operations in the expression */
 } tn_dim_info;
@@ -76,6 +77,8 @@ static inline tn_dim tn_dim_merge(tn_dim a, tn_dim b)
 /* The symbol of that name, made on first use; and a new symbol with none. Both are at least 0. */
 tn_dim tn_dim_named(tn_dims *dims, const char *name);
 tn_dim tn_dim_fresh(tn_dims *dims);
+/* A new symbol with the name and the bounds of `symbol`, but not known to equal it. */
+tn_dim tn_dim_namesake(tn_dims *dims, tn_dim symbol);
 
 /* NULL for a number, TN_DIM_UNKNOWN and TN_DIM_INVALID. The pointer lasts until the next symbol. */
 tn_dim_info *tn_dim_lookup(const tn_dims *dims, tn_dim dim);
@@ -90,6 +93,8 @@ tn_dim tn_dim_ceil_div(tn_dims *dims, tn_dim a, tn_dim b);
 tn_dim tn_dim_min(tn_dims *dims, tn_dim a, tn_dim b);
 tn_dim tn_dim_max(tn_dims *dims, tn_dim a, tn_dim b);
 tn_dim tn_dim_product(tn_dims *dims, const tn_dim *factors, int count);
+/* The size that results where two sizes broadcast, which they are taken to do. */
+tn_dim tn_dim_broadcast(tn_dims *dims, tn_dim a, tn_dim b);
 
 /* Inclusive bounds; INT64_MIN and INT64_MAX where there is none. */
 int64_t tn_dim_least(const tn_dims *dims, tn_dim dim);

@@ -166,6 +166,25 @@ void tn_graph_clear_outputs(tn_graph *graph)
     graph->declared_outputs = NULL;
 }
 
+bool tn_graph_add_frozen(tn_graph *graph, tn_frozen_input input)
+{
+    tn_frozen_input *list = tn_arena_grow(&graph->module->arena, graph->frozen_inputs,
+                                          graph->frozen_count, sizeof input);
+    if (!list)
+        return false;
+    list[graph->frozen_count++] = input;
+    graph->frozen_inputs = list;
+    return true;
+}
+
+int tn_required_input_count(const tn_graph *graph)
+{
+    int count = 0;
+    for (int i = 0; i < graph->input_count; i++)
+        count += !graph->inputs[i]->default_value;
+    return count;
+}
+
 void tn_node_insert(tn_graph *graph, tn_node *node, tn_node *before)
 {
     node->graph = graph;

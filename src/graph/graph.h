@@ -38,8 +38,12 @@ struct tn_value {
     tn_stored stored;
     tn_weight_layout preferred_layout; /* the one that a package should store */
 
-    const tn_tensor *declared; /* what the file says of its type and shape, or NULL */
-    int id;                    /* set by tn_graph_number() */
+    /* What the file says of its type and shape, or NULL. The shape is a hint, which no rewrite may
+     * rest on, unless `is_assured`: the user gave it, or a package was compiled for it. */
+    const tn_tensor *declared;
+    bool is_assured;
+    tn_value *default_value; /* for an input of the model: the constant that stands in, or NULL */
+    int id;                  /* set by tn_graph_number() */
 };
 
 /* A node of the source file. Whatever a rewrite makes of it keeps pointing here. */
@@ -82,6 +86,13 @@ struct tn_node {
     int input_capacity;
 };
 
+/* An input with a default that has become a constant, so that a value for it must be refused. */
+typedef struct tn_frozen_input {
+    const char *name;
+    const tn_tensor *type;
+    bool may_thaw; /* the option "overridable" would have kept it an input */
+} tn_frozen_input;
+
 struct tn_graph {
     tn_module *module;
     const char *name, *doc;
@@ -100,6 +111,10 @@ struct tn_graph {
      * loop's body the carried values as last weakened. See ops/control/body.c. */
     int retries;
     tn_tensor *weakened;
+
+    tn_frozen_input *frozen_inputs;
+    size_t frozen_count;
+    const char *fault; /* for a branch: why it must fail if taken, as last inferred; else NULL */
 };
 
 /* Functions that allocate give NULL or false when out of memory. Names are not copied. */
@@ -113,6 +128,9 @@ bool tn_graph_add_capture(tn_graph *graph, tn_value *value);
 bool tn_graph_add_output(tn_graph *graph, tn_value *value, const char *name,
                          const tn_tensor *declared);
 void tn_graph_clear_outputs(tn_graph *graph);
+bool tn_graph_add_frozen(tn_graph *graph, tn_frozen_input input);
+/* How many inputs have no default. In a model's own graph, they come first. */
+int tn_required_input_count(const tn_graph *graph);
 
 /* A node in no graph yet, with NULL inputs and new outputs. */
 tn_node *tn_node_create(tn_module *module, const char *domain, const char *type, int input_count,

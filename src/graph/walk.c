@@ -188,6 +188,8 @@ static bool copy_graph(tn_graph *copy, const tn_graph *graph, tn_value **copies)
 {
     tn_module *module = graph->module;
     copy->doc = graph->doc;
+    copy->frozen_inputs = graph->frozen_inputs;
+    copy->frozen_count = graph->frozen_count;
     for (int i = 0; i < graph->input_count + graph->capture_count; i++) {
         tn_value *input = copy_of(module, graph->inputs[i], copies);
         if (!input || !(i < graph->input_count ? tn_graph_add_input(copy, input)

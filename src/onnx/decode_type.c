@@ -1,7 +1,7 @@
 /* Decoding the types that a model declares. */
 #include "onnx/decode.h"
 
-/* Exporters write these for any size, without meaning that two of them are equal. */
+/* Exporters write these for a size that has no name. */
 static bool is_placeholder(tn_string name)
 {
     return name.length == 0 || tn_bytes_are(name, "?") || tn_bytes_are(name, "None") ||
@@ -19,8 +19,12 @@ static tn_status read_dim(tn_decoder *decoder, tn_string bytes, tn_dim *out, tn_
     tn_dims *dims = &decoder->module->dims;
     const char *name;
     TN_TRY(tn_copy_name(&decoder->scratch, dim.fields[DIM_PARAM].bytes, &name, err));
-    *out =
-        is_placeholder(dim.fields[DIM_PARAM].bytes) ? tn_dim_fresh(dims) : tn_dim_named(dims, name);
+    /* Exporters give one name to sizes that differ. Only a package can say that they are equal. */
+    bool is_tied =
+        decoder->weights && !tn_bytes_are(dim.fields[DIM_DENOTATION].bytes, TN_OWN_SIZE_MARK);
+    *out = is_placeholder(dim.fields[DIM_PARAM].bytes) ? tn_dim_fresh(dims)
+           : is_tied                                   ? tn_dim_named(dims, name)
+                     : tn_dim_namesake(dims, tn_dim_named(dims, name));
     return *out == TN_DIM_UNKNOWN ? tn_out_of_memory(err) : TN_OK;
 }
 

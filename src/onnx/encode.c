@@ -18,7 +18,7 @@ static tn_status put_graph(const model_encoder *m, int field, const tn_graph *gr
 static const char *dim_name(const tn_dims *dims, tn_dim dim)
 {
     const tn_dim_info *info = tn_dim_lookup(dims, dim);
-    return info && info->op == TN_DIM_SYMBOL ? info->name : NULL;
+    return info ? info->name : NULL;
 }
 
 /* A declared number is not used: exporters leave the sizes of their example input there. */
@@ -35,7 +35,11 @@ tn_tensor tn_onnx_declared_type(const tn_dims *dims, const tn_value *value,
                                 const tn_tensor *declared)
 {
     tn_tensor type = {0};
-    tn_set_like(&type, value->tensor.dtype == TN_UNDEFINED && declared ? declared : &value->tensor);
+    tn_set_like(&type, &value->tensor);
+    if (type.dtype == TN_UNDEFINED && declared) {
+        tn_set_like(&type, declared);
+        type.rank = TN_UNKNOWN_RANK;
+    }
     if (type.is_absent && !type.is_sequence)
         type.rank = TN_UNKNOWN_RANK;
     if (declared && type.rank == TN_UNKNOWN_RANK && !declared->is_sequence)
@@ -46,15 +50,24 @@ tn_tensor tn_onnx_declared_type(const tn_dims *dims, const tn_value *value,
     return type;
 }
 
+/* Whether the symbol stands for every axis of its name, as in MLX's traces and older packages. */
+static bool is_tied(const tn_dims *dims, tn_dim dim)
+{
+    const tn_dim *named = tn_map_get(&dims->interned, dim_name(dims, dim));
+    return named && *named == dim;
+}
+
 static void put_shape(const model_encoder *m, const tn_tensor *type)
 {
     tn_nesting shape = tn_begin_message(m->e, TENSOR_TYPE_SHAPE);
     for (int i = 0; i < type->rank; i++) {
         tn_nesting dim = tn_begin_message(m->e, WRAPPER_ITEM);
+        const char *name = dim_name(m->dims, type->dims[i]);
         if (type->dims[i] >= 0)
             tn_put_int(m->e, DIM_VALUE, type->dims[i]);
-        else
-            tn_put_string(m->e, DIM_PARAM, dim_name(m->dims, type->dims[i]));
+        tn_put_string(m->e, DIM_PARAM, name);
+        if (name && m->named->is_for_package && !is_tied(m->dims, type->dims[i]))
+            tn_put_string(m->e, DIM_DENOTATION, TN_OWN_SIZE_MARK);
         tn_end_message(m->e, dim);
     }
     tn_end_message(m->e, shape);
@@ -80,11 +93,15 @@ static void put_type(const model_encoder *m, int field, tn_tensor type)
     tn_end_message(m->e, outer);
 }
 
-/* False if the element type is unknown, which leaves the name and what the source declared. */
+/* False if the element type is unknown, which leaves the name and what the source declared. Other
+ * runtimes trust shapes, so only a model's outputs, which must have one, pass the source's on. */
 static bool put_declaration(const model_encoder *m, int field, const tn_value *value,
-                            const tn_tensor *declared)
+                            const tn_tensor *declared, bool passes_shape_on)
 {
-    tn_tensor type = tn_onnx_declared_type(m->dims, value, declared);
+    bool uses_declared = passes_shape_on || value->tensor.dtype == TN_UNDEFINED;
+    tn_tensor type = tn_onnx_declared_type(m->dims, value, uses_declared ? declared : NULL);
+    if (uses_declared && !passes_shape_on)
+        type.rank = TN_UNKNOWN_RANK;
     const tn_string *foreign = declared ? declared->foreign_type : NULL;
     tn_nesting info = tn_begin_message(m->e, field);
     tn_put_string(m->e, INFO_NAME, value->name);
@@ -230,22 +247,38 @@ static void put_foreign_types(const model_encoder *m, const tn_node *node)
     for (int i = 0; (node->domain[0] || !node->signature) && i < node->output_count; i++) {
         const tn_value *output = node->outputs[i];
         if (output->name && output->tensor.dtype != TN_UNDEFINED && !tn_is_graph_output(output))
-            put_declaration(m, GRAPH_VALUE_INFO, output, output->declared);
+            put_declaration(m, GRAPH_VALUE_INFO, output, output->declared, false);
+    }
+}
+
+static void put_frozen_inputs(const model_encoder *m, const tn_graph *graph)
+{
+    for (size_t i = 0; i < graph->frozen_count; i++) {
+        tn_nesting info = tn_begin_message(m->e, GRAPH_VALUE_INFO);
+        tn_put_string(m->e, INFO_NAME, graph->frozen_inputs[i].name);
+        put_type(m, INFO_TYPE, *graph->frozen_inputs[i].type);
+        tn_put_string(m->e, INFO_DOC, TN_FROZEN_MARK);
+        tn_end_message(m->e, info);
     }
 }
 
 static tn_status put_interface(const model_encoder *m, const tn_graph *graph)
 {
+    bool is_main = graph == m->named->graph;
     for (int i = 0; i < graph->input_count; i++) {
         const tn_value *input = graph->inputs[i];
-        if (!put_declaration(m, GRAPH_INPUT, input, input->declared) && graph == m->named->graph)
+        if (input->default_value)
+            TN_TRY(put_tensor(m, GRAPH_INITIALIZER, input->default_value, input->name));
+        if (!put_declaration(m, GRAPH_INPUT, input, input->declared, false) && is_main)
             return tn_fail(m->err, TN_UNSUPPORTED,
                            "the type of '%s' is unknown, so it cannot be an input; declare it in "
                            "the model's value_info",
                            input->name);
     }
     for (int i = 0; i < tn_output_count(graph); i++)
-        put_declaration(m, GRAPH_OUTPUT, tn_output(graph, i), graph->declared_outputs[i]);
+        put_declaration(m, GRAPH_OUTPUT, tn_output(graph, i), graph->declared_outputs[i], is_main);
+    if (m->named->is_for_package)
+        put_frozen_inputs(m, graph);
     return TN_OK;
 }
 

@@ -15,7 +15,6 @@ typedef struct namer {
     tn_named_graph *named;
     tn_module *module;
     int opset;
-    bool for_package;
     tn_map values, nodes; /* the owner of each name */
     tn_map weights;       /* the listed constant, by weight and graph */
     size_t serial;
@@ -41,8 +40,9 @@ static bool settle(namer *n, tn_map *names, const char **name, const char *stem,
     tn_arena *arena = &n->module->arena;
     stem = *name && **name ? *name : stem;
     do
-        *name = n->for_package ? tn_arena_format(arena, "%c%zu", TN_UNNAMED_MARK, ++n->serial)
-                               : tn_arena_format(arena, "%s_%zu", stem, ++n->serial);
+        *name = n->named->is_for_package
+                    ? tn_arena_format(arena, "%c%zu", TN_UNNAMED_MARK, ++n->serial)
+                    : tn_arena_format(arena, "%s_%zu", stem, ++n->serial);
     while (*name && tn_map_get(names, *name));
     return *name && tn_map_put(names, *name, owner);
 }
@@ -110,12 +110,13 @@ static bool claim_constants(namer *n, const tn_node *node)
 
 static bool claim_node(namer *n, tn_node *node)
 {
-    if (node->origin && node->origin->name && (n->for_package || !node->name[0]))
+    if (node->origin && node->origin->name && (n->named->is_for_package || !node->name[0]))
         node->name = node->origin->name;
     for (int i = 0; i < node->output_count; i++)
         if (!claim(&n->values, node->outputs[i]->name, node->outputs[i]))
             return false;
-    return claim_constants(n, node) && (n->for_package || claim(&n->nodes, node->name, node));
+    return claim_constants(n, node) &&
+           (n->named->is_for_package || claim(&n->nodes, node->name, node));
 }
 
 static bool claim_graph(namer *n, tn_graph *graph)
@@ -161,7 +162,7 @@ static bool settle_constant(namer *n, const tn_graph *graph, tn_value *value)
         const tn_graph *home;
     } key;
     memset(&key, 0, sizeof key);
-    if (n->for_package)
+    if (n->named->is_for_package)
         key.weight.bytes = value; /* the package's own table does the sharing */
     else
         key.weight = tn_weight_key_of(value);
@@ -214,7 +215,7 @@ static bool settle_graph(namer *n, tn_graph *graph, const tn_node *owner);
 static bool settle_node(namer *n, tn_node *node)
 {
     if (!settle_constants(n, node->graph, node) ||
-        (!n->for_package && !settle(n, &n->nodes, &node->name, node->type, node)))
+        (!n->named->is_for_package && !settle(n, &n->nodes, &node->name, node->type, node)))
         return false;
     for (int i = 0; i < node->output_count; i++)
         if (!is_omitted(node, i) && !settle_value(n, node->outputs[i], node->type))
@@ -251,9 +252,11 @@ static tn_status name_graph(tn_graph *graph, int opset, bool for_package, tn_nam
 {
     tn_module *module = graph->module;
     uint64_t nodes_made = module->nodes_made; /* a copy for writing is no growth of the model */
-    *out = (tn_named_graph){.graph = tn_graph_clone(graph), .initializers.arena = &module->arena};
+    *out = (tn_named_graph){.graph = tn_graph_clone(graph),
+                            .is_for_package = for_package,
+                            .initializers.arena = &module->arena};
     tn_arena scratch = {0};
-    namer n = {.named = out, .module = module, .opset = opset, .for_package = for_package};
+    namer n = {.named = out, .module = module, .opset = opset};
     n.values.arena = n.nodes.arena = n.weights.arena = &scratch;
     bool is_named = out->graph && claim_graph(&n, out->graph) &&
                     settle_graph(&n, out->graph, NULL) && tn_choose_versions(out, opset);

@@ -79,7 +79,7 @@ const tn_schema tn_attr_schema = {
 
 const tn_schema tn_info_schema = {
     "a declaration",
-    {[INFO_NAME] = TN_FIELD_BYTES, [INFO_TYPE] = TN_FIELD_BYTES},
+    {[INFO_NAME] = TN_FIELD_BYTES, [INFO_TYPE] = TN_FIELD_BYTES, [INFO_DOC] = TN_FIELD_BYTES},
 };
 
 const tn_schema tn_type_schema = {
@@ -102,7 +102,9 @@ const tn_schema tn_wrapper_schema = {
 
 const tn_schema tn_dim_schema = {
     "a dimension",
-    {[DIM_VALUE] = TN_FIELD_VARINT, [DIM_PARAM] = TN_FIELD_BYTES},
+    {[DIM_VALUE] = TN_FIELD_VARINT,
+     [DIM_PARAM] = TN_FIELD_BYTES,
+     [DIM_DENOTATION] = TN_FIELD_BYTES},
 };
 
 const tn_schema tn_tensor_schema = {

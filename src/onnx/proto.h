@@ -10,6 +10,10 @@
 #define TN_WEIGHT_KEY "weight"
 /* In a package, this starts the name of a value that the source did not name. */
 #define TN_UNNAMED_MARK '\x01'
+/* In a package, input axes of one name must be equal, except those with this denotation. */
+#define TN_OWN_SIZE_MARK "own"
+/* In a package, a value_info with this doc string is an input that was compiled as a constant. */
+#define TN_FROZEN_MARK "frozen"
 
 enum {
     MODEL_IR_VERSION = 1,
@@ -71,12 +75,12 @@ enum {
 };
 /* Values of ATTR_TYPE that tn_attr_kind lacks. */
 enum { ATTR_TYPE_GRAPHS = 10, ATTR_TYPE_SPARSE = 11 };
-enum { INFO_NAME = 1, INFO_TYPE = 2 };
+enum { INFO_NAME = 1, INFO_TYPE = 2, INFO_DOC = 3 };
 enum { TYPE_TENSOR = 1, TYPE_SEQUENCE = 4, TYPE_SPARSE = 8, TYPE_OPTIONAL = 9 };
 enum { TENSOR_TYPE_ELEMENT = 1, TENSOR_TYPE_SHAPE = 2 };
 /* The only field of a shape, a sequence type and an optional type. */
 enum { WRAPPER_ITEM = 1 };
-enum { DIM_VALUE = 1, DIM_PARAM = 2 };
+enum { DIM_VALUE = 1, DIM_PARAM = 2, DIM_DENOTATION = 3 };
 enum {
     TENSOR_DIMS = 1,
     TENSOR_DTYPE = 2,

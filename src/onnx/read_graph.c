@@ -2,10 +2,15 @@
 #include <string.h>
 
 #include "onnx/scope.h"
+#include "ops/infer.h"
+
+/* Before this version every initializer had to be listed as an input, so that meant nothing. */
+#define FIRST_IR_WITH_DEFAULTS 4
 
 typedef struct declaration {
     tn_string name;
     const tn_tensor *type; /* NULL if none is given */
+    bool is_frozen;
 } declaration;
 
 static tn_status read_initializers(tn_reader *r, tn_scope *scope, const tn_message *graph,
@@ -18,7 +23,11 @@ static tn_status read_initializers(tn_reader *r, tn_scope *scope, const tn_messa
         TN_TRY(field == GRAPH_INITIALIZER ? tn_decode_tensor(&r->decoder, bytes, &value, r->err)
                                           : tn_decode_sparse(&r->decoder, bytes, &value, r->err));
         tn_string name = {value->name, value->name ? strlen(value->name) : 0};
-        TN_TRY(tn_scope_define(r, scope, name, (tn_binding){value, scope->frame, false}));
+        tn_binding *earlier = tn_scope_own(scope, name);
+        if (earlier)
+            earlier->value = value; /* ONNX Runtime too takes the last that is listed */
+        else
+            TN_TRY(tn_scope_define(r, scope, name, (tn_binding){value, scope->frame, false}));
         if (r->decoder.weights && value->name && value->name[0] == TN_UNNAMED_MARK)
             value->name = NULL;
     }
@@ -37,7 +46,9 @@ static tn_status read_declaration(tn_reader *r, tn_string bytes, declaration *ou
 {
     tn_message info;
     TN_TRY(tn_message_parse(bytes, &tn_info_schema, &info, r->err));
-    *out = (declaration){info.fields[INFO_NAME].bytes, NULL};
+    *out = (declaration){info.fields[INFO_NAME].bytes, NULL,
+                         r->decoder.weights &&
+                             tn_bytes_are(info.fields[INFO_DOC].bytes, TN_FROZEN_MARK)};
     if (info.fields[INFO_TYPE].bytes.length == 0)
         return TN_OK;
     tn_tensor *type = TN_NEW(&r->module->arena, tn_tensor, 1);
@@ -62,45 +73,74 @@ static tn_status check_model_input(tn_reader *r, const tn_value *input)
     return TN_OK;
 }
 
+/* Where the default contradicts the declaration, the size is left free. */
+static void cover_default(tn_dims *dims, tn_tensor *type, const tn_tensor *given)
+{
+    if (type->dtype != given->dtype || type->is_sequence || type->is_optional ||
+        (type->rank >= 0 && type->rank != given->rank))
+        tn_set_like(type, given);
+    for (int i = 0; i < type->rank; i++)
+        if (tn_dim_differs(type->dims[i], given->dims[i]))
+            type->dims[i] = tn_dim_fresh(dims);
+}
+
+static tn_status add_frozen(tn_reader *r, tn_graph *graph, const declaration *input,
+                            const tn_tensor *type)
+{
+    tn_frozen_input frozen = {.type = type};
+    TN_TRY(tn_copy_name(&r->module->arena, input->name, &frozen.name, r->err));
+    return tn_graph_add_frozen(graph, frozen) ? TN_OK : tn_out_of_memory(r->err);
+}
+
 static tn_status read_input(tn_reader *r, tn_scope *scope, tn_string bytes)
 {
     declaration input;
     TN_TRY(read_declaration(r, bytes, &input));
-    const tn_binding *earlier = tn_scope_own(scope, input.name);
-    if (earlier && earlier->value->is_constant)
-        return TN_OK; /* old exporters list every weight as an input too */
+    tn_graph *graph = scope->frame->graph;
+    tn_binding *earlier = tn_scope_own(scope, input.name);
+    tn_value *initializer = earlier && earlier->value->is_constant ? earlier->value : NULL;
+    if ((initializer && scope->outer) || (earlier && earlier->value->default_value))
+        return TN_OK;
+    if (initializer && !r->decoder.weights && r->module->ir_version < FIRST_IR_WITH_DEFAULTS)
+        return add_frozen(r, graph, &input, &initializer->tensor);
 
     const char *name;
     TN_TRY(tn_copy_name(&r->module->arena, input.name, &name, r->err));
     tn_value *value = tn_value_create(r->module, name);
-    if (!value || !tn_graph_add_input(scope->frame->graph, value))
+    if (!value || !tn_graph_add_input(graph, value))
         return tn_out_of_memory(r->err);
     if ((value->declared = input.type))
         value->tensor = *input.type;
+    if (scope->outer && !value->tensor.is_sequence)
+        value->tensor.rank = TN_UNKNOWN_RANK; /* the node that owns the subgraph decides */
+    if (initializer) {
+        cover_default(&r->module->dims, &value->tensor, &initializer->tensor);
+        value->default_value = initializer;
+        earlier->value = value;
+        return TN_OK;
+    }
     TN_TRY(tn_scope_define(r, scope, input.name, (tn_binding){value, scope->frame, false}));
     return scope->outer ? TN_OK : check_model_input(r, value);
 }
 
-static void declare(const tn_scope *scope, const declaration *declared)
+static void declare(const tn_reader *r, const tn_scope *scope, const declaration *declared)
 {
     const tn_binding *binding = tn_scope_own(scope, declared->name);
-    if (binding && declared->type && !binding->value->is_input && !binding->value->is_constant)
-        binding->value->declared = declared->type;
+    tn_value *value = binding ? binding->value : NULL;
+    if (!value || !declared->type || value->is_input || value->is_constant || value->is_assured)
+        return;
+    value->declared = declared->type;
+    /* A package's nodes may rest on what it says of a custom operator's result. */
+    value->is_assured = r->decoder.weights && value->uses && tn_is_of_unknown_operator(value);
 }
 
-/* Exporters declare the rank that they traced, though a Squeeze or an If may give another. Where
- * no node needs that rank, it is not assumed. */
-static tn_status leave_rank_open(tn_reader *r, tn_value *output)
+static tn_status read_value_info(tn_reader *r, const tn_scope *scope, tn_string bytes)
 {
-    const tn_tensor *declared = output->declared;
-    if (output->uses || !output->producer || output->producer->domain[0] || !declared ||
-        declared->is_sequence)
-        return TN_OK;
-    tn_tensor *open = tn_arena_copy(&r->module->arena, declared, sizeof *declared);
-    if (!open)
-        return tn_out_of_memory(r->err);
-    open->rank = TN_UNKNOWN_RANK;
-    output->declared = open;
+    declaration info;
+    TN_TRY(read_declaration(r, bytes, &info));
+    if (info.is_frozen && info.type)
+        return add_frozen(r, scope->frame->graph, &info, info.type);
+    declare(r, scope, &info);
     return TN_OK;
 }
 
@@ -111,15 +151,13 @@ static tn_status read_output(tn_reader *r, const tn_scope *scope, tn_string byte
     tn_value *value;
     TN_TRY(read_declaration(r, bytes, &output));
     TN_TRY(tn_copy_name(&r->module->arena, output.name, &name, r->err));
-    declare(scope, &output);
+    declare(r, scope, &output);
     tn_status status = tn_scope_read(r, scope, output.name, &value);
     if (status != TN_OK)
         return tn_wrap(r->err, status, "the graph's outputs");
     if (!value)
         return tn_fail(r->err, TN_INVALID_MODEL, "output %d of the graph has no name or no value",
                        tn_output_count(scope->frame->graph));
-    if (!scope->outer)
-        TN_TRY(leave_rank_open(r, value));
     return tn_graph_add_output(scope->frame->graph, value, name, output.type)
                ? TN_OK
                : tn_out_of_memory(r->err);
@@ -154,12 +192,9 @@ tn_status tn_read_graph(tn_reader *r, tn_string bytes, const tn_scope *outer, tn
     TN_EACH_ITEM (item, &graph, GRAPH_INPUT)
         TN_TRY(read_input(r, &scope, item));
     TN_TRY(tn_declare_nodes(r, &scope, &graph, GRAPH_NODE));
-    TN_EACH_ITEM (item, &graph, GRAPH_VALUE_INFO) {
-        declaration info;
-        TN_TRY(read_declaration(r, item, &info));
-        declare(&scope, &info);
-    }
     TN_TRY(tn_read_nodes(r, &scope, &graph, GRAPH_NODE));
+    TN_EACH_ITEM (item, &graph, GRAPH_VALUE_INFO)
+        TN_TRY(read_value_info(r, &scope, item));
     TN_EACH_ITEM (item, &graph, GRAPH_OUTPUT)
         TN_TRY(read_output(r, &scope, item));
     return tn_graph_sort(frame->graph, r->err);

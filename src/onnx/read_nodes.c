@@ -4,7 +4,7 @@
 /* Keeps counts within an int, with room for captures. */
 #define MOST_EDGES (1 << 24)
 
-static tn_status declare_output(tn_reader *r, tn_scope *scope, tn_string name)
+static tn_status declare_output(tn_reader *r, tn_scope *scope, tn_string name, bool is_weight)
 {
     tn_binding *binding = tn_scope_own(scope, name);
     if (binding && binding->is_pending) {
@@ -18,6 +18,11 @@ static tn_status declare_output(tn_reader *r, tn_scope *scope, tn_string name)
     tn_value *value = tn_value_create(r->module, kept);
     if (!value)
         return tn_out_of_memory(r->err);
+    /* To ONNX Runtime a Constant node is one more initializer, and the last of a name counts. */
+    if (is_weight && binding && !scope->invocation && binding->value->is_constant) {
+        binding->value = value;
+        return TN_OK;
+    }
     return tn_scope_define(r, scope, name, (tn_binding){value, scope->frame, false});
 }
 
@@ -28,9 +33,10 @@ tn_status tn_declare_nodes(tn_reader *r, tn_scope *scope, const tn_message *pare
     TN_EACH_ITEM (bytes, parent, field) {
         tn_message node;
         TN_TRY(tn_message_parse(bytes, &tn_node_schema, &node, r->err));
+        bool is_weight = tn_bytes_are(node.fields[NODE_TYPE].bytes, "Constant");
         TN_EACH_ITEM (name, &node, NODE_OUTPUT)
             if (name.length > 0)
-                TN_TRY(declare_output(r, scope, name));
+                TN_TRY(declare_output(r, scope, name, is_weight));
     }
     return TN_OK;
 }

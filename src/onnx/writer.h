@@ -38,6 +38,7 @@ typedef struct tn_named_graph {
     tn_opset *imports; /* ONNX's own domain comes first */
     size_t import_count;
     int ir_version;
+    bool is_for_package;
     tn_map initializers;
 } tn_named_graph;
 

@@ -57,23 +57,6 @@ tn_status tn_infer_like_input(tn_call *c)
     return TN_OK;
 }
 
-/* Either symbol may turn out to be 1, so two different ones say nothing. */
-static tn_dim broadcast_dim(const tn_dims *dims, tn_dim a, tn_dim b)
-{
-    if (a == 1 || b == 1)
-        return a == 1 ? b : a;
-    if (a >= 0 || b >= 0 || a == b)
-        return TN_MAX(a, b);
-    /* A slice to min(n, 512) meeting n, as position tables do: the run fails unless they agree. */
-    for (int turn = 0; turn < 2; turn++) {
-        const tn_dim_info *info = tn_dim_lookup(dims, turn ? a : b);
-        tn_dim other = turn ? b : a;
-        if (info && info->op == TN_DIM_MIN && info->a == other && info->b > 1)
-            return other;
-    }
-    return TN_DIM_UNKNOWN;
-}
-
 tn_status tn_broadcast_with(tn_call *c, tn_tensor *out, const tn_tensor *other)
 {
     if (out->rank < 0 || other->rank < 0) {
@@ -89,7 +72,7 @@ tn_status tn_broadcast_with(tn_call *c, tn_tensor *out, const tn_tensor *other)
             return tn_bad_node(c, "the shapes %s and %s do not broadcast",
                                tn_shape_label(c->dims, out->rank, out->dims).text,
                                tn_shape_label(c->dims, other->rank, other->dims).text);
-        dims[rank - back] = broadcast_dim(c->dims, a, b);
+        dims[rank - back] = tn_dim_broadcast(c->dims, a, b);
     }
     tn_set_shape(out, rank, dims);
     return TN_OK;

@@ -29,6 +29,12 @@ bool tn_has_untyped_input(const tn_node *node)
     return false;
 }
 
+bool tn_is_of_unknown_operator(const tn_value *value)
+{
+    const tn_node *node = value->producer;
+    return node && !tn_find_op(node->graph->module->ops, node->domain, node->type, node->opset);
+}
+
 static void copy_elements(tn_value *to, const tn_value *from)
 {
     to->tensor = from->tensor;
@@ -71,21 +77,22 @@ static tn_status infer_shapes(tn_node *node, tn_error *err)
     return TN_OK;
 }
 
-/* A file's own word is taken only where nothing else is known; a run checks it. */
-static void fall_back_on_declared(const tn_node *node, tn_value *output)
+/* A file's word is taken only for a type that nothing else tells. A run checks it. */
+static void fall_back_on_declared(tn_value *output)
 {
     const tn_tensor *declared = output->declared;
     tn_tensor *tensor = &output->tensor;
-    if (!declared)
+    if (!declared || tensor->rank >= 0)
         return;
-    if (tensor->dtype == TN_UNDEFINED && tensor->rank < 0) {
+    if (tensor->dtype == TN_UNDEFINED) {
         tn_set_like(tensor, declared);
-        if (node->op)
-            tn_set_rank(tensor, declared->rank);
-    } else if (tensor->rank < 0 && !tensor->is_sequence && !declared->is_sequence &&
-               !tensor->is_optional && declared->rank > 0) {
-        tn_set_rank(tensor, declared->rank);
+        tensor->rank = TN_UNKNOWN_RANK;
     }
+    if (!output->is_assured || tensor->is_sequence || tensor->is_optional)
+        return;
+    tensor->rank = declared->rank;
+    for (int i = 0; i < declared->rank; i++)
+        tensor->dims[i] = declared->dims[i] >= 0 ? declared->dims[i] : TN_DIM_UNKNOWN;
 }
 
 static tn_status settle_elements(tn_module *module, tn_value *output, tn_error *err)
@@ -113,7 +120,7 @@ static tn_status settle_output(const tn_node *node, tn_value *output, tn_error *
 {
     tn_module *module = node->graph->module;
     tn_tensor *tensor = &output->tensor;
-    fall_back_on_declared(node, output);
+    fall_back_on_declared(output);
     if (tensor->is_sequence && tensor->rank != 1)
         tn_set_rank(tensor, 1);
     TN_TRY(tn_shape_check(tensor, err));
@@ -213,7 +220,7 @@ static tn_status find_constants(tn_node *node, tn_error *err)
     return TN_OK;
 }
 
-/* The inputs of an unknown operator's subgraphs stay as the file declares them. */
+/* The inputs of an unknown operator's subgraphs have only their declared types. */
 static tn_status infer_unknown_subgraphs(const tn_node *node, tn_error *err)
 {
     for (int i = 0; i < node->attr_count; i++)

@@ -6,7 +6,8 @@
 tn_dim tn_dim_apply(tn_dims *dims, tn_dim_op op, tn_dim a, tn_dim b)
 {
     static tn_dim (*const operations[])(tn_dims *, tn_dim, tn_dim) = {
-        NULL, tn_dim_add, tn_dim_sub, tn_dim_mul, tn_dim_div, tn_dim_min, tn_dim_max};
+        NULL,       tn_dim_add, tn_dim_sub, tn_dim_mul,
+        tn_dim_div, tn_dim_min, tn_dim_max, tn_dim_broadcast};
     return operations[op](dims, a, b);
 }
 
@@ -41,6 +42,8 @@ static tn_value *compute(tn_builder *b, tn_dim size)
     tn_dim_info info = *found;
     tn_value *left = compute(b, info.a);
     tn_value *right = compute(b, info.b);
+    if (info.op == TN_DIM_BROADCAST)
+        return tn_where(b, tn_with_number(b, "Equal", left, 1), right, left);
     return tn_binary(b, operators[info.op], left, right);
 }
 

@@ -105,45 +105,78 @@ static void merge_reshapes(tn_builder *b, const tn_node *node)
         tn_set_output(b, 0, tn_reshape(b, x, out->dims, out->rank));
 }
 
-/* The branch that an If on a constant takes; NULL for any other node. */
-static tn_graph *taken_branch(const tn_node *node)
+/* ---- An If that has only one way to go ---- */
+
+static tn_graph *branch_of(const tn_node *node, bool condition)
 {
-    int64_t condition;
-    if (!tn_is(node, "If") || tn_read_ints(&node->inputs[0]->tensor, &condition, 1) != 1)
-        return NULL;
     return tn_attr_graph(node, condition ? "then_branch" : "else_branch");
 }
 
-/* Moves the branch's nodes in front of the If. Gives the first, or the node after the If. */
-static tn_node *inline_branch(tn_node *node, tn_graph *branch)
+static bool is_decided(const tn_node *node)
 {
-    tn_graph *graph = node->graph;
-    tn_node *first = branch->first ? branch->first : node->next;
+    int64_t condition;
+    return tn_is(node, "If") && (tn_read_ints(&node->inputs[0]->tensor, &condition, 1) == 1 ||
+                                 branch_of(node, true)->fault || branch_of(node, false)->fault);
+}
+
+static void move_before(tn_node *node, tn_graph *branch)
+{
     for (int i = 0; i < branch->capture_count; i++)
         tn_replace_uses(branch->inputs[i], node->inputs[node->input_count + i]);
     while (branch->first) {
         tn_node *moved = branch->first;
         tn_node_unlink(moved);
-        tn_node_insert(graph, moved, node);
+        tn_node_insert(node->graph, moved, node);
         /* A branch's names may be those of other tensors out here. */
         for (int i = 0; i < moved->output_count; i++)
             moved->outputs[i]->name = NULL;
     }
-    for (int i = 0; i < node->output_count; i++)
-        tn_replace_uses(node->outputs[i], tn_output(branch, i));
+}
+
+/* 0 if the condition is as wanted, else 1. Nodes made from here on carry the other branch's fault
+ * as their name, for whichever runtime has to report it. */
+static tn_value *count_wrong_turns(tn_builder *b, const tn_node *node, bool wanted)
+{
+    tn_origin *origin = tn_builder_allocate(b, 1, sizeof *origin);
+    if (origin && node->origin) {
+        *origin = *node->origin;
+        origin->name = branch_of(node, !wanted)->fault;
+        b->origin = origin;
+    }
+    tn_value *condition = tn_reshape(b, node->inputs[0], NULL, 0);
+    return tn_cast(b, wanted ? tn_unary(b, "Not", condition) : condition, TN_INT64);
+}
+
+/* Replaces the If by its branch, and sets `*next` to the first of that. Other runtimes refuse to
+ * load a branch that is invalid, so it goes too; a run that would take it fails at a Gather. */
+static tn_status inline_branch(tn_node *node, tn_node **next, tn_error *err)
+{
+    int64_t condition;
+    bool is_constant = tn_read_ints(&node->inputs[0]->tensor, &condition, 1) == 1;
+    bool taken = is_constant ? condition != 0 : !branch_of(node, true)->fault;
+    tn_graph *branch = branch_of(node, taken);
+    *next = branch->first ? branch->first : node->next;
+    move_before(node, branch);
+
+    tn_builder b;
+    tn_builder_begin(&b, node, err);
+    tn_value *index = is_constant ? NULL : count_wrong_turns(&b, node, taken);
+    for (int i = 0; i < node->output_count; i++) {
+        tn_value *result = tn_output(branch, i);
+        if (index && !result->tensor.is_sequence && !result->tensor.is_optional)
+            result = tn_gather(&b, tn_unsqueeze(&b, result, TN_INTS(0)), index, 0);
+        tn_set_output(&b, i, result);
+    }
     tn_graph_clear_outputs(branch);
-    tn_node_remove(node);
-    return first;
+    return tn_builder_commit(&b);
 }
 
 /* Applies the first rewrite that fits, and sets `*next` to the node that the sweep goes on with. */
 static tn_status rewrite(tn_node *node, tn_node **next, tn_error *err)
 {
     static const tn_rule_fn rules[] = {drop_no_op, merge_transposes, merge_reshapes, tn_fold_scale};
-    if (taken_branch(node)) {
-        *next = inline_branch(node, taken_branch(node));
-        return TN_OK;
-    }
+    if (is_decided(node))
+        return inline_branch(node, next, err);
     for (size_t i = 0; i < TN_COUNT(rules); i++) {
         tn_builder b;
         tn_builder_begin(&b, node, err);
@@ -212,8 +245,8 @@ tn_status tn_simplify(tn_graph *graph, tn_error *err)
 static tn_status inline_in_graph(tn_graph *graph, void *context, tn_error *err)
 {
     for (tn_node *node = graph->first; node;) {
-        if (taken_branch(node)) {
-            node = inline_branch(node, taken_branch(node));
+        if (is_decided(node)) {
+            TN_TRY(inline_branch(node, &node, err));
         } else {
             TN_TRY(tn_each_subgraph(node, inline_in_graph, context, err));
             node = node->next;

@@ -6,6 +6,7 @@
 #include "base/number.h"
 #include "base/options.h"
 #include "ops/infer.h"
+#include "session/defaults.h"
 
 static bool is_called(const char *name, const char *text, size_t length)
 {
@@ -49,25 +50,19 @@ static tn_status refuse_with_inputs(const tn_graph *graph, const char *option, c
     return TN_INVALID_ARGUMENT;
 }
 
-static void fix_symbol(tn_graph *graph, tn_dim symbol, int64_t size)
-{
-    tn_dim_info *info = tn_dim_lookup(&graph->module->dims, symbol);
-    info->least = info->most = size;
-}
-
 /* ---- --dim NAME=SIZE or NAME=LEAST..MOST ---- */
 
-static tn_dim find_symbol(const tn_graph *graph, const char *name, size_t length)
+static bool has_dim_called(const tn_graph *graph, const char *name, size_t length)
 {
     for (int i = 0; i < graph->input_count; i++) {
         const tn_tensor *tensor = &graph->inputs[i]->tensor;
         for (int axis = 0; axis < tensor->rank; axis++) {
             const tn_dim_info *info = tn_dim_lookup(&graph->module->dims, tensor->dims[axis]);
             if (info && is_called(info->name, name, length))
-                return tensor->dims[axis];
+                return true;
         }
     }
-    return TN_DIM_UNKNOWN;
+    return false;
 }
 
 static bool parse_bounds(const char *text, int64_t *least, int64_t *most)
@@ -85,16 +80,20 @@ static tn_status bound_dim(tn_graph *graph, const char *text, tn_error *err)
         return tn_fail(
             err, TN_INVALID_ARGUMENT,
             "--dim %s: expected a size, as in batch=1, or a range, as in sequence=1..512", text);
-    tn_dim_info *info =
-        tn_dim_lookup(&graph->module->dims, find_symbol(graph, text, (size_t)(equals - text)));
-    if (!info)
+    size_t length = (size_t)(equals - text);
+    if (!has_dim_called(graph, text, length))
         return refuse_with_inputs(graph, "dim", text, "no input has a dimension of that name", err);
-    if (least < info->least || most > info->most)
-        return tn_fail(err, TN_INVALID_ARGUMENT,
-                       "--dim %s: %s is already bounded to %" PRId64 "..%" PRId64, text, info->name,
-                       info->least, info->most);
-    info->least = least;
-    info->most = most;
+    const tn_dims *dims = &graph->module->dims;
+    for (tn_dim_info *info = dims->infos; info < dims->infos + dims->count; info++) {
+        if (!is_called(info->name, text, length))
+            continue;
+        if (least < info->least || most > info->most)
+            return tn_fail(err, TN_INVALID_ARGUMENT,
+                           "--dim %s: %s is already bounded to %" PRId64 "..%" PRId64, text,
+                           info->name, info->least, info->most);
+        info->least = least;
+        info->most = most;
+    }
     return TN_OK;
 }
 
@@ -140,6 +139,16 @@ static bool allows(const tn_dims *dims, const tn_tensor *declared, const tn_tens
     return true;
 }
 
+/* No inference tells the shape of what an unknown operator gives, so the user may. */
+static tn_status assure_shape(tn_value *value, const tn_tensor *wanted, tn_error *err)
+{
+    tn_tensor type = value->declared ? *value->declared : (tn_tensor){0};
+    tn_set_shape(&type, wanted->rank, wanted->dims);
+    value->declared = tn_arena_copy(&value->producer->graph->module->arena, &type, sizeof type);
+    value->is_assured = true;
+    return value->declared ? TN_OK : tn_out_of_memory(err);
+}
+
 /* With `is_before_cut`, a shape for a tensor that is no input yet is left for later. */
 static tn_status read_shape(const tn_graph *graph, const char *text, bool is_before_cut,
                             shape_option *out, tn_error *err)
@@ -149,10 +158,13 @@ static tn_status read_shape(const tn_graph *graph, const char *text, bool is_bef
         return tn_fail(err, TN_INVALID_ARGUMENT,
                        "--shape %s: expected a name and sizes, as in image=1x3x224x224", text);
     size_t length = equals ? (size_t)(equals - text) : 0;
-    out->input = equals                    ? find_input(graph, text, length)
-                 : graph->input_count == 1 ? graph->inputs[0]
-                                           : NULL;
-    if (!out->input && is_before_cut && find_value(graph, text, length))
+    out->input = equals                                ? find_input(graph, text, length)
+                 : tn_required_input_count(graph) == 1 ? graph->inputs[0]
+                                                       : NULL;
+    tn_value *inner = equals && !out->input ? find_value(graph, text, length) : NULL;
+    if (inner && tn_is_of_unknown_operator(inner))
+        return assure_shape(inner, &out->wanted, err);
+    if (inner && is_before_cut)
         return TN_OK;
     if (!out->input)
         return refuse_with_inputs(graph, "shape", text, "no input has that name", err);
@@ -165,7 +177,26 @@ static tn_status read_shape(const tn_graph *graph, const char *text, bool is_bef
     return TN_OK;
 }
 
-/* A symbol that a shape fixes is fixed in the other inputs too, unless they have their own. */
+/* The size that the shapes give to the axes named as `dim` is; `dim` if none, or if they differ. */
+static tn_dim size_by_name(const tn_dims *dims, const shape_option *shapes, size_t count,
+                           tn_dim dim)
+{
+    const tn_dim_info *own = tn_dim_lookup(dims, dim);
+    tn_dim size = dim;
+    for (size_t i = 0; own && own->name && i < count; i++)
+        for (int axis = 0; axis < shapes[i].before.rank; axis++) {
+            const tn_dim_info *other = tn_dim_lookup(dims, shapes[i].before.dims[axis]);
+            if (!other || !is_called(other->name, own->name, strlen(own->name)))
+                continue;
+            if (tn_dim_differs(size, shapes[i].wanted.dims[axis]))
+                return dim;
+            size = shapes[i].wanted.dims[axis];
+        }
+    return size;
+}
+
+/* A name that a shape fixes is fixed in the other required inputs too, unless they have their own.
+ */
 static tn_status fix_shapes(tn_graph *graph, const tn_options *options, bool will_cut,
                             tn_error *err)
 {
@@ -180,11 +211,26 @@ static tn_status fix_shapes(tn_graph *graph, const tn_options *options, bool wil
     }
     for (size_t i = 0; i < count; i++)
         tn_set_shape(&shapes[i].input->tensor, shapes[i].wanted.rank, shapes[i].wanted.dims);
-    for (size_t i = 0; i < count; i++)
-        for (int axis = 0; axis < shapes[i].before.rank; axis++)
-            if (tn_dim_lookup(&graph->module->dims, shapes[i].before.dims[axis]))
-                fix_symbol(graph, shapes[i].before.dims[axis], shapes[i].wanted.dims[axis]);
+    for (int i = 0; i < graph->input_count; i++) {
+        tn_tensor *tensor = &graph->inputs[i]->tensor;
+        for (int axis = 0; axis < tensor->rank && !graph->inputs[i]->default_value; axis++)
+            tensor->dims[axis] =
+                size_by_name(&graph->module->dims, shapes, count, tensor->dims[axis]);
+    }
     return TN_OK;
+}
+
+static void drop_excluded_defaults(const tn_graph *graph, const tn_options *options)
+{
+    for (int i = 0; i < graph->input_count; i++) {
+        tn_value *input = graph->inputs[i];
+        const tn_value *constant = input->default_value;
+        if (constant && !allows(&graph->module->dims, &input->tensor, &constant->tensor)) {
+            tn_note(options, "the default of input '%s' is %s, so at these sizes it must be given",
+                    input->name, tn_tensor_label(NULL, &constant->tensor).text);
+            input->default_value = NULL;
+        }
+    }
 }
 
 /* ---- --inputs and --outputs ---- */
@@ -253,10 +299,16 @@ static tn_status make_input(tn_module *module, named *item, tn_error *err)
         return tn_out_of_memory(err);
     tn_tensor *tensor = &item->value->tensor;
     tn_set_like(tensor, &old->tensor);
+    if (tensor->rank < 0 && old->declared && !old->declared->is_sequence)
+        tn_set_rank(tensor, old->declared->rank); /* ONNX wants an input to have one */
+    for (int i = 0; i < tensor->rank; i++)
+        if (tensor->dims[i] == TN_DIM_UNKNOWN)
+            tensor->dims[i] = tn_dim_fresh(&module->dims);
     for (int i = 0; i < tensor->rank; i++) {
         const tn_dim_info *info = tn_dim_lookup(&module->dims, tensor->dims[i]);
-        if (info && info->op != TN_DIM_SYMBOL)
-            tensor->dims[i] = tn_dim_fresh(&module->dims);
+        tensor->dims[i] = info && info->op != TN_DIM_SYMBOL
+                              ? tn_dim_fresh(&module->dims)
+                              : tn_dim_namesake(&module->dims, tensor->dims[i]);
     }
     tn_replace_uses(old, item->value);
     return TN_OK;
@@ -292,7 +344,8 @@ static tn_status fix_new_inputs(tn_graph *graph, const tn_options *options, tn_e
         if (!equals || !find_value(graph, text, (size_t)(equals - text)))
             continue; /* it was for an input that the cut has removed */
         TN_TRY(read_shape(graph, text, false, &shape, err));
-        tn_set_shape(&shape.input->tensor, shape.wanted.rank, shape.wanted.dims);
+        if (shape.input)
+            tn_set_shape(&shape.input->tensor, shape.wanted.rank, shape.wanted.dims);
     }
     return TN_OK;
 }
@@ -307,11 +360,14 @@ tn_status tn_infer_with_options(tn_graph *graph, const tn_options *options, tn_e
         TN_TRY(bound_dim(graph, text, err));
     TN_TRY(fix_shapes(graph, options, inputs.count > 0, err));
     fix_single_valued_symbols(graph);
+    drop_excluded_defaults(graph, options);
+    TN_TRY(tn_put_defaults_last(graph, err));
     TN_TRY(cut_outputs(graph, outputs, err));
     TN_TRY(tn_infer_graph(graph, err));
     if (inputs.count == 0 && outputs.count == 0)
         return TN_OK;
     TN_TRY(cut_inputs(graph, inputs, err));
+    TN_TRY(tn_put_defaults_last(graph, err));
     TN_TRY(fix_new_inputs(graph, options, err));
     return tn_infer_graph(graph, err);
 }

@@ -8,6 +8,7 @@
 #include "ops/table.h"
 #include "package/package.h"
 #include "session/custom.h"
+#include "session/defaults.h"
 #include "session/graph_names.h"
 #include "session/interface.h"
 
@@ -85,6 +86,7 @@ static tn_status load(tn_loaded *loaded, const tn_source *source, tn_error *err)
         return tn_out_of_memory(err);
     TN_TRY(check_inputs(module->graph, err));
     TN_TRY(tn_add_custom_shapes(module->graph, err));
+    TN_TRY(tn_settle_defaults(module->graph, module->options, loaded->package != NULL, err));
     TN_TRY(tn_infer_with_options(module->graph, module->options, err));
     return module->dims.failed ? tn_out_of_memory(err) : check_inputs(module->graph, err);
 }

@@ -5,7 +5,8 @@
 #include "base/options.h"
 #include "graph/graph.h"
 
-#define TN_LOAD_OPTIONS " shape dim inputs outputs key null-as second-trace " TN_LIMIT_OPTIONS
+#define TN_LOAD_OPTIONS                                                                            \
+    " shape dim inputs outputs overridable freeze key null-as second-trace " TN_LIMIT_OPTIONS
 
 typedef enum tn_format { TN_FORMAT_ONNX, TN_FORMAT_MLX, TN_FORMAT_PACKAGE } tn_format;
 

@@ -45,17 +45,13 @@ static tn_status create(tn_graph *whole, tn_model **out, tn_error *err)
         return tn_out_of_memory(err);
     *model = (tn_model){
         .module = whole->module,
-        .inputs = tn_input_ports(whole),
-        .outputs = tn_output_ports(whole),
-        .input_count = (size_t)whole->input_count,
-        .output_count = (size_t)tn_output_count(whole),
         .results = TN_NEW(&whole->module->arena, tn_feed, tn_output_count(whole)),
         .target = "cpu",
         .pipe = "float",
     };
-    bool is_whole = model->inputs && model->outputs && model->results &&
-                    tn_arena_defer(&whole->module->arena, free_text, &model->custom_nodes);
-    return is_whole ? TN_OK : tn_out_of_memory(err);
+    bool is_whole =
+        model->results && tn_arena_defer(&whole->module->arena, free_text, &model->custom_nodes);
+    return is_whole ? tn_describe_ports(model, whole, err) : tn_out_of_memory(err);
 }
 
 static tn_status add_stage(tn_model *model, tn_graph *graph, const char *part, tn_error *err)
@@ -117,7 +113,7 @@ static tn_status load_part(const tn_loaded *loaded, const tn_model *model, const
 static tn_status join_stages(tn_model *model, bool needs_results, tn_error *err)
 {
     tn_map feeds = {.arena = &model->module->arena};
-    for (size_t i = 0; i < model->input_count; i++)
+    for (size_t i = 0; i < model->input_count + model->default_count; i++)
         TN_TRY(offer(&feeds, model->inputs[i].name, (tn_feed){TN_MODEL_INPUT, (int)i}, err));
     for (int stage = 0; stage < model->stage_count; stage++) {
         const tn_graph *graph = model->stages[stage].program->graph;

@@ -21,9 +21,10 @@ typedef struct tn_stage {
 } tn_stage;
 
 struct tn_model {
-    tn_module *module; /* owns the model itself too */
-    tn_port *inputs, *outputs;
-    size_t input_count, output_count;
+    tn_module *module;         /* owns the model itself too */
+    tn_port *inputs, *outputs; /* the inputs go on with those that have a default */
+    size_t input_count, default_count, output_count;
+    tn_tensor *defaults; /* the values of the overridable ones, which come first */
     tn_stage stages[TN_MOST_STAGES];
     int stage_count;
     tn_feed *results; /* one for each output */
@@ -36,6 +37,9 @@ struct tn_model {
 tn_status tn_model_of_parts(tn_graph *whole, tn_graph *const *parts, size_t count, tn_model **out,
                             tn_error *err);
 
-/* The ports of a graph's inputs or outputs, in its module's arena; NULL when out of memory. */
-tn_port *tn_input_ports(const tn_graph *graph);
-tn_port *tn_output_ports(const tn_graph *graph);
+/* Gives the model the ports of the graph, their counts and its defaults. */
+tn_status tn_describe_ports(tn_model *model, const tn_graph *graph, tn_error *err);
+
+/* Sets a tensor for each input and default, from the `count` arrays that a run was given. */
+tn_status tn_take_inputs(const tn_model *model, const tn_array *arrays, size_t count,
+                         tn_arena *arena, tn_tensor *tensors, tn_error *err);

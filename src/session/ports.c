@@ -1,4 +1,5 @@
-/* Describing a graph's inputs and outputs to the application. */
+/* A model's inputs and outputs, as the application sees and gives them. */
+#include "ops/constant.h"
 #include "session/model.h"
 
 static const char *dim_name(const tn_dims *dims, const tn_tensor *tensor, int axis)
@@ -39,28 +40,85 @@ static bool describe(tn_module *module, const char *name, const tn_tensor *tenso
                       least,
                       most,
                       tensor->is_sequence,
-                      (declared ? declared : tensor)->is_optional};
+                      (declared ? declared : tensor)->is_optional,
+                      TN_NO_DEFAULT};
     return true;
 }
 
-tn_port *tn_input_ports(const tn_graph *graph)
+static tn_status describe_inputs(tn_model *model, const tn_graph *graph, tn_error *err)
 {
-    tn_port *ports = TN_NEW(&graph->module->arena, tn_port, graph->input_count);
-    for (int i = 0; ports && i < graph->input_count; i++)
-        if (!describe(graph->module, graph->inputs[i]->name, &graph->inputs[i]->tensor, NULL,
-                      &ports[i]))
-            return NULL;
-    return ports;
+    tn_module *module = graph->module;
+    tn_port *port = model->inputs;
+    tn_tensor *next_default = model->defaults;
+    for (int i = 0; i < graph->input_count; i++, port++) {
+        const tn_value *input = graph->inputs[i];
+        if (!describe(module, input->name, &input->tensor, NULL, port))
+            return tn_out_of_memory(err);
+        if (!input->default_value)
+            continue;
+        TN_TRY(tn_materialize(module, input->default_value, err));
+        *next_default++ = input->default_value->tensor;
+        port->default_kind = TN_DEFAULT_OVERRIDABLE;
+    }
+    for (size_t i = 0; i < graph->frozen_count; i++, port++) {
+        const tn_frozen_input *frozen = &graph->frozen_inputs[i];
+        if (!describe(module, frozen->name, frozen->type, NULL, port))
+            return tn_out_of_memory(err);
+        port->default_kind = frozen->may_thaw ? TN_DEFAULT_FROZEN : TN_DEFAULT_CONSTANT;
+    }
+    return TN_OK;
 }
 
-tn_port *tn_output_ports(const tn_graph *graph)
+tn_status tn_describe_ports(tn_model *model, const tn_graph *graph, tn_error *err)
 {
-    tn_port *ports = TN_NEW(&graph->module->arena, tn_port, tn_output_count(graph));
-    for (int i = 0; ports && i < tn_output_count(graph); i++)
+    tn_arena *arena = &graph->module->arena;
+    model->input_count = (size_t)tn_required_input_count(graph);
+    size_t overridable = (size_t)graph->input_count - model->input_count;
+    model->default_count = overridable + graph->frozen_count;
+    model->output_count = (size_t)tn_output_count(graph);
+    model->inputs = TN_NEW(arena, tn_port, model->input_count + model->default_count);
+    model->defaults = TN_NEW(arena, tn_tensor, overridable);
+    model->outputs = TN_NEW(arena, tn_port, model->output_count);
+    if (!model->inputs || !model->defaults || !model->outputs)
+        return tn_out_of_memory(err);
+    for (int i = 0; i < tn_output_count(graph); i++)
         if (!describe(graph->module, graph->output_names[i], &tn_output(graph, i)->tensor,
-                      graph->declared_outputs[i], &ports[i]))
-            return NULL;
-    return ports;
+                      graph->declared_outputs[i], &model->outputs[i]))
+            return tn_out_of_memory(err);
+    return describe_inputs(model, graph, err);
+}
+
+static tn_status take_input(const tn_model *model, size_t index, const tn_array *array,
+                            tn_arena *arena, tn_tensor *out, tn_error *err)
+{
+    tn_default_kind kind = model->inputs[index].default_kind;
+    if (kind != TN_NO_DEFAULT && array->kind == TN_ARRAY_NONE) {
+        if (kind == TN_DEFAULT_OVERRIDABLE)
+            *out = model->defaults[index - model->input_count];
+        return TN_OK;
+    }
+    if (kind == TN_DEFAULT_FROZEN)
+        return tn_fail(err, TN_INVALID_INPUT,
+                       "it has become a constant; to give it a value, name it in the option "
+                       "'overridable' when opening the model");
+    if (kind == TN_DEFAULT_CONSTANT)
+        return tn_fail(err, TN_INVALID_INPUT, "it is a constant; to give it a value, %s",
+                       model->sha256 ? "package the source again and name it in --overridable"
+                                     : "save the model with IR version 4 or later");
+    return tn_tensor_from_array(array, arena, out, err);
+}
+
+tn_status tn_take_inputs(const tn_model *model, const tn_array *arrays, size_t count,
+                         tn_arena *arena, tn_tensor *tensors, tn_error *err)
+{
+    static const tn_array none = {.kind = TN_ARRAY_NONE};
+    for (size_t i = 0; i < model->input_count + model->default_count; i++) {
+        tn_status status =
+            take_input(model, i, i < count ? &arrays[i] : &none, arena, &tensors[i], err);
+        if (status != TN_OK)
+            return tn_wrap(err, status, "input '%s'", model->inputs[i].name);
+    }
+    return TN_OK;
 }
 
 size_t tn_model_input_count(const tn_model *model)
@@ -81,4 +139,15 @@ const tn_port *tn_model_input(const tn_model *model, size_t index)
 const tn_port *tn_model_output(const tn_model *model, size_t index)
 {
     return index < tn_model_output_count(model) ? &model->outputs[index] : NULL;
+}
+
+size_t tn_model_default_count(const tn_model *model)
+{
+    return model ? model->default_count : 0;
+}
+
+const tn_port *tn_model_default(const tn_model *model, size_t index)
+{
+    return index < tn_model_default_count(model) ? &model->inputs[model->input_count + index]
+                                                 : NULL;
 }

@@ -49,7 +49,7 @@ static tn_status prepare(tn_session *session, const tn_options *options, tn_erro
 {
     const tn_model *model = session->model;
     TN_TRY(read_options(session, options, err));
-    session->inputs = TN_NEW(&session->fixed, tn_tensor, model->input_count);
+    session->inputs = TN_NEW(&session->fixed, tn_tensor, model->input_count + model->default_count);
     session->outputs = TN_NEW(&session->fixed, output, model->output_count);
     if (!session->inputs || !session->outputs)
         return tn_out_of_memory(err);
@@ -154,7 +154,7 @@ static tn_status own_tensor(tn_session *session, tn_tensor *tensor, tn_error *er
 
 static bool may_borrow_from_inputs(const tn_session *session, const tn_tensor *tensor)
 {
-    for (size_t i = 0; i < session->model->input_count; i++)
+    for (size_t i = 0; i < session->model->input_count + session->model->default_count; i++)
         if (tensor->data == session->inputs[i].data)
             return true;
     return tensor->is_sequence || tensor->dtype == TN_STRING;
@@ -183,25 +183,22 @@ static tn_status check_count(const tn_session *session, const tn_array *inputs, 
 {
     if (!session || (count > 0 && !inputs))
         return tn_fail(err, TN_INVALID_ARGUMENT, "a run needs a session and its inputs");
-    if (count != session->model->input_count)
+    const tn_model *model = session->model;
+    if (count != model->input_count && count != model->input_count + model->default_count)
         return tn_fail(err, TN_INVALID_INPUT, "%zu inputs were given, but the model has %zu", count,
-                       session->model->input_count);
+                       model->input_count);
     return TN_OK;
 }
 
-static tn_status run_stages(tn_session *session, const tn_array *inputs, tn_error *err)
+static tn_status run_stages(tn_session *session, const tn_array *inputs, size_t count,
+                            tn_error *err)
 {
     const tn_model *model = session->model;
     session->has_results = false;
     tn_arena_reset(&session->views);
     tn_run_begin(&session->run);
     TN_TRY(tn_stop_check(&session->run.stop, err));
-    for (size_t i = 0; i < model->input_count; i++) {
-        tn_status status =
-            tn_tensor_from_array(&inputs[i], &session->views, &session->inputs[i], err);
-        if (status != TN_OK)
-            return tn_wrap(err, status, "input '%s'", model->inputs[i].name);
-    }
+    TN_TRY(tn_take_inputs(model, inputs, count, &session->views, session->inputs, err));
     for (int i = 0; i < model->stage_count; i++)
         TN_TRY(run_stage(session, i, err));
     return TN_OK;
@@ -215,7 +212,7 @@ tn_status tn_session_run(tn_session *session, const tn_array *inputs, size_t inp
     if (session)
         session->has_results = false;
     TN_TRY(check_count(session, inputs, input_count, err));
-    tn_status status = run_stages(session, inputs, err);
+    tn_status status = run_stages(session, inputs, input_count, err);
     for (size_t i = 0; i < session->model->output_count && status == TN_OK; i++)
         status = deliver(session, i, err);
     TN_TRY(tn_run_end(&session->run, status, err));
@@ -256,7 +253,7 @@ tn_status tn_session_reserve(tn_session *session, const tn_array *inputs, size_t
     tn_step_fn on_step = session->run.on_step;
     session->run.on_step = NULL;
     if (status == TN_OK)
-        status = tn_run_end(&session->run, run_stages(session, zeros, err), err);
+        status = tn_run_end(&session->run, run_stages(session, zeros, input_count, err), err);
     for (int i = 0; i < session->model->stage_count && status == TN_OK; i++)
         status = tn_executor_add_headroom(session->executors[i], err);
     session->run.on_step = on_step;

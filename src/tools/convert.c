@@ -12,6 +12,7 @@
 #include "package/package.h"
 #include "quantize/calibrate.h"
 #include "report/check.h"
+#include "session/defaults.h"
 #include "session/graph_names.h"
 #include "session/load.h"
 #include "tools/compare.h"
@@ -269,6 +270,7 @@ tn_status tn_convert(const tn_source *model, const char *path, const tn_options 
     conversion c = {.path = path, .options = options};
     TN_TRY(read_options(&c, err));
     TN_TRY(tn_load(model, options, &c.loaded, err));
+    tn_note_frozen_inputs(c.loaded.module->graph, options);
     tn_text text = {0};
     bool passed = false;
     c.loaded.module->output_path = path;

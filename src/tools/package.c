@@ -11,6 +11,7 @@
 #include "fit/plan.h"
 #include "package/package.h"
 #include "quantize/calibrate.h"
+#include "session/defaults.h"
 #include "session/graph_names.h"
 #include "session/load.h"
 #include "tools/report.h"
@@ -22,7 +23,8 @@
 /* The options that shape the result go into the manifest. Paths do not, so that the bytes do not
  * depend on where the files were. */
 #define COMPILING_OPTIONS                                                                          \
-    "shape dim inputs outputs null-as opset allow-approximate allow-custom optimize calibrate "    \
+    "shape dim inputs outputs overridable freeze null-as opset allow-approximate allow-custom "    \
+    "optimize calibrate "                                                                          \
     "calibration keep-float"
 #define RECORDED_OPTIONS COMPILING_OPTIONS " compress"
 
@@ -269,6 +271,7 @@ tn_status tn_package(const tn_source *model, const char *path, const tn_options 
     TN_TRY(tn_option_bool(options, "compress", &p.spec.compress, err));
     TN_TRY(tn_wants_calibration(options, &p.calibrates, err));
     TN_TRY(tn_load(model, options, &p.loaded, err));
+    tn_note_frozen_inputs(p.loaded.module->graph, options);
 
     p.loaded.module->output_path = path;
     tn_package_info info;

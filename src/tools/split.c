@@ -2,6 +2,7 @@
 #include "onnx/writer.h"
 #include "quantize/calibrate.h"
 #include "report/check.h"
+#include "session/defaults.h"
 #include "session/load.h"
 #include "tools/report.h"
 #include "tools/split_folder.h"
@@ -32,6 +33,8 @@ static void write_tensor(const splitter *s, tn_json *json, const char *name, con
     tn_json_object(json, NULL);
     tn_json_string(json, "name", name);
     tn_json_string(json, "dtype", tn_dtype_name(tensor->dtype));
+    if (value->default_value)
+        tn_json_bool(json, "has_default", true);
     if (tensor->rank < 0)
         tn_json_raw(json, "shape", "null");
     else
@@ -244,6 +247,7 @@ tn_status tn_split(const tn_source *model, const char *folder, const tn_options 
     TN_TRY(tn_wants_json(options, &s.reports_json, err));
     TN_TRY(tn_wants_calibration(options, &s.calibrates, err));
     TN_TRY(tn_load(model, options, &s.loaded, err));
+    tn_note_frozen_inputs(s.loaded.module->graph, options);
     tn_text text = {0};
     tn_status status = split(&s, &text, err);
     if (status == TN_OK)

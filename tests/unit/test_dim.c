@@ -94,11 +94,30 @@ static void reshapes_and_windows_resolve(void **state)
     tn_arena_free(&arena);
 }
 
+static void broadcasts_are_sets_of_sizes(void **state)
+{
+    (void)state;
+    tn_arena arena = {0};
+    tn_dims dims = {.interned.arena = &arena}, *d = &dims;
+    tn_dim a = tn_dim_named(d, "n"), b = tn_dim_namesake(d, a), c = tn_dim_fresh(d);
+    tn_dim both = tn_dim_broadcast(d, a, b);
+    assert_false(tn_dim_same(a, b) || tn_dim_same(both, a) || tn_dim_same(both, b));
+    assert_string_equal(tn_dim_lookup(d, both)->name, "n");
+    assert_int_equal(tn_dim_broadcast(d, b, both), both);
+    assert_int_equal(tn_dim_broadcast(d, both, tn_dim_min(d, a, 512)), both);
+    assert_int_equal(tn_dim_broadcast(d, c, both),
+                     tn_dim_broadcast(d, tn_dim_broadcast(d, b, c), a));
+    assert_int_equal(tn_dim_evaluate(d, both, (tn_dim[]){1, 0}), 0);
+    assert_int_equal(tn_dim_evaluate(d, both, (tn_dim[]){5, 1}), 5);
+    tn_arena_free(&arena);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(random_expressions_keep_their_values),
         cmocka_unit_test(reshapes_and_windows_resolve),
+        cmocka_unit_test(broadcasts_are_sets_of_sizes),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

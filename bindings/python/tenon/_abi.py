@@ -27,6 +27,9 @@ class Array(ctypes.Structure):
     )
 
 
+NO_DEFAULT, DEFAULT_OVERRIDABLE, DEFAULT_FROZEN, DEFAULT_CONSTANT = range(4)
+
+
 class Port(ctypes.Structure):
     _fields_ = (
         ("name", c_char_p),
@@ -38,6 +41,7 @@ class Port(ctypes.Structure):
         ("most", POINTER(c_int64)),
         ("is_sequence", c_bool),
         ("is_optional", c_bool),
+        ("default_kind", c_int),
     )
 
 
@@ -73,6 +77,8 @@ _SIGNATURES: dict[str, tuple[type | None, ...]] = {
     "tn_model_free": (None, _HANDLE),
     "tn_model_input_count": (c_size_t, _HANDLE),
     "tn_model_output_count": (c_size_t, _HANDLE),
+    "tn_model_default_count": (c_size_t, _HANDLE),
+    "tn_model_default": (POINTER(Port), _HANDLE, c_size_t),
     "tn_model_input": (POINTER(Port), _HANDLE, c_size_t),
     "tn_model_output": (POINTER(Port), _HANDLE, c_size_t),
     "tn_model_property": (c_char_p, _HANDLE, c_char_p),

@@ -78,13 +78,14 @@ class Port:
     shape: tuple[int | str | None, ...]
     is_sequence: bool = False
     is_optional: bool = False
+    default_kind: int = _abi.NO_DEFAULT
 
     @classmethod
     def read(cls, port: _abi.Port) -> "Port":
         names = [name and name.decode(errors="replace") for name in port.dim_names[: port.rank]]
         shape = tuple(port.shape[i] if port.shape[i] >= 0 else x for i, x in enumerate(names))
         name = port.name.decode(errors="surrogateescape")
-        return cls(name, port.dtype, shape, port.is_sequence, port.is_optional)
+        return cls(name, port.dtype, shape, port.is_sequence, port.is_optional, port.default_kind)
 
     @property
     def type(self) -> str:
@@ -97,6 +98,11 @@ class Port:
 def input_ports(model: object) -> list[Port]:
     count = library().tn_model_input_count(model)
     return [Port.read(library().tn_model_input(model, i).contents) for i in range(count)]
+
+
+def default_ports(model: object) -> list[Port]:
+    count = library().tn_model_default_count(model)
+    return [Port.read(library().tn_model_default(model, i).contents) for i in range(count)]
 
 
 def output_ports(model: object) -> list[Port]:
@@ -152,11 +158,12 @@ class Views:
         return self._view(port.dtype, [len(value)], items, _abi.SEQUENCE)
 
     def feed(self, feed: Feed, ports: Sequence[Port]) -> list[_abi.Array]:
-        missing = [x.name for x in ports if feed.get(x.name) is None and not x.is_optional]
+        needed = [x for x in ports if x.default_kind == _abi.NO_DEFAULT]
+        missing = [x.name for x in needed if feed.get(x.name) is None and not x.is_optional]
         unknown = feed.keys() - {port.name for port in ports}
         if missing or unknown:
             fault = f"has no input {sorted(unknown)}" if unknown else f"also needs {missing}"
-            expected = ", ".join(f"{x.name}: {x.type} {list(x.shape)}" for x in ports)
+            expected = ", ".join(f"{x.name}: {x.type} {list(x.shape)}" for x in needed)
             raise InvalidInputError(f"the model {fault}; it expects {expected}")
         return [self.value(feed.get(port.name), port) for port in ports]
 

@@ -153,6 +153,8 @@ class InferenceSession:
         self._model = _OpenModel(content, self._options)
         self._model.give_back(self._model.borrow(self._session_options))
         self._inputs = _arrays.input_ports(self._model.handle)
+        self._defaults = {x.name: x for x in _arrays.default_ports(self._model.handle)}
+        self._thawed: InferenceSession | None = None
         self._outputs = _arrays.output_ports(self._model.handle)
         self._output_indices = {port.name: i for i, port in enumerate(self._outputs)}
         custom = library().tn_model_property(self._model.handle, b"custom-nodes") or b""
@@ -179,8 +181,9 @@ class InferenceSession:
         return [NodeArg(port.name, port.type, list(port.shape)) for port in self._outputs]
 
     def get_overridable_initializers(self) -> list[NodeArg]:
-        """There are none: tenon treats every initializer as a constant."""
-        return []
+        """The inputs that have a default, which a run may replace."""
+        ports = [x for x in self._defaults.values() if x.default_kind != _abi.DEFAULT_CONSTANT]
+        return [NodeArg(port.name, port.type, list(port.shape)) for port in ports]
 
     def get_modelmeta(self) -> ModelMetadata:
         facts = tools.inspect(_nearest_copy(self._path, self._content[:]))
@@ -219,6 +222,26 @@ class InferenceSession:
             known = list(self._output_indices)
             raise InvalidArgumentError(f"the model has no output {name}; it has {known}") from None
 
+    def _frozen_among(self, feed: Mapping[str, Any]) -> list[str]:
+        ports = [self._defaults[name] for name in feed if name in self._defaults]
+        return [port.name for port in ports if port.default_kind == _abi.DEFAULT_FROZEN]
+
+    def _thaw(self, names: Sequence[str]) -> "InferenceSession":
+        """A second session where these weights are inputs; this one stays fast for other runs."""
+        thawed = self._thawed or self
+        if thawed._frozen_among(dict.fromkeys(names)):
+            kept = [
+                port.name
+                for port in thawed._defaults.values()
+                if port.default_kind == _abi.DEFAULT_OVERRIDABLE
+            ]
+            state = self.__getstate__()
+            state["settings"] = self._settings | {"overridable": [*kept, *names]}
+            thawed = InferenceSession.__new__(InferenceSession)
+            thawed.__setstate__(state)
+            self._thawed = thawed
+        return thawed
+
     def run(
         self,
         output_names: Sequence[str] | None,
@@ -227,8 +250,13 @@ class InferenceSession:
     ) -> list[Any]:
         """Gives the named outputs, or all. A sequence is a list, and an empty optional None."""
         indices = self._indices(output_names)
+        ports = self._inputs
+        if not self._defaults.keys().isdisjoint(input_feed):
+            if frozen := self._frozen_among(input_feed):
+                return self._thaw(frozen).run(output_names, input_feed, run_options)
+            ports = [*ports, *self._defaults.values()]
         views = _arrays.Views()
-        inputs = (_abi.Array * len(self._inputs))(*views.feed(input_feed, self._inputs))
+        inputs = (_abi.Array * len(ports))(*views.feed(input_feed, ports))
         session = self._model.borrow(self._session_options)
         try:
             if isinstance(run_options, RunOptions):

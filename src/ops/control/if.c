@@ -1,27 +1,47 @@
 /* If. */
+#include <string.h>
+
 #include "ops/control/body.h"
 #include "ops/infer.h"
 
 static const char *const branches[] = {"else_branch", "then_branch"};
 
-/* Exporters guard a Squeeze or a Reshape by an If on the shape, so a branch that is not taken may
- * be invalid for the shapes at hand. It is then inferred without them, and left for the run. */
-static tn_status infer_branch(tn_call *c, const char *attr, bool is_certain)
+static tn_status note_fault(tn_call *c, tn_graph *branch)
 {
-    tn_status status = tn_infer_body(c, attr);
-    if (status != TN_INVALID_MODEL || is_certain)
-        return status;
-    tn_graph *branch = tn_attr_graph(c->node, attr);
-    branch->module->nodes_made += branch->node_count;
-    TN_TRY(tn_limit_check(branch->module->nodes_made, branch->module->limits.max_nodes,
-                          "nodes, counting each pass over a branch", "max-nodes", c->err));
+    const char *fault = c->err->message;
+    branch->fault = tn_arena_string(&branch->module->arena, fault, strlen(fault));
+    return branch->fault ? TN_OK : tn_out_of_memory(c->err);
+}
+
+static tn_status infer_without_shapes(tn_call *c, tn_graph *branch)
+{
+    tn_share_captures(c->node, branch);
     for (int i = 0; i < branch->capture_count; i++)
         if (!branch->inputs[i]->is_constant && !branch->inputs[i]->tensor.is_sequence) {
             branch->inputs[i]->tensor.rank = TN_UNKNOWN_RANK;
             branch->inputs[i]->tensor.symbolic = NULL;
         }
-    status = tn_infer_graph(branch, c->err);
-    return status == TN_OK ? TN_OK : tn_wrap(c->err, status, "%s", attr);
+    return tn_infer_graph(branch, c->err);
+}
+
+/* Exporters guard a Squeeze or a Reshape by an If on the shape, so a branch that is not taken may
+ * be invalid for the shapes at hand. That is noted as its fault, for the compiler to drop it. A
+ * package is not compiled again, so the branch is also inferred without those shapes. */
+static tn_status infer_branch(tn_call *c, const char *attr, bool is_certain)
+{
+    tn_graph *branch = tn_attr_graph(c->node, attr);
+    branch->fault = NULL;
+    if (is_certain || !tn_starts_weak(branch)) {
+        tn_status status = tn_infer_body(c, attr);
+        if (status != TN_INVALID_MODEL || is_certain)
+            return status;
+        TN_TRY(note_fault(c, branch));
+        TN_TRY(tn_count_retry(c, branch));
+    }
+    tn_status status = infer_without_shapes(c, branch);
+    if (status != TN_INVALID_MODEL)
+        return status;
+    return branch->fault ? TN_OK : note_fault(c, branch);
 }
 
 static tn_status infer_output(tn_call *c, int index, int taken)
@@ -32,8 +52,8 @@ static tn_status infer_output(tn_call *c, int index, int taken)
     tn_tensor *out = c->out[index];
     if (taken >= 0) {
         tn_set_like(out, from[taken]);
-        out->symbolic = from[taken]->symbolic;
-        out->data = from[taken]->data;
+        out->symbolic = c->in[0]->data ? from[taken]->symbolic : NULL;
+        out->data = c->in[0]->data ? from[taken]->data : NULL;
         return TN_OK;
     }
     if (from[0]->dtype && from[1]->dtype &&
@@ -55,10 +75,13 @@ static tn_status infer_if(tn_call *c)
     int taken = tn_read_ints(c->in[0], &condition, 1) == 1 ? condition != 0 : -1;
     for (int i = 0; i < 2; i++) {
         TN_TRY(tn_check_body(c, branches[i], 0, c->out_count));
-        tn_status status = infer_branch(c, branches[i], taken == i);
-        if (status != TN_OK && (status != TN_INVALID_MODEL || taken != !i))
-            return status;
+        TN_TRY(infer_branch(c, branches[i], taken == i));
     }
+    /* A run that ends at all has taken the other branch. */
+    for (int i = 0; i < 2 && taken < 0; i++)
+        taken = tn_attr_graph(c->node, branches[!i])->fault ? i : -1;
+    if (taken >= 0 && tn_attr_graph(c->node, branches[taken])->fault)
+        return tn_bad_node(c, "%s", tn_attr_graph(c->node, branches[taken])->fault);
     for (int i = 0; i < c->out_count; i++)
         TN_TRY(infer_output(c, i, taken));
     return TN_OK;

@@ -7,9 +7,7 @@ static tn_status infer_sequence_map(tn_call *c)
     if (c->dims) {
         TN_TRY(tn_check_body(c, "body", c->in_count, c->out_count));
         for (int i = 0; i < c->in_count; i++) {
-            const tn_tensor *declared = body->inputs[i]->declared;
-            tn_tensor item = {.dtype = c->in[i]->dtype};
-            tn_set_rank(&item, declared && declared->rank > 0 ? declared->rank : TN_UNKNOWN_RANK);
+            tn_tensor item = {.dtype = c->in[i]->dtype, .rank = TN_UNKNOWN_RANK};
             tn_describe_input(c, body, i, c->in[i]->is_sequence ? &item : c->in[i]);
         }
         TN_TRY(tn_infer_body(c, "body"));

@@ -32,7 +32,7 @@ static double unrounded_coordinate(const tn_resizing *r, const tn_resize_axis *a
     case TN_PYTORCH_HALF_PIXEL:
         return a->output > 1 ? centre - 0.5 : 0;
     case TN_ALIGN_CORNERS:
-        return a->length > 1 ? x * (double)(a->input - 1) / (a->length - 1) : 0;
+        return a->output > 1 ? x * (double)(a->input - 1) / (double)(a->output - 1) : 0;
     case TN_ASYMMETRIC:
         return x / a->scale;
     case TN_HALF_PIXEL_FOR_NN:

@@ -41,6 +41,10 @@ typedef struct tn_resizing {
 /* Reads and checks a Resize node's attributes and inputs. */
 tn_status tn_read_resizing(tn_call *c, tn_resizing *r);
 
+/* Whether the node is a Resize whose scale, such as 0.9 for a size of 10, reaches a whole number
+ * only in float32. Runtimes give that size, but ONNX's checker infers one less. */
+bool tn_resizes_to_disputed_size(const tn_node *node);
+
 /* Fills output 0 from input 0, which is not empty. */
 tn_status tn_resample(tn_call *c, const tn_resizing *resizing);
 

@@ -240,6 +240,70 @@ static void spell_out_axes(tn_builder *b, const tn_node *node)
                     tn_attrs_except(b, node, "axes", TN_SKIPPED_ATTR));
 }
 
+/* ---- Sizes on which tools disagree ---- */
+
+/* The output's size where `sizes` would give that axis the same scale; else -1. */
+static int64_t size_in_place_of(double scale, tn_dim input)
+{
+    if (input <= 0 || !(scale > 0) || scale * (double)input > LARGEST_SIZE)
+        return -1;
+    double size = floor(tn_resize_round(&(tn_resize_axis){.input = input}, scale * (double)input));
+    return (float)(size / (double)input) == scale ? (int64_t)size : -1;
+}
+
+/* The axis that item `index` of a valid node's scales describes. */
+static int scaled_axis(const tn_node *node, size_t index)
+{
+    size_t count;
+    const int64_t *axes = tn_attr_ints(node, "axes", &count);
+    int64_t axis = count ? axes[index] : (int64_t)index;
+    return (int)(axis < 0 ? axis + node->inputs[IN_X]->tensor.rank : axis);
+}
+
+bool tn_resizes_to_disputed_size(const tn_node *node)
+{
+    const tn_value *scales = tn_is(node, "Resize") ? tn_input(node, IN_SCALES) : NULL;
+    if (!scales || !scales->tensor.data || node->inputs[IN_X]->tensor.rank < 0 ||
+        has_coordinates(node, "tf_crop_and_resize"))
+        return false;
+    for (size_t i = 0; i < tn_count(&scales->tensor); i++) {
+        double scale = tn_get_double(&scales->tensor, i);
+        tn_dim input = node->inputs[IN_X]->tensor.dims[scaled_axis(node, i)];
+        if (input > 0 && (double)size_in_place_of(scale, input) > scale * (double)input)
+            return true;
+    }
+    return false;
+}
+
+/* Axes that `sizes` cannot describe keep their scales, in a second node. */
+static void state_disputed_sizes(tn_builder *b, const tn_node *node)
+{
+    if (!tn_resizes_to_disputed_size(node))
+        return;
+    tn_value *x = tn_input(node, IN_X), *sizes[TN_MAX_RANK];
+    const tn_tensor *scales = &node->inputs[IN_SCALES]->tensor;
+    int64_t count = (int64_t)tn_count(scales);
+    float rest[TN_MAX_RANK];
+    bool has_rest = false;
+    for (int i = 0; i < count; i++) {
+        int axis = scaled_axis(node, (size_t)i);
+        double scale = tn_get_double(scales, (size_t)i);
+        int64_t size = size_in_place_of(scale, x->tensor.dims[axis]);
+        sizes[i] = size > 0 ? tn_int_list(b, &size, 1) : tn_size_list(b, x, axis, axis + 1);
+        rest[i] = size > 0 ? 1 : (float)scale;
+        has_rest |= rest[i] != 1;
+    }
+    tn_attrs attrs = tn_attrs_except(b, node, "keep_aspect_ratio_policy", TN_SKIPPED_ATTR);
+    tn_value *all_sizes = tn_concat(b, (tn_inputs){sizes, (int)count}, 0);
+    tn_value *y = tn_emit(b, "Resize", TN_IN(x, NULL, NULL, all_sizes), attrs);
+    if (has_rest)
+        y = tn_emit(b, "Resize", TN_IN(y, NULL, tn_constant(b, TN_FLOAT32, 1, &count, rest)),
+                    attrs);
+    tn_set_output(b, 0, y);
+}
+
+/* ---- Earlier versions ---- */
+
 static tn_value *resize_asymmetric(tn_builder *b, const tn_node *node, tn_value *x,
                                    tn_value *scales, const char *rounding)
 {
@@ -300,7 +364,7 @@ static const tn_op ops[] = {
      .run = run_resize,
      .can_run = can_resize,
      .first_opset = resize_first_opset,
-     .rules = {TN_RULE(spell_out_axes)}},
+     .rules = {TN_RULE(state_disputed_sizes), TN_RULE(spell_out_axes)}},
 };
 
 TN_OP_FAMILY(tn_resize_ops, ops);

@@ -77,6 +77,10 @@ static tn_dim computed_size(tn_call *c, tn_dim size, int axis, bool zero_copies)
     if (least > 0 || !zero_copies || (in->rank >= 0 && axis >= in->rank) ||
         (axis < in->rank && tn_dim_same(size, in->dims[axis])))
         return size;
+    for (int i = 0; i < in->rank; i++)
+        if (in->dims[i] < 0 &&
+            tn_dim_same(tn_dim_broadcast(c->dims, size, in->dims[i]), in->dims[i]))
+            return size; /* a 0 stays 0 when it is broadcast */
     tn_dim total = element_count(c->dims, in);
     tn_dim restored = tn_dim_mul(c->dims, tn_dim_div(c->dims, total, size), size);
     return tn_dim_same(restored, total) ? size : TN_DIM_UNKNOWN;

@@ -124,4 +124,6 @@ def test_an_unknown_operator_passes_through_whole(tmp_path):
         custom.input,
         custom.attribute,
     )
-    assert written.graph.value_info == model.graph.value_info
+    assert list(written.graph.value_info) == [
+        helper.make_tensor_value_info("t", TensorProto.FLOAT, None)
+    ]

@@ -118,14 +118,13 @@ def test_a_size_beyond_its_bound_is_refused_by_name(packaged, tmp_path):
         assert f"sequence = {length}" in message and "sequence=2..8" in message
 
 
-def test_inputs_must_agree_on_a_named_size(tmp_path):
+def test_inputs_may_differ_on_a_named_size(tmp_path):
     inputs = {"a": ("float32", ["n"]), "b": ("float32", ["n"])}
     path = save(
         make_model([node("Concat", "a b", "y", axis=0)], inputs, ["y"]), tmp_path / "m.onnx"
     )
-    np.savez(tmp_path / "in.npz", a=randn(2), b=randn(3))
-    assert "n is 2 elsewhere" in tenon("run", path, "-i", tmp_path / "in.npz", ok=2).stderr
     feeds = {"a": randn(2), "b": randn(3)}
+    assert run_tenon(path, feeds)["y"].shape == (5,)
     assert run_tenon(path, feeds, "--shape", "a=2", "--shape", "b=3")["y"].shape == (5,)
 
 

@@ -284,6 +284,13 @@ NORMS = [
 ]
 
 SAMPLING = [
+    Case(
+        "state_disputed_sizes",
+        "Resize",
+        18,
+        [floats(1, 2, 10, 7, extreme=False), None, const(np.float32([0.9, 0.9]))],
+        {"mode": "linear", "axes": [3, 2]},
+    ),
     drawn("spell_out_axes", "resize", "Resize", where=lambda n: len(n.inputs) == 3),
     drawn(
         "spell_out_axes",
