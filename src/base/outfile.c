@@ -290,7 +290,7 @@ static tn_status sync_content(tn_outfile *file, tn_error *err)
 {
     TN_TRY(flush(file, err));
     if (file->descriptor >= 0 && !file->is_direct && fsync(file->descriptor) != 0 &&
-        errno != EINVAL)
+        errno != EINVAL && errno != ENOTSUP)
         return cannot_write(file->path, err);
     return TN_OK;
 }

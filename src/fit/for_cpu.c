@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/options.h"
+#include "base/shell.h"
 #include "fit/for_cpu.h"
 #include "fit/search.h"
 #include "ops/constant.h"
@@ -145,12 +146,9 @@ static tn_status refuse(const findings *found, tn_error *err)
     const char *them = found->count == 1 ? "it" : "them";
     tn_text_format(&text,
                    "\nExport the model without %s, cut %s off with --inputs or --outputs, or "
-                   "package with --allow-custom ",
-                   them, them);
-    tn_text_name(&text, first->domain[0] ? first->domain : "ai.onnx");
-    tn_text_add(&text, ":");
-    tn_text_name(&text, first->type);
-    tn_text_add(&text, " and register a kernel in your application.");
+                   "package with --allow-custom %s:%s and register a kernel in your application.",
+                   them, them, tn_shell_word(first->domain[0] ? first->domain : "ai.onnx").text,
+                   tn_shell_word(first->type).text);
     tn_error_set(err, TN_UNSUPPORTED, "%zu operator%s cannot run:", found->count,
                  found->count == 1 ? "" : "s");
     tn_error_append(err, tn_text_string(&text));

@@ -4,6 +4,7 @@
 
 #include "base/number.h"
 #include "base/options.h"
+#include "base/shell.h"
 #include "mlx/trace.h"
 
 #define MOST_VIEWS 3
@@ -85,7 +86,7 @@ static tn_status refuse(tn_module *module, const tn_value *value, tn_error *err)
         "file does not say which. If you know, pass --null-as -inf, inf or nan (attention "
         "masks hold -inf), or --null-as %s=VALUE for this constant alone. Exporting with "
         "tenon.mlx keeps the value",
-        value->name, value->name);
+        value->name, tn_shell_word(value->name).text);
     bool is_report = !strcmp(tn_option_text(module->options, "format", ""), "compat-report");
     if (!is_report || tn_is_graph_output(value))
         return tn_fail(err, TN_UNSUPPORTED, "%s", why.message);

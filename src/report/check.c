@@ -5,6 +5,8 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "base/shell.h"
+
 #define LONGEST_HINT 100
 
 static tn_status list_unsupported(tn_check_result *result, tn_error *err)
@@ -106,9 +108,9 @@ static void print_size_flags(tn_text *text, const tn_graph *graph)
             const tn_dim_info *size = tn_dim_lookup(&graph->module->dims, input->tensor.dims[axis]);
             if (!size)
                 continue;
-            char flag[LONGEST_HINT];
-            snprintf(flag, sizeof flag, size->name ? " --dim %.60s=N" : " --shape %.60s=AxBxC",
-                     size->name ? size->name : input->name);
+            char flag[sizeof(tn_shell_text) + 16];
+            snprintf(flag, sizeof flag, size->name ? " --dim %s=N" : " --shape %s=AxBxC",
+                     tn_shell_word(size->name ? size->name : input->name).text);
             if (!strstr(tn_text_string(text) + start, flag))
                 tn_text_name(text, flag);
         }

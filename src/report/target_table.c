@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "ops/table.h"
+#include "report/markdown.h"
 #include "report/prose.h"
 #include "target/condition.h"
 
@@ -74,17 +75,6 @@ static void print_code(tn_text *text, const tn_expr *expr)
     tn_text_add(text, "`");
 }
 
-static void add_cell(tn_text *out, const char *cell)
-{
-    tn_text safe = {0};
-    tn_text_name(&safe, cell);
-    for (const char *c = tn_text_string(&safe); *c; c++) {
-        tn_text_add(out, *c == '|' ? "\\" : "");
-        tn_text_append(out, c, 1);
-    }
-    tn_text_absorb(out, &safe);
-}
-
 static void end_detail(table *t)
 {
     tn_prose *p = &t->prose;
@@ -93,7 +83,7 @@ static void end_detail(table *t)
         return;
     }
     tn_text_add(p->out, t->detail_count++ > 0 ? "<br>" : "");
-    add_cell(p->out, tn_text_string(&p->line));
+    tn_markdown_text(p->out, tn_text_string(&p->line), true);
     p->line.length = 0;
 }
 
@@ -174,7 +164,7 @@ static void add_column(table *t, const char *cell, int width)
         return;
     }
     tn_text_add(t->prose.out, "| ");
-    add_cell(t->prose.out, cell);
+    tn_markdown_text(t->prose.out, cell, true);
     tn_text_add(t->prose.out, " ");
 }
 
@@ -239,10 +229,21 @@ static void write_row(table *t, const tn_row *row)
 
 /* ---- Around the table ---- */
 
+/* It is not wrapped, because a word at the start of a line could open a list or a block of HTML. */
+static void end_markdown_line(tn_prose *p)
+{
+    tn_markdown_text(p->out, tn_text_string(&p->line), false);
+    tn_text_add(p->out, "\n");
+    p->line.length = 0;
+}
+
 static void end_paragraph(table *t)
 {
     tn_text_add(t->prose.out, "\n");
-    tn_prose_end(&t->prose, 0, 0);
+    if (t->is_markdown)
+        end_markdown_line(&t->prose);
+    else
+        tn_prose_end(&t->prose, 0, 0);
 }
 
 static void write_introduction(table *t)
@@ -251,10 +252,14 @@ static void write_introduction(table *t)
                                         "runs on the host, before or after one accelerated core"};
     const tn_target *target = t->target;
     tn_text *line = &t->prose.line;
-    tn_text_format(line, t->is_markdown ? "## %s" : "%s", target->name);
+    tn_text_add(t->prose.out, t->is_markdown ? "## " : "");
+    tn_text_add(line, target->name);
     if (strcmp(target->name, target->title) != 0)
         tn_text_format(line, ": %s", target->title);
-    tn_prose_end_styled(&t->prose, TN_BOLD, 0, 0);
+    if (t->is_markdown)
+        end_markdown_line(&t->prose);
+    else
+        tn_prose_end_styled(&t->prose, TN_BOLD, 0, 0);
 
     tn_text_add(line, target->first_opset == target->last_opset ? "Opset " : "Opsets ");
     tn_print_target_opsets(line, target);

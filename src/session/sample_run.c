@@ -43,7 +43,9 @@ tn_status tn_sample_run_fetch(tn_sample_run *trial, size_t index, int64_t *label
         *label = given;
     if (status == TN_OK)
         return TN_OK;
-    tn_error_set(err, status, theirs.message[0] ? "" : "sample %zu cannot be read", index + 1);
+    if (!theirs.message[0])
+        return tn_fail(err, status, "sample %zu cannot be read", index + 1);
+    tn_error_set(err, status, "%s", "");
     tn_error_append(err, theirs.message);
     return status;
 }

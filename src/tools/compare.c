@@ -3,6 +3,7 @@
 
 #include <math.h>
 
+#include "base/shell.h"
 #include "fit/for_cpu.h"
 #include "fit/lower_mlx.h"
 #include "fit/plan.h"
@@ -69,7 +70,7 @@ static tn_status make_float_pipe(job *j, const tn_plan_request *request, tn_erro
         return tn_fail(err, TN_UNSUPPORTED,
                        "no node runs on the accelerator, so the pipes are the same; `tenon check "
                        "--target %s` says why",
-                       request->target->name);
+                       tn_shell_word(tn_option_text(j->options, "target", "cpu")).text);
     return TN_OK;
 }
 

@@ -5,6 +5,7 @@
 #include "base/json_writer.h"
 #include "base/outfile.h"
 #include "base/reads.h"
+#include "base/shell.h"
 #include "cpu/back_end.h"
 #include "fit/for_cpu.h"
 #include "fit/lower_mlx.h"
@@ -82,10 +83,10 @@ static tn_status add_parts(packing *p, const tn_plan *plan, tn_error *err)
         return tn_fail(err, TN_UNSUPPORTED,
                        "no node runs on the accelerator, so there is no core to quantize; "
                        "`tenon check --target %s` says why",
-                       p->request.target->name);
+                       tn_shell_word(tn_option_text(p->options, "target", "cpu")).text);
     if (!core) {
         tn_note(p->options, "no node runs on the accelerator; `tenon check --target %s` says why",
-                p->request.target->name);
+                tn_shell_word(tn_option_text(p->options, "target", "cpu")).text);
         return TN_OK;
     }
     for (tn_part part = TN_PREAMBLE; part < TN_PART_COUNT; part++)
@@ -180,7 +181,7 @@ static tn_status check_what_is_lost(const packing *p, tn_error *err)
         return tn_fail(err, TN_INVALID_ARGUMENT,
                        "this package is for %s, and these options compile it again; say for what, "
                        "with --target %s or --target cpu",
-                       target, target);
+                       target, tn_shell_word(target).text);
     if (tn_package_has_graph(p->loaded.package, TN_GRAPH_CORE_INT8) && !p->calibrates)
         tn_note(p->options, "the new package has no int8 pipe; --calibrate DATA makes one");
     return TN_OK;

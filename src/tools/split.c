@@ -1,4 +1,5 @@
 /* Writing a model as a preamble, a core and a postamble. */
+#include "base/shell.h"
 #include "onnx/writer.h"
 #include "quantize/calibrate.h"
 #include "report/check.h"
@@ -171,7 +172,7 @@ static tn_status quantize_core(splitter *s, const tn_plan *plan, tn_error *err)
         return tn_fail(err, TN_UNSUPPORTED,
                        "no node runs on the accelerator, so there is no core to quantize; "
                        "`tenon check --target %s` says why",
-                       target->name);
+                       tn_shell_word(tn_option_text(s->options, "target", "cpu")).text);
     if (!(s->int8_core = tn_graph_clone(s->parts.graphs[TN_CORE])))
         return tn_out_of_memory(err);
     tn_calibration job = {plan->graph, s->parts.graphs[TN_PREAMBLE], s->int8_core,
