@@ -158,14 +158,14 @@ void tn_mlx_arg_reduce(tn_builder *b, const tn_node *node)
 {
     bool is_max = tn_mlx_code(b, node, "code", 1) == 1;
     int64_t axis = tn_attr_int(node, "axis");
-    tn_value *x = node->inputs[0], *index = find_extreme(b, x, axis, is_max);
+    tn_value *x = node->inputs[0];
     if (tn_dtype_is_float(x->tensor.dtype)) {
-        tn_value *flags = tn_cast(b, tn_unary(b, "IsNaN", x), TN_FLOAT32);
-        tn_value *first = find_extreme(b, flags, axis, true);
+        tn_value *flags = tn_cast(b, tn_unary(b, "IsNaN", x), x->tensor.dtype);
         tn_value *found = tn_reduce(b, "ReduceMax", flags, &axis, 1, TN_KEEP_DIMS);
-        index = tn_where(b, tn_cast(b, found, TN_BOOL), first, index);
+        flags = is_max ? flags : tn_unary(b, "Neg", flags);
+        x = tn_where(b, tn_with_number(b, "Greater", found, 0), flags, x);
     }
-    tn_set_output(b, 0, tn_cast(b, index, TN_UINT32));
+    tn_set_output(b, 0, tn_cast(b, find_extreme(b, x, axis, is_max), TN_UINT32));
 }
 
 void tn_mlx_softmax(tn_builder *b, const tn_node *node)
