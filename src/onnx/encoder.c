@@ -115,6 +115,7 @@ tn_status tn_encoder_send(const tn_encoder *e, tn_sink sink, tn_error *err)
     size_t sent = 0;
     for (size_t at = 0; at < e->holes.length; at += sizeof(hole)) {
         const hole *next = hole_at(e, at);
+        TN_TRY(tn_stop_check(e->stop, err));
         TN_TRY(sink.write(sink.context, bytes + sent, next->position - sent, err));
         TN_TRY(tn_send_weight(next->value, raw_layout, sink, err));
         sent = next->position;

@@ -9,6 +9,7 @@ typedef struct tn_encoder {
     tn_text bytes;
     tn_text holes;
     uint64_t hole_bytes;
+    tn_stop *stop; /* checked before each weight; may be NULL */
 } tn_encoder;
 
 /* Where the content of a nested message starts. */

@@ -42,6 +42,7 @@ static tn_status place_externally(void *context, const tn_value *value, tn_encod
     *placed = size >= data->threshold && !may_decide_shapes(&value->tensor);
     if (!*placed)
         return TN_OK;
+    TN_TRY(tn_stop_check(e->stop, err));
     if (!data->file)
         TN_TRY(tn_outfile_create(data->files, data->path, 0, &data->file, err));
     size_t alignment = size >= PAGED_WEIGHT ? PAGE_SIZE : TN_ALIGNMENT;
@@ -99,7 +100,7 @@ tn_status tn_onnx_write(tn_graph *graph, const tn_onnx_options *options, const c
 {
     tn_named_graph named;
     TN_TRY(tn_onnx_name_graph(graph, options->opset, &named, err));
-    tn_encoder e = {0};
+    tn_encoder e = {.stop = graph->module->limits.stop};
     tn_status status = write_model(&e, &named, options, path, files, err);
     tn_encoder_free(&e);
     return status;
@@ -109,7 +110,7 @@ tn_status tn_onnx_encode(tn_graph *graph, int opset, tn_text *out, tn_error *err
 {
     tn_named_graph named;
     TN_TRY(tn_onnx_name_graph(graph, opset, &named, err));
-    tn_encoder e = {0};
+    tn_encoder e = {.stop = graph->module->limits.stop};
     tn_status status = tn_encode_model(&e, &named, NULL, err);
     if (status == TN_OK)
         status = check_size(&e, "write it to a file, which gets external data", err);

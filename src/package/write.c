@@ -87,6 +87,7 @@ static tn_status write_weight(packer *p, const tn_value *value, tn_blob blob, ui
                               tn_error *err)
 {
     tn_sink sink;
+    TN_TRY(tn_stop_check(p->model.stop, err));
     blob.planes = tn_dtype_size(value->tensor.dtype);
     TN_TRY(begin_blob(p, &blob, &sink, err));
     TN_TRY(tn_send_weight(value, blob.layout, sink, err));
@@ -155,6 +156,7 @@ static tn_status write_graph(packer *p, const tn_package_graph *entry, tn_error 
     tn_named_graph named;
     TN_TRY(tn_name_for_package(entry->graph, entry->opset, &named, err));
     tn_encoder_free(&p->model);
+    p->model.stop = entry->graph->module->limits.stop;
     TN_TRY(tn_encode_model(&p->model, &named, &(tn_placer){place_weight, p}, err));
 
     tn_blob blob = {.size = tn_encoded_size(&p->model), .planes = 1};

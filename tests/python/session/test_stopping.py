@@ -229,6 +229,20 @@ def invalid_branch(level):
     return make_graph([node("Squeeze", "x first", f"s{level}")], {}, {f"s{level}": ANY})
 
 
+def test_nested_branches_that_are_all_invalid_do_not_double_the_work():
+    """Inference finds each fault after the levels below, and no weaker shape cures it."""
+    step = node("Neg", "x", "o0")
+    for level in range(1, 29):
+        steps = [step, node("Squeeze", "pair first", f"s{level}")]
+        invalid = make_graph(steps, {}, {f"s{level}": ANY})
+        valid = make_graph([node("Neg", "x", f"t{level}")], {}, {f"t{level}": ANY})
+        step = node("If", "yes", f"o{level}", then_branch=valid, else_branch=invalid)
+    feeds = {"x": randn(2), "yes": TRUE}
+    model = make_model([step], feeds, {"o28": ANY}, {"first": np.int64([0]), "pair": randn(2)})
+    with Stopwatch():
+        assert_close(tenon.InferenceSession(model).run(None, feeds)[0], -feeds["x"])
+
+
 def nested(kinds, depth):
     step = node("Concat", "v0 v0", "o0", axis=0)
     for level in range(1, depth + 1):
