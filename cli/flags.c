@@ -24,7 +24,7 @@ const cli_flag_group cli_model_flags = {"Reading the model", (const cli_flag[]){
 const cli_flag_group cli_limit_flags = {"Limits", (const cli_flag[]){
     {"max-memory", "SIZE", CLI_LOADING | CLI_SESSION,
      .help = "Working memory, such as 512M or 2G"},
-    {"timeout", "SECONDS", CLI_LOADING | CLI_SESSION, .help = "Time for one run"},
+    {"timeout", "SECONDS", CLI_LOADING | CLI_SESSION, .help = "Time for loading, and for each run"},
     {"max-nodes", "N", CLI_LOADING, .help = "Nodes, read or made by rewriting"},
     {"max-depth", "N", CLI_LOADING, .help = "Subgraphs and functions inside each other"},
     {"max-rank", "N", CLI_LOADING, .help = "Axes of one tensor"},

@@ -138,6 +138,17 @@ TN_API tn_status tn_options_set(tn_options *options, const char *name, const cha
 typedef void (*tn_note_fn)(void *context, const char *message);
 TN_API void tn_options_on_note(tn_options *options, tn_note_fn on_note, void *context);
 
+/* Called on the calling thread about ten times a second, once a call has taken a tenth. A false
+ * result ends the call with TN_CANCELLED. */
+typedef bool (*tn_poll_fn)(void *context);
+/* Polls while a model is opened or a tool works. For runs, see tn_session_on_poll(). */
+TN_API void tn_options_on_poll(tn_options *options, tn_poll_fn poll, void *context);
+
+/* The bytes that "max-memory", "max-decompressed" or "max-fold-growth" allows, set or by default.
+ */
+TN_API tn_status tn_options_limit(const tn_options *options, const char *name, uint64_t *out,
+                                  tn_error *err);
+
 /* ---- Models ---------------------------------------------------------------------------------- */
 
 /* An ONNX model, MLX Graph IR or a package, ready to run. It never changes, so any number of
@@ -228,8 +239,14 @@ TN_API void tn_session_trim(tn_session *session);
 /* Bytes of working memory that the session holds now. */
 TN_API size_t tn_session_memory(const tn_session *session);
 
-/* Makes the run in progress end with TN_CANCELLED. Safe from any thread or a signal handler. */
+/* Makes the run in progress end with TN_CANCELLED or, if there is none, the next one. Safe from any
+ * thread or a signal handler. */
 TN_API void tn_session_cancel(tn_session *session);
+/* Takes back a cancel that came too late for its run. Call it between runs. */
+TN_API void tn_session_withdraw_cancel(tn_session *session);
+
+/* Polls during this session's runs. NULL stops polling. */
+TN_API void tn_session_on_poll(tn_session *session, tn_poll_fn poll, void *context);
 
 /* One finished step of a run. Later releases may add fields at the end. */
 typedef struct tn_step {

@@ -1,11 +1,7 @@
 /* NumPy's .npz format: a zip archive of .npy files. */
 #include "data/npz.h"
 
-#include <ctype.h>
-#include <math.h>
-#include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 #include "data/npy.h"
 #include "util/text.h"
@@ -45,20 +41,12 @@ tn_status cli_npz_names(cli_arena *arena, zip_t *archive, const char ***names, s
     return TN_OK;
 }
 
-/* The default and the units are the library's, which also refuses a size that is misspelled. */
 cli_allowance cli_npz_allowance(const cli_call *call)
 {
-    static const char prefixes[] = "KMGT";
-    const char *text = cli_value(call, "max-decompressed");
-    double bytes = 0.75 * (double)sysconf(_SC_PHYS_PAGES) * (double)sysconf(_SC_PAGESIZE);
-    if (text) {
-        char *unit;
-        bytes = strtod(text, &unit);
-        unit += strspn(unit, " ");
-        const char *prefix = *unit ? strchr(prefixes, toupper((unsigned char)*unit)) : NULL;
-        bytes = ldexp(bytes, prefix ? 10 * (int)(prefix - prefixes + 1) : 0);
-    }
-    return (cli_allowance){.limit = bytes >= 0 && bytes < 0x1p62 ? (uint64_t)bytes : UINT64_MAX};
+    cli_allowance allowance = {0};
+    /* Opening the model has already refused a limit that is misspelled. */
+    (void)tn_options_limit(call->options, "max-decompressed", &allowance.limit, NULL);
+    return allowance;
 }
 
 tn_status cli_npz_spend(cli_allowance *allowance, zip_t *archive, size_t index, uint64_t size,

@@ -2,7 +2,6 @@
 #pragma once
 
 #include "base/arena.h"
-#include "base/stop.h"
 
 typedef struct tn_option {
     const char *name, *value;

@@ -8,14 +8,6 @@
 
 #define TN_POLL_MS 100
 
-/* Public, and on their way to tenon.h. */
-typedef bool (*tn_poll_fn)(void *context);
-TN_API void tn_options_on_poll(tn_options *options, tn_poll_fn poll, void *context);
-TN_API void tn_session_on_poll(tn_session *session, tn_poll_fn poll, void *context);
-TN_API void tn_session_withdraw_cancel(tn_session *session);
-TN_API tn_status tn_options_limit(const tn_options *options, const char *name, uint64_t *out,
-                                  tn_error *err);
-
 /* A zeroed one is never due. Once due, it stays so until the next tn_stop_begin(). */
 typedef struct tn_stop {
     atomic_bool cancelled; /* any thread or a signal handler may set it */

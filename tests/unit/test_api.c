@@ -12,7 +12,6 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "base/stop.h"
 #include "tenon.h"
 
 #define MODEL "examples/digits/model.onnx"
