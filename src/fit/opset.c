@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "fit/rewrites/rewrites.h"
+#include "ops/network/attention.h"
 #include "ops/network/resample.h"
 #include "ops/table.h"
 #include "ops/widen.h"
@@ -11,8 +12,8 @@
 
 /* For a model that names none, as Graph IR does not. */
 #define DEFAULT_OPSET 18
-/* The newest that ONNX Runtime loads. A later one is written only when asked for. */
-#define NEWEST_DEFAULT_OPSET 28
+/* ONNX Runtime 1.32 does not load opset 29, and lacks kernels at 28, such as QuantizeLinear's. */
+#define NEWEST_USUAL_OPSET 27
 #define LONGEST_REFUSAL 2000
 
 typedef struct converter {
@@ -24,16 +25,15 @@ typedef struct converter {
     size_t misfit_count;
 } converter;
 
-int tn_natural_opset(const tn_module *module)
-{
-    int opset = tn_module_opset(module, "");
-    return opset == 0 ? DEFAULT_OPSET
-                      : TN_MIN(TN_MAX(opset, TN_OLDEST_WRITTEN_OPSET), NEWEST_DEFAULT_OPSET);
-}
-
 static bool is_graph_ir(const tn_node *node)
 {
     return !strcmp(node->domain, "mlx");
+}
+
+/* Runtimes do not have these. */
+static bool is_preview(const tn_node *node)
+{
+    return node->op && !strcmp(node->domain, "ai.onnx.preview");
 }
 
 static bool accepts(void *context, const tn_node *node)
@@ -42,7 +42,9 @@ static bool accepts(void *context, const tn_node *node)
     if ((c->opset < TN_DROPPED_WINDOW_OPSET && tn_drops_last_window(node)) ||
         tn_resizes_to_disputed_size(node))
         return false;
-    return !is_graph_ir(node) && tn_fits_opset(c->module, node, c->opset);
+    if (c->opset >= 25 && tn_counts_split_heads(node))
+        return false;
+    return !is_graph_ir(node) && !is_preview(node) && tn_fits_opset(c->module, node, c->opset);
 }
 
 /* Pooling that only the checker disputes, as it did in the source. */
@@ -59,6 +61,19 @@ static tn_goal goal_of(converter *c)
         {.rule = {"compute_in_float32", tn_compute_in_float32, false}}, {.rule = {0}}};
     static const tn_rewrite *const rewrites[] = {tn_opset_rewrites, last_resorts, NULL};
     return (tn_goal){.accepts = accepts, .rewrite_lists = rewrites, .context = c};
+}
+
+int tn_natural_opset(const tn_module *module)
+{
+    int opset = tn_module_opset(module, "");
+    if (opset <= NEWEST_USUAL_OPSET)
+        return opset == 0 ? DEFAULT_OPSET : TN_MAX(opset, TN_OLDEST_WRITTEN_OPSET);
+    converter usual = {.module = module, .opset = NEWEST_USUAL_OPSET};
+    tn_goal goal = goal_of(&usual);
+    for (tn_node *node = module->graph->first; node; node = node->next)
+        if (!tn_has_subgraphs(node) && !accepts(&usual, node) && !tn_could_fit(node, &goal))
+            return opset;
+    return NEWEST_USUAL_OPSET;
 }
 
 static int first_opset_for(const converter *c, const tn_node *node)

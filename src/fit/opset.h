@@ -7,5 +7,5 @@
  * is no way; the rest are converted all the same. The graph must be inferred. */
 tn_status tn_convert_opset(tn_graph *graph, int opset, tn_error *err);
 
-/* The opset at which to write the module when nobody asks for one. */
+/* The opset at which to write the module when nobody asks for one. Its graph must be inferred. */
 int tn_natural_opset(const tn_module *module);

@@ -66,19 +66,19 @@ static const row rows[] = {
     {"Flatten", "axis"},
     {"GRU", "activation_alpha activation_beta activations clip "
             "direction=forward|reverse|bidirectional hidden_size output_sequence=0|1 "
-            "linear_before_reset=0|1 layout=0|1 B sequence_lens initial_h Y Y_h"},
+            "linear_before_reset layout=0|1 B sequence_lens initial_h Y Y_h"},
     {"Gather", "axis"},
     {"GatherElements", "axis"},
     {"GatherND", "batch_dims"},
     {"GeGLU", "approximate=none|tanh"},
     {"Gelu", "approximate=none|tanh"},
-    {"Gemm", "alpha beta broadcast=0|1 transA=0|1 transB=0|1 C"},
+    {"Gemm", "alpha beta broadcast=0|1 transA transB C"},
     {"GlobalLpPool", "p"},
     {"Greater", "axis broadcast=0|1"},
     {"GridSample", "align_corners=0|1 mode=nearest|linear|cubic|bilinear|bicubic "
                    "padding_mode=zeros|border|reflection"},
     {"GroupNormalization", "epsilon num_groups stash_type"},
-    {"GroupedMatMul", "transB=0|1 bias"},
+    {"GroupedMatMul", "transB bias"},
     {"HammingWindow", "output_datatype periodic=0|1 alpha beta"},
     {"HannWindow", "output_datatype periodic=0|1"},
     {"HardSigmoid", "alpha beta"},

@@ -15,6 +15,7 @@ import numpy as np
 import onnx
 import onnxruntime as ort
 from onnx import helper, numpy_helper
+from onnx.reference import ReferenceEvaluator
 
 ROOT = Path(__file__).resolve().parents[2]
 TENON = Path(os.environ.get("TENON", ROOT / "build/tenon")).resolve()
@@ -159,6 +160,14 @@ def run_ort(model, feeds, *, optimize=False):
     session = ort.InferenceSession(source, options, ["CPUExecutionProvider"])
     values = session.run(None, {x.name: np.asarray(feeds[x.name]) for x in session.get_inputs()})
     return {y.name: value for y, value in zip(session.get_outputs(), values, strict=True)}
+
+
+def run_reference(model, feeds):
+    """The same in ONNX's reference evaluator, for what ONNX Runtime lacks."""
+    evaluator = ReferenceEvaluator(model)
+    with np.errstate(all="ignore"):
+        values = evaluator.run(None, {name: feeds[name] for name in evaluator.input_names})
+    return dict(zip(evaluator.output_names, values, strict=True))
 
 
 def assert_close(got, want, rtol=1e-4, atol=1e-5, label=""):

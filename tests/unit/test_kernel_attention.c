@@ -25,6 +25,8 @@ static float plain_mask(const tn_mask *m, size_t query, size_t key, float score)
     size_t index = query * m->query_stride + key * m->key_stride;
     if (m->kind == TN_MASK_CAUSAL)
         return (int64_t)key > (int64_t)query + m->offset ? m->fill : score;
+    if (m->kind == TN_MASK_RECENT)
+        return (int64_t)key <= (int64_t)query + m->offset ? m->fill : score;
     if (m->kind == TN_MASK_ADD)
         return score + m->factor * ((const float *)m->data)[index];
     bool flag = ((const uint8_t *)m->data)[index];
@@ -84,7 +86,7 @@ static tn_mask random_mask(problem *p, int index, uint64_t *seed)
     size_t keys = p->head.key_count, first = random_size(seed, 0, 1) * random_size(seed, 0, keys);
     size_t end = random_size(seed, 0, keys), slope = random_size(seed, 0, 1);
     float fill = random_size(seed, 0, 1) ? -INFINITY : -FLT_MAX;
-    tn_mask mask = {.kind = random_size(seed, 0, TN_MASK_CAUSAL),
+    tn_mask mask = {.kind = random_size(seed, 0, TN_MASK_RECENT),
                     .key_stride = random_size(seed, 0, 5) != 0,
                     .query_stride = random_size(seed, 0, 1) * keys,
                     .factor = 0.5F,

@@ -5,6 +5,7 @@
 #include "cpu/fuse/sequence.h"
 #include "cpu/step.h"
 #include "cpu/steps/heads.h"
+#include "ops/network/attention.h"
 #include "ops/tensor/view.h"
 
 enum { IN_Q, IN_K, IN_V, IN_MASK, IN_PAST_K, IN_PAST_V, IN_LENGTHS };
@@ -93,11 +94,17 @@ static void read_masks(const tn_call *c, tn_heads *h)
         if (h->masks[0].columns != 1)
             h->key_count = TN_MIN(h->key_count, h->masks[0].columns);
     }
-    if (tn_attr_int(c->node, "is_causal"))
+    tn_reach reach = tn_attention_reach(c->node);
+    int64_t first = past ? past->dims[2] : 0;
+    if (reach.right >= 0)
         s->masks[s->mask_count++] =
-            (tn_mask){TN_MASK_CAUSAL, .fill = -INFINITY, .offset = past ? past->dims[2] : 0};
+            (tn_mask){TN_MASK_CAUSAL, .fill = -INFINITY, .offset = first + reach.right};
+    if (reach.left >= 0)
+        s->masks[s->mask_count++] =
+            (tn_mask){TN_MASK_RECENT, .fill = -INFINITY, .offset = first - reach.left - 1};
     if (tn_in(c, IN_LENGTHS))
         h->key_counts = c->in[IN_LENGTHS]->data;
+    h->queries_come_last = !past;
 }
 
 static tn_status run_attention(tn_call *c)
@@ -113,6 +120,7 @@ static tn_status run_attention(tn_call *c)
     TN_TRY(read_cached(c, IN_K, &h.keys));
     TN_TRY(read_cached(c, IN_V, &h.values));
     h.key_count = h.keys.rows;
+    TN_TRY(tn_check_key_counts(c, h.key_count));
 
     double scale = tn_attr_given(c->node, "scale") ? tn_attr_float(c->node, "scale")
                                                    : 1 / sqrt((double)h.queries.columns);
@@ -124,10 +132,28 @@ static tn_status run_attention(tn_call *c)
     return tn_attend(c, &h);
 }
 
+/* Whatever a later opset adds stays on the reference kernel until it is listed here. */
+static bool has_only_known_settings(const tn_node *node)
+{
+    static const char *const known[] = {"is_causal",
+                                        "kv_num_heads",
+                                        "left_window_size",
+                                        "q_num_heads",
+                                        "qk_matmul_output_mode",
+                                        "right_window_size",
+                                        "scale",
+                                        "softcap",
+                                        "softmax_precision"};
+    int count = 0;
+    for (size_t i = 0; i < TN_COUNT(known); i++)
+        count += tn_attr_given(node, known[i]) != NULL;
+    return count == node->attr_count && node->input_count <= IN_LENGTHS + 1 &&
+           tn_attr_int(node, "softmax_precision") != TN_FLOAT64;
+}
+
 static void tune_attention(tn_builder *b, tn_node *node)
 {
-    if (!tn_is(node, "Attention") || tn_input(node, IN_LENGTHS) ||
-        tn_attr_given(node, "left_window_size") || tn_attr_given(node, "right_window_size") ||
+    if (!tn_is(node, "Attention") || !has_only_known_settings(node) ||
         (node->output_count > OUT_SCORES && node->outputs[OUT_SCORES]->uses))
         return;
     for (int i = 0; i < IN_LENGTHS; i++) {

@@ -26,10 +26,12 @@ static tn_attention head_at(const tn_heads *h, size_t index)
     tn_attention head = h->settings;
     head.query_count = h->out.rows;
     head.key_count = h->key_count;
+    int64_t shift = 0;
     if (h->key_counts) {
         int64_t count =
             h->key_counts[index / (tn_stack_size(&h->out) / (size_t)h->out.tensor.dims[0])];
-        head.key_count = count < 0 ? 0 : TN_MIN((size_t)count, h->key_count);
+        head.key_count = TN_MIN((size_t)count, h->key_count);
+        shift = h->queries_come_last ? count - (int64_t)head.query_count : 0;
     }
     head.depth = h->queries.columns;
     head.value_depth = h->out.columns;
@@ -39,7 +41,9 @@ static tn_attention head_at(const tn_heads *h, size_t index)
     head.out = tn_stack_matrix(&h->out, &h->out, index);
     head.out_stride = h->out.row_stride;
     for (int i = 0; i < head.mask_count; i++)
-        if (head.masks[i].kind != TN_MASK_CAUSAL) {
+        if (tn_mask_is_diagonal(&head.masks[i])) {
+            head.masks[i].offset += shift;
+        } else {
             head.masks[i].data = tn_stack_matrix(&h->masks[i], &h->out, index);
             head.masks[i].query_stride = h->masks[i].row_stride;
             head.masks[i].key_stride = h->masks[i].column_stride;

@@ -12,6 +12,7 @@ typedef struct tn_heads {
 
     size_t key_count;
     const int64_t *key_counts; /* if not NULL, lower counts for each index of the first axis */
+    bool queries_come_last;    /* diagonal masks shift, so that the last query meets the last key */
 } tn_heads;
 
 tn_status tn_attend(tn_call *c, const tn_heads *heads);

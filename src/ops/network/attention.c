@@ -9,6 +9,7 @@
 #include "ops/network/lanes.h"
 
 #include <math.h>
+#include <string.h>
 
 enum { IN_Q, IN_K, IN_V, IN_MASK, IN_PAST_K, IN_PAST_V, IN_LENGTHS };
 enum { OUT_Y, OUT_K, OUT_V, OUT_SCORES };
@@ -90,14 +91,10 @@ static tn_status check_settings(tn_call *c)
         if (tn_attr_int(c->node, sides[i]) < -1)
             return tn_bad_node(c, "%s is %" PRId64 ", but must be -1 for no bound, or more",
                                sides[i], tn_attr_int(c->node, sides[i]));
-    int64_t stage = tn_attr_int(c->node, "qk_matmul_output_mode");
-    if (stage < AFTER_PRODUCT || stage > AFTER_SOFTMAX)
-        return tn_bad_node(c, "qk_matmul_output_mode is %" PRId64 ", but must be from 0 to 3",
-                           stage);
     return tn_expect_float_type(c, "softmax_precision");
 }
 
-static tn_status infer_attention(tn_call *c)
+tn_status tn_infer_attention(tn_call *c)
 {
     attention a;
     TN_TRY(read_attention(c, &a));
@@ -119,7 +116,7 @@ static tn_status infer_attention(tn_call *c)
     return TN_OK;
 }
 
-static double attention_cost(const tn_call *c)
+double tn_attention_cost(const tn_call *c)
 {
     double keys = (double)tn_size_at(c->in[IN_K], -2);
     if (tn_in(c, IN_PAST_K))
@@ -297,14 +294,8 @@ static tn_value *input_heads(tn_builder *b, const tn_node *node, int input)
     return tn_split_heads(b, x, tn_attr_int(node, input == IN_Q ? "q_num_heads" : "kv_num_heads"));
 }
 
-/* The keys or the values for each query head, in the type of the queries. */
-static tn_value *cached_heads(tn_builder *b, const tn_node *node, int input, tn_value *q)
+tn_value *tn_heads_for_queries(tn_builder *b, tn_value *x, tn_value *q)
 {
-    tn_value *x = input_heads(b, node, input);
-    tn_value *past = tn_input(node, input == IN_K ? IN_PAST_K : IN_PAST_V);
-    if (past)
-        x = tn_concat(b, TN_IN(past, x), 2);
-    tn_set_result(b, node, input == IN_K ? OUT_K : OUT_V, x);
     x = tn_cast(b, x, q->tensor.dtype);
     if (tn_dim_same(tn_size_at(&x->tensor, 1), tn_size_at(&q->tensor, 1)))
         return x;
@@ -314,7 +305,17 @@ static tn_value *cached_heads(tn_builder *b, const tn_node *node, int input, tn_
     return tn_gather(b, x, tn_div(b, tn_iota(b, count), sharing), 1);
 }
 
-static tn_value *scale_queries(tn_builder *b, const tn_node *node, tn_value *q)
+static tn_value *cached_heads(tn_builder *b, const tn_node *node, int input, tn_value *q)
+{
+    tn_value *x = input_heads(b, node, input);
+    tn_value *past = tn_input(node, input == IN_K ? IN_PAST_K : IN_PAST_V);
+    if (past)
+        x = tn_concat(b, TN_IN(past, x), 2);
+    tn_set_result(b, node, input == IN_K ? OUT_K : OUT_V, x);
+    return tn_heads_for_queries(b, x, q);
+}
+
+tn_value *tn_scale_queries(tn_builder *b, const tn_node *node, tn_value *q)
 {
     if (tn_attr_given(node, "scale"))
         return tn_scaled_by(b, q, tn_attr_float(node, "scale"));
@@ -399,7 +400,7 @@ static void decompose_attention(tn_builder *b, const tn_node *node)
     tn_value *v = cached_heads(b, node, IN_V, q);
     double softcap = tn_attr_float(node, "softcap");
 
-    tn_value *product = tn_matmul(b, scale_queries(b, node, q), k), *capped = product;
+    tn_value *product = tn_matmul(b, tn_scale_queries(b, node, q), k), *capped = product;
     if (softcap > 0)
         capped = tn_scaled_by(b, tn_unary(b, "Tanh", tn_with_number(b, "Div", product, softcap)),
                               softcap);
@@ -429,6 +430,23 @@ static int attention_first_opset(const tn_node *node)
     tn_dim total = tn_dim_add(NULL, tn_size_at(&tn_input(node, IN_K)->tensor, -2),
                               past ? tn_size_at(&past->tensor, 2) : 0);
     return width != 1 && tn_dim_differs(width, total) ? 24 : 0;
+}
+
+bool tn_counts_split_heads(const tn_node *node)
+{
+    return tn_is(node, "Attention") && tn_input(node, IN_Q)->tensor.rank == 4 &&
+           (tn_attr_given(node, "q_num_heads") || tn_attr_given(node, "kv_num_heads"));
+}
+
+static void attention_without_head_counts(tn_builder *b, const tn_node *node)
+{
+    tn_attr *attrs = tn_builder_allocate(b, (size_t)node->attr_count, sizeof *attrs);
+    if (!attrs || !tn_counts_split_heads(node))
+        return;
+    for (int i = 0; i < node->attr_count; i++)
+        if (!strstr(node->attrs[i].name, "_num_heads"))
+            attrs[i] = node->attrs[i];
+    tn_emit_instead(b, node, "Attention", tn_inputs_of(node), (tn_attrs){attrs, node->attr_count});
 }
 
 static tn_value *every_other(tn_builder *b, tn_value *x, int64_t start)
@@ -492,11 +510,11 @@ static void decompose_rotary_embedding(tn_builder *b, const tn_node *node)
 static const tn_op ops[] = {
     {.name = "Attention",
      .since = 23,
-     .infer = infer_attention,
+     .infer = tn_infer_attention,
      .run = run_attention,
-     .rules = {TN_RULE(decompose_attention)},
+     .rules = {TN_RULE(attention_without_head_counts), TN_RULE(decompose_attention)},
      .first_opset = attention_first_opset,
-     .cost = attention_cost},
+     .cost = tn_attention_cost},
     {.name = "RotaryEmbedding",
      .since = 23,
      .infer = tn_infer_like_input,

@@ -155,9 +155,6 @@ static void decompose_causal_conv(tn_builder *b, const tn_node *node)
         y = tn_slice(b, y, 2, 0, -1);
     if (tn_attr_is(node, "activation", "silu") || tn_attr_is(node, "activation", "swish"))
         y = tn_mul(b, y, tn_unary(b, "Sigmoid", y));
-    else if (!tn_attr_is(node, "activation", "none"))
-        tn_builder_fail(b, TN_INVALID_MODEL, "activation is '%s', but must be silu, swish or none",
-                        tn_attr_string(node, "activation"));
     tn_set_result(b, node, 0, y);
     tn_set_result(b, node, 1, tn_slice(b, history, 2, -carried, carried > 0 ? INT64_MAX : 0));
 }

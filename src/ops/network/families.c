@@ -4,6 +4,7 @@
 extern const tn_op_family tn_attention_ops;
 extern const tn_op_family tn_conv_ops;
 extern const tn_op_family tn_einsum_ops;
+extern const tn_op_family tn_flex_attention_ops;
 extern const tn_op_family tn_gguf_ops;
 extern const tn_op_family tn_experimental_ops;
 extern const tn_op_family tn_linear_attention_ops;
@@ -31,6 +32,7 @@ const tn_op_family *const tn_network_families[] = {
     &tn_attention_ops,
     &tn_conv_ops,
     &tn_einsum_ops,
+    &tn_flex_attention_ops,
     &tn_gguf_ops,
     &tn_experimental_ops,
     &tn_linear_attention_ops,

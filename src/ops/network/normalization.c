@@ -119,6 +119,7 @@ static tn_status infer_layer_norm(tn_call *c)
         TN_TRY(tn_check_axis(c, tn_attr_int(c->node, "axis"), x->rank, &axis));
     TN_TRY(tn_expect_broadcasts_to(c, 1, x));
     TN_TRY(tn_expect_broadcasts_to(c, 2, x));
+    TN_TRY(tn_expect_float_type(c, "stash_type"));
     tn_shape_output(c, 0, x->dims, x->rank);
 
     int64_t stash = tn_attr_int(c->node, "stash_type");
@@ -154,6 +155,7 @@ static tn_status infer_group_norm(tn_call *c)
     int64_t groups;
     TN_TRY(tn_expect_rank(c, 0, 2, TN_MAX_RANK));
     TN_TRY(tn_expect_setting(c, "num_groups", 1, &groups));
+    TN_TRY(tn_expect_float_type(c, "stash_type"));
     tn_dim channels = tn_size_at(c->in[0], 1);
     if (channels >= 0 && channels % groups != 0)
         return tn_bad_shape(c, 0, "its channels must divide into %" PRId64 " groups", groups);
@@ -166,7 +168,33 @@ static tn_status infer_batch_norm(tn_call *c)
     return infer_per_channel(c);
 }
 
-/* Before opset 14, asking for the statistics is what selects training. */
+static tn_status infer_old_batch_norm(tn_call *c)
+{
+    if (tn_attr_given(c->node, "is_test") && !tn_attr_int(c->node, "is_test") && c->out_count == 1)
+        return tn_bad_node(c, "is_test is 0, but the outputs of training are missing; export the "
+                              "model for inference");
+    return tn_infer_like_input(c);
+}
+
+static bool stashes_doubles(const tn_node *node)
+{
+    return tn_attr_int(node, "stash_type") == TN_FLOAT64;
+}
+
+/* The fused steps take their statistics in float32. */
+static bool has_usual_stash(const tn_node *node)
+{
+    return !stashes_doubles(node) || tn_input(node, 0)->tensor.dtype != TN_FLOAT32;
+}
+
+/* In opsets 7 to 13, naming the statistics is what selects training. */
+static bool is_training(const tn_node *node)
+{
+    if (node->opset >= 14)
+        return tn_attr_int(node, "training_mode");
+    return node->output_count > 1 && node->outputs[1]->name && !tn_attr_int(node, "is_test");
+}
+
 static bool is_inference(const tn_node *node)
 {
     return node->output_count == 1 && !tn_attr_int(node, "training_mode");
@@ -215,9 +243,15 @@ static tn_value *scale_channels(tn_builder *b, const tn_node *node, tn_value *x)
     return tn_add(b, scaled, channel_input(b, node, 2, x));
 }
 
+static tn_value *stashed_input(tn_builder *b, const tn_node *node)
+{
+    tn_value *x = tn_input(node, 0);
+    return stashes_doubles(node) ? tn_cast(b, x, TN_FLOAT64) : tn_at_least_float32(b, x);
+}
+
 static void decompose_layer_norm(tn_builder *b, const tn_node *node)
 {
-    tn_value *x = tn_at_least_float32(b, tn_input(node, 0));
+    tn_value *x = stashed_input(b, node);
     int64_t axes[TN_MAX_RANK];
     int count = tn_axes_from(b, x, tn_attr_int(node, "axis"), axes);
 
@@ -234,7 +268,7 @@ static void decompose_layer_norm(tn_builder *b, const tn_node *node)
 
 static void decompose_rms_norm(tn_builder *b, const tn_node *node)
 {
-    tn_value *x = tn_at_least_float32(b, tn_input(node, 0));
+    tn_value *x = stashed_input(b, node);
     int64_t axes[TN_MAX_RANK];
     int count = tn_axes_from(b, x, tn_attr_int(node, "axis"), axes);
 
@@ -262,7 +296,7 @@ static void upgrade_instance_norm(tn_builder *b, const tn_node *node)
 
 static void decompose_group_norm(tn_builder *b, const tn_node *node)
 {
-    tn_value *x = tn_at_least_float32(b, tn_input(node, 0));
+    tn_value *x = stashed_input(b, node);
     tn_value *rows = tn_emit(b, "Flatten", TN_IN(x), TN_NO_ATTRS);
     tn_value *groups = tn_split_last_axis(b, rows, tn_attr_int(node, "num_groups"));
 
@@ -314,15 +348,21 @@ static void decompose_training(tn_builder *b, const tn_node *node, tn_value *x)
 static void decompose_batch_norm(tn_builder *b, const tn_node *node)
 {
     tn_value *x = tn_at_least_float32(b, tn_input(node, 0));
-    if (tn_attr_int(node, "training_mode")) {
+    for (int i = 3; i < node->output_count; i++)
+        if (tn_output_is_used(node, i))
+            tn_builder_fail(b, TN_UNSUPPORTED,
+                            "its saved mean and variance are not defined; export the model for "
+                            "inference");
+    if (is_training(node)) {
+        if (tn_attr_find(node, "spatial") && !tn_attr_int(node, "spatial"))
+            tn_builder_fail(b, TN_UNSUPPORTED,
+                            "it trains with spatial 0; export the model for inference");
         decompose_training(b, node, x);
         return;
     }
     for (int i = 1; i < node->output_count; i++)
         if (tn_output_is_used(node, i))
-            tn_builder_fail(b, TN_UNSUPPORTED,
-                            "its training statistics need training_mode, from opset 14; export "
-                            "the model for inference");
+            tn_builder_fail(b, TN_INVALID_MODEL, "its statistics are given only in training");
 
     tn_value *spread = deviation(b, node, channel_input(b, node, 4, x));
     tn_value *factor = tn_div(b, channel_input(b, node, 1, x), spread);
@@ -344,8 +384,6 @@ static void decompose_lp_norm(tn_builder *b, const tn_node *node)
 {
     tn_value *x = tn_at_least_float32(b, tn_input(node, 0));
     int64_t axis = tn_attr_int(node, "axis"), p = tn_attr_int(node, "p");
-    if (p != 1 && p != 2)
-        tn_builder_fail(b, TN_INVALID_MODEL, "p is %" PRId64 ", but must be 1 or 2", p);
 
     /* The floor on the norm is below any that is not zero, and makes zeros give zeros. */
     tn_value *relative = tn_div(b, x, tn_peak_magnitude(b, x, &axis, 1));
@@ -403,7 +441,7 @@ static void decompose_lrn(tn_builder *b, const tn_node *node)
 static const tn_op ops[] = {
     {.name = "BatchNormalization",
      .since = 1,
-     .infer = tn_infer_like_input,
+     .infer = infer_old_batch_norm,
      .rules = {TN_RULE(upgrade_batch_norm)}},
     {.name = "BatchNormalization",
      .since = 9,
@@ -426,20 +464,27 @@ static const tn_op ops[] = {
      .since = 21,
      .infer = infer_group_norm,
      .run = run_group_norm,
+     .can_run = has_usual_stash,
      .rules = {TN_RULE(decompose_group_norm)}},
     {.name = "LayerNormalization",
      .since = 17,
      .infer = infer_layer_norm,
      .run = run_layer_norm,
+     .can_run = has_usual_stash,
      .rules = {TN_RULE(decompose_layer_norm)}},
     {.name = "RMSNormalization",
      .since = 23,
      .infer = infer_layer_norm,
      .run = run_layer_norm,
+     .can_run = has_usual_stash,
      .rules = {TN_RULE(decompose_rms_norm)}},
     {.name = "LpNormalization", .since = 1, .rules = {TN_RULE(decompose_lp_norm)}},
     {.name = "MeanVarianceNormalization",
      .since = 9,
+     .rules = {TN_RULE(decompose_mean_variance_norm)}},
+    /* Older ones take E[x²] - E[x]² for the variance. */
+    {.name = "MeanVarianceNormalization",
+     .since = 29,
      .rules = {TN_RULE(decompose_mean_variance_norm)}},
     {.name = "LRN", .since = 1, .infer = infer_lrn, .rules = {TN_RULE(decompose_lrn)}},
 };

@@ -1,7 +1,5 @@
 /* Pack and Unpack. A group of codes is the digits of one number, and the numbers of a row lie
  * bit against bit in its words. Everything starts from the least significant end. */
-#include <string.h>
-
 #include "ops/network/idioms.h"
 #include "ops/tensor/common.h"
 
@@ -14,7 +12,7 @@ typedef struct packing {
 
 static bool is_pack(const tn_node *node)
 {
-    return !strcmp(node->type, "Pack");
+    return tn_is(node, "Pack");
 }
 
 static tn_status read_packing(const tn_node *node, packing *p, tn_error *err)

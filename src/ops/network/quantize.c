@@ -53,6 +53,8 @@ static tn_status infer_with_type(tn_call *c, tn_dtype fallback, tn_types allowed
 static tn_status infer_quantize(tn_call *c)
 {
     const tn_tensor *zero = tn_in(c, IN_ZERO);
+    if (tn_attr_int(c->node, "precision") != 0)
+        TN_TRY(tn_expect_float_type(c, "precision"));
     TN_TRY(infer_with_type(c, zero ? zero->dtype : TN_UINT8, QUANTIZED_TYPES));
     if (zero && zero->dtype != TN_UNDEFINED && zero->dtype != c->out[0]->dtype)
         return tn_bad_shape(c, IN_ZERO, "output_dtype is %s", tn_dtype_name(c->out[0]->dtype));
@@ -185,14 +187,17 @@ static float narrowed(tn_dtype dtype, float value)
 
 static void divide_by_scales(const conversion *v, chunk *k)
 {
-    tn_dtype half = v->precision;
-    if (half == TN_UNDEFINED)
+    tn_dtype precision = v->precision;
+    if (precision == TN_UNDEFINED)
         for (size_t i = 0; i < CHUNK; i++)
             k->values[i] /= k->scales[i];
+    else if (precision == TN_FLOAT64) /* rounding to float32 first could make a tie */
+        for (size_t i = 0; i < k->count; i++)
+            k->values[i] = (float)nearbyint((double)k->values[i] / k->scales[i]);
     else
         for (size_t i = 0; i < k->count; i++)
-            k->values[i] =
-                narrowed(half, narrowed(half, k->values[i]) / narrowed(half, k->scales[i]));
+            k->values[i] = narrowed(precision, narrowed(precision, k->values[i]) /
+                                                   narrowed(precision, k->scales[i]));
 }
 
 /* Adding this leaves no bits for a fraction, so it rounds to the nearest, with ties to even. */
@@ -272,7 +277,8 @@ static tn_status run_quantize(tn_call *c)
         .convert = tn_dtype_is_float(dtype) ? quantize_to_floats : quantize_to_integers,
         .saturates = tn_attr_int(c->node, "saturate"),
     };
-    if (precision == TN_FLOAT16 || precision == TN_BFLOAT16)
+    if (precision == TN_FLOAT16 || precision == TN_BFLOAT16 ||
+        (precision == TN_FLOAT64 && !tn_dtype_is_float(dtype)))
         v.precision = (tn_dtype)precision;
     return convert_with_inputs(c, v);
 }

@@ -169,6 +169,25 @@ static tn_status count_windows(const reader *r, tn_window_axis *axis, bool ceil_
     return TN_OK;
 }
 
+/* ONNX forbids pads beside auto_pad. Exporters write both, with zeros or with the same pads. */
+static tn_status check_pads_agree(const reader *r, const tn_window *window)
+{
+    size_t count;
+    const int64_t *stated = tn_attr_ints(r->node, "pads", &count);
+    int64_t pads[2 * TN_MAX_SPATIAL];
+    if (r->padding == EXPLICIT || !tn_window_pads(window, pads))
+        return TN_OK;
+    bool are_zeros = true, agree = count == 2 * (size_t)window->rank;
+    for (size_t i = 0; i < count; i++) {
+        are_zeros = are_zeros && stated[i] == 0;
+        agree = agree && stated[i] == pads[i];
+    }
+    if (are_zeros || agree)
+        return TN_OK;
+    return invalid(r, "pads differs from what auto_pad %s gives; remove one of them",
+                   tn_attr_string(r->node, "auto_pad"));
+}
+
 tn_status tn_window_read(const tn_node *node, tn_dims *dims, const tn_tensor *x,
                          const tn_tensor *weights, tn_window *out, tn_error *err)
 {
@@ -180,7 +199,7 @@ tn_status tn_window_read(const tn_node *node, tn_dims *dims, const tn_tensor *x,
         else
             TN_TRY(count_windows(&r, &out->axes[i], tn_attr_int(node, "ceil_mode") != 0));
     }
-    return TN_OK;
+    return check_pads_agree(&r, out);
 }
 
 /* `wanted` is the size from output_shape, or -1. */
@@ -223,7 +242,7 @@ tn_status tn_window_read_transposed(const tn_node *node, tn_dims *dims, const tn
     TN_TRY(read_list(&r, "output_shape", skipped + out->rank, 0, -1, wanted));
     for (int i = 0; i < out->rank; i++)
         TN_TRY(spread_axis(&r, &out->axes[i], extra[i], wanted[skipped + i]));
-    return TN_OK;
+    return listed > 0 ? TN_OK : check_pads_agree(&r, out);
 }
 
 void tn_window_set_shape(const tn_window *window, tn_dim batch, tn_dim channels, tn_tensor *out)

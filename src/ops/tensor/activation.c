@@ -1,6 +1,5 @@
 /* Activation functions. */
 #include <math.h>
-#include <string.h>
 
 #include "ops/tensor/common.h"
 #include "ops/tensor/lanes.h"
@@ -49,14 +48,6 @@ static tn_status run_leaky_relu(tn_call *c)
 static tn_status run_hard_sigmoid(tn_call *c)
 {
     return run_with_attributes(c, hard_sigmoid_floats);
-}
-
-static tn_status infer_gelu(tn_call *c)
-{
-    if (!tn_attr_is(c->node, "approximate", "none") && !tn_attr_is(c->node, "approximate", "tanh"))
-        return tn_bad_node(c, "'approximate' is '%s', but must be none or tanh",
-                           tn_attr_string(c->node, "approximate"));
-    return tn_infer_like_input(c);
 }
 
 static tn_status run_gelu(tn_call *c)
@@ -217,12 +208,16 @@ static void mish_as_product(tn_builder *b, const tn_node *node)
     tn_set_output(b, 0, tn_mul(b, x, tn_unary(b, "Tanh", tn_unary(b, "Softplus", x))));
 }
 
-static void swish_as_product(tn_builder *b, const tn_node *node)
+static tn_value *swish(tn_builder *b, const tn_node *node, tn_value *x)
 {
-    tn_value *x = tn_input(node, 0);
     double alpha = tn_attr_float(node, "alpha");
     tn_value *scaled = alpha == 1 ? x : tn_with_number(b, "Mul", x, alpha);
-    tn_set_output(b, 0, tn_mul(b, x, tn_unary(b, "Sigmoid", scaled)));
+    return tn_mul(b, x, tn_unary(b, "Sigmoid", scaled));
+}
+
+static void swish_as_product(tn_builder *b, const tn_node *node)
+{
+    tn_set_output(b, 0, swish(b, node, tn_input(node, 0)));
 }
 
 static tn_status infer_gated(tn_call *c)
@@ -243,8 +238,9 @@ static void gated_unit_as_product(tn_builder *b, const tn_node *node)
 {
     tn_dtype dtype = tn_input(node, 0)->tensor.dtype;
     tn_dtype wide = tn_dtype_in(dtype, TN_TYPES_HALF) ? TN_FLOAT32 : dtype;
-    tn_value *gate = tn_emit(b, !strcmp(node->type, "GeGLU") ? "Gelu" : "Swish",
-                             TN_IN(tn_cast(b, tn_input(node, 0), wide)), tn_attrs_of(node));
+    tn_value *gate = tn_cast(b, tn_input(node, 0), wide);
+    gate = tn_is(node, "GeGLU") ? tn_emit(b, "Gelu", TN_IN(gate), tn_attrs_of(node))
+                                : swish(b, node, gate);
     tn_set_output(b, 0, tn_cast(b, tn_mul(b, gate, tn_cast(b, tn_input(node, 1), wide)), dtype));
 }
 
@@ -283,7 +279,7 @@ static const tn_op ops[] = {
     PRIMITIVE("HardSigmoid", 1, tn_infer_like_input, run_hard_sigmoid, hard_sigmoid_as_clip),
     PRIMITIVE("HardSwish", 14, tn_infer_like_input, run_hard_swish, hard_swish_as_product),
     PRIMITIVE("Clip", 11, infer_clip, run_clip, clip_as_max_then_min),
-    PRIMITIVE("Gelu", 20, infer_gelu, run_gelu, gelu_by_definition),
+    PRIMITIVE("Gelu", 20, tn_infer_like_input, run_gelu, gelu_by_definition),
     {.name = "Sigmoid",
      .since = 1,
      .flags = TN_OP_IN_PLACE,

@@ -183,9 +183,6 @@ static tn_status infer_div(tn_call *c)
 
 static tn_status infer_mod(tn_call *c)
 {
-    int64_t truncates = tn_attr_int(c->node, "fmod");
-    if (truncates != 0 && truncates != 1)
-        return tn_bad_node(c, "'fmod' is %" PRId64 ", but must be 0 or 1", truncates);
     return tn_broadcast_symbols(c, mod_symbols);
 }
 

@@ -166,15 +166,6 @@ static void shuffle(tn_builder *b, const tn_node *node, tn_inputs opened, const 
     tn_set_output(b, 0, tn_reshape_to(b, x, tn_concat(b, closed, 0)));
 }
 
-/* Whether the depth counts channel, row, column, and not row, column, channel. */
-static bool has_channels_first(tn_builder *b, const tn_node *node)
-{
-    if (!tn_attr_is(node, "mode", "CRD") && !tn_attr_is(node, "mode", "DCR"))
-        tn_builder_fail(b, TN_INVALID_MODEL, "'mode' is '%s', but must be DCR or CRD",
-                        tn_attr_string(node, "mode"));
-    return tn_attr_is(node, "mode", "CRD");
-}
-
 static void depth_to_space_as_transpose(tn_builder *b, const tn_node *node)
 {
     blocks x = read_blocks(b, node);
@@ -182,7 +173,7 @@ static void depth_to_space_as_transpose(tn_builder *b, const tn_node *node)
     tn_value *height = tn_mul(b, x.height, x.side);
     tn_value *width = tn_mul(b, x.width, x.side);
     tn_inputs closed = TN_IN(x.batch, depth, height, width);
-    if (has_channels_first(b, node))
+    if (tn_attr_is(node, "mode", "CRD"))
         shuffle(b, node, TN_IN(x.batch, depth, x.side, x.side, x.height, x.width),
                 (const int64_t[]){0, 1, 4, 2, 5, 3}, closed);
     else
@@ -197,8 +188,8 @@ static void space_to_depth_as_transpose(tn_builder *b, const tn_node *node)
     tn_value *height = tn_div(b, x.height, x.side);
     tn_value *width = tn_div(b, x.width, x.side);
     shuffle(b, node, TN_IN(x.batch, x.channels, height, x.side, width, x.side),
-            has_channels_first(b, node) ? (const int64_t[]){0, 1, 3, 5, 2, 4}
-                                        : (const int64_t[]){0, 3, 5, 1, 2, 4},
+            tn_attr_is(node, "mode", "CRD") ? (const int64_t[]){0, 1, 3, 5, 2, 4}
+                                            : (const int64_t[]){0, 3, 5, 1, 2, 4},
             TN_IN(x.batch, depth, height, width));
 }
 

@@ -33,10 +33,6 @@ static tn_status infer_cast(tn_call *c)
     TN_TRY(tn_read_dtype(c, "to", &out->dtype));
     if (tn_dtype_in(out->dtype, TN_TYPES_COMPLEX))
         return tn_bad_node(c, "'to' is %s, but must be a real type", tn_dtype_name(out->dtype));
-    if (out->dtype == TN_FLOAT8_E8M0 && !tn_attr_is(c->node, "round_mode", "up") &&
-        !tn_attr_is(c->node, "round_mode", "down") && !tn_attr_is(c->node, "round_mode", "nearest"))
-        return tn_bad_node(c, "'round_mode' is '%s', but must be up, down or nearest",
-                           tn_attr_string(c->node, "round_mode"));
     return tn_compute_symbols(c, out->dtype == TN_BOOL ? symbol_is_nonzero : same_symbol);
 }
 

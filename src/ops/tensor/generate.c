@@ -143,9 +143,10 @@ static void half_range_in_float32(tn_builder *b, const tn_node *node)
     tn_dtype dtype = tn_input(node, 0)->tensor.dtype;
     if (!tn_dtype_in(dtype, TN_TYPES_HALF))
         return;
+    tn_dtype stash = tn_attr_int(node, "stash_type") == TN_FLOAT64 ? TN_FLOAT64 : TN_FLOAT32;
     tn_value *wide[3];
     for (int i = 0; i < 3; i++)
-        wide[i] = tn_cast(b, tn_input(node, i), TN_FLOAT32);
+        wide[i] = tn_cast(b, tn_input(node, i), stash);
     tn_set_output(b, 0, tn_cast(b, tn_emit(b, "Range", (tn_inputs){wide, 3}, TN_NO_ATTRS), dtype));
 }
 

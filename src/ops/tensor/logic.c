@@ -42,14 +42,6 @@ static tn_status run_equal(tn_call *c)
     return TN_OK;
 }
 
-static tn_status infer_bit_shift(tn_call *c)
-{
-    if (!tn_attr_is(c->node, "direction", "LEFT") && !tn_attr_is(c->node, "direction", "RIGHT"))
-        return tn_bad_node(c, "'direction' is '%s', but must be LEFT or RIGHT",
-                           tn_attr_string(c->node, "direction"));
-    return tn_infer_broadcast(c);
-}
-
 static tn_status run_bit_shift(tn_call *c)
 {
     bool left = tn_attr_is(c->node, "direction", "LEFT");
@@ -294,7 +286,7 @@ static const tn_op ops[] = {
     {.name = "BitwiseNot", .since = 18, .rules = {TN_RULE(bitwise_not_as_difference)}},
     {.name = "BitShift",
      .since = 11,
-     .infer = infer_bit_shift,
+     .infer = tn_infer_broadcast,
      .run = run_bit_shift,
      .rules = {TN_RULE(signed_shift_as_unsigned)}},
     {.name = "Where", .since = 9, .flags = TN_OP_ANY_TYPE, .infer = infer_where, .run = run_where},

@@ -154,7 +154,7 @@ static void scatter_mean_as_sum_of_shares(tn_builder *b, const tn_node *node)
     tn_value *counts = ones_like(b, data);
     counts = scatter_sum(b, node, counts, ones_like(b, updates));
     tn_value *sharing =
-        tn_emit(b, !strcmp(node->type, "ScatterND") ? "GatherND" : "GatherElements",
+        tn_emit(b, tn_is(node, "ScatterND") ? "GatherND" : "GatherElements",
                 TN_IN(counts, tn_input(node, 1)), TN_ATTRS(tn_attr_of(node, "axis")));
 
     tn_value *own = tn_div(b, data, counts), *shares = tn_div(b, updates, sharing);
@@ -176,9 +176,6 @@ static void tensor_scatter_by_elements(tn_builder *b, const tn_node *node)
     bool circular = tn_attr_is(node, "mode", "circular");
     if (axis == 0)
         tn_builder_fail(b, TN_INVALID_MODEL, "'axis' cannot be 0, which is the batch");
-    if (!circular && !tn_attr_is(node, "mode", "linear"))
-        tn_builder_fail(b, TN_INVALID_MODEL, "'mode' is '%s', but must be linear or circular",
-                        tn_attr_string(node, "mode"));
 
     tn_value *places = tn_append_axes(b, tn_iota(b, tn_size_of(b, update, axis)), rank - 1 - axis);
     if (starts)

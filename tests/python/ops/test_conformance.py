@@ -73,6 +73,22 @@ def test_node_test(case, folder):
     check_results(case, package, folder)
 
 
+def has_recent_operator(case):
+    """Bar those that only gained types, and what no older opset can say."""
+    recent = any(each.version >= 28 for each in case.model.opset_import)
+    left_out = r"expanded|_cast|quantize|optional|unique|length_0"
+    wanted = recent or re.search("attention.*window|flexattention", case.name)
+    return wanted and not re.search(left_out, case.name)
+
+
+@pytest.mark.parametrize("case", [*filter(has_recent_operator, CASES)], ids=lambda case: case.name)
+def test_node_test_at_an_older_opset(case, folder):
+    older = folder / "older.onnx"
+    tenon("convert", save(case.model, folder / "model.onnx"), "-o", older, "--opset", 21)
+    onnx.checker.check_model(older, full_check=True)
+    check_results(case, older, folder)
+
+
 def test_every_known_refusal_is_a_case():
     assert {case.name for case in CASES} >= REFUSED
     assert len(REFUSED) < len(CASES) * 0.03

@@ -7,11 +7,10 @@ import os
 
 import numpy as np
 import pytest
-from onnx.reference import ReferenceEvaluator
 
 import microsoft_cases  # noqa: F401 (it adds its generators)
 from network_cases import GENERATORS, Dice
-from support import assert_close, run_ort, run_tenon, save, tenon
+from support import assert_close, run_ort, run_reference, run_tenon, save, tenon
 
 SEEDS = int(os.environ.get("TENON_SEEDS", "8"))
 ODD_FLOATS = (0.0, -1.0, 1e-30, 3e38, np.inf, np.nan)
@@ -24,7 +23,7 @@ def expected(case, model, feeds):
     if case.oracle:
         outputs = case.oracle(*case.inputs)
     elif case.ort_is_wrong:
-        outputs = ReferenceEvaluator(model).run(None, feeds)
+        outputs = run_reference(model, feeds).values()
     else:
         return run_ort(model, feeds)
     return {f"y{i}": np.asarray(y) for i, y in enumerate(outputs)}

@@ -1,11 +1,11 @@
 """The rules that take opsets 25 to 29 to older ones. Their oracle is ONNX's reference evaluator."""
 
 import numpy as np
-from onnx.reference import ReferenceEvaluator
 
 from rule_cases import Case, const, floats, ints
 from rule_cases.elementwise import SPECIAL, formula
 from rule_cases.network import plain
+from support import run_reference
 
 
 def by_reference(rule, op, inputs, outputs=1, opset=29, **attributes):
@@ -14,7 +14,7 @@ def by_reference(rule, op, inputs, outputs=1, opset=29, **attributes):
     def oracle(*arrays):
         model = case.model()
         feeds = {each.name: arrays[int(each.name[1:])] for each in model.graph.input}
-        return ReferenceEvaluator(model).run(None, feeds)
+        return run_reference(model, feeds).values()
 
     case.oracle = oracle
     return case
@@ -140,6 +140,21 @@ CASES = [
     linear_attention("linear_attention_with_equal_heads", (2, 2, 6), v_num_heads=6),
     linear_attention("unroll_linear_attention", (2, 2, 6), outputs=3, v_num_heads=6),
     linear_attention("unroll_linear_attention", (4, 2, 2), state=False, decays=1, scale=0.5),
+    Case(
+        "attention_without_head_counts",
+        "Attention",
+        23,
+        [plain(1, 2, 3, 4)] * 3,
+        {"q_num_heads": 2, "kv_num_heads": 2},
+    ),
+    Case(
+        "decompose_flex_attention",
+        "FlexAttention",
+        1,
+        [plain(1, 2, 1, 4), plain(1, 1, 1, 4), plain(1, 1, 1, 3)],
+        domain="ai.onnx.preview",
+        oracle=lambda _q, _k, values: [values.repeat(2, 1)],  # one key has all the weight
+    ),
     attention(*LENGTHS, is_causal=1),
     attention(*LENGTHS, left_window_size=1, right_window_size=2),
     attention(keys=2, left_window_size=1),
