@@ -14,6 +14,11 @@ const cli_flag_group cli_model_flags = {"Reading the model", (const cli_flag[]){
     {"freeze", "NAMES", CLI_LOADING | CLI_REPEATS,
      .help = "Make these inputs with a default constants; * is all"},
     {CLI_KEY},
+    {"allow-data", "FILE", CLI_LOADING | CLI_REPEATS,
+     .help = "Read this file as external data, although it is hidden or does not look like weights"},
+    {"map-weights", NULL, CLI_LOADING,
+     .help = "Use weights straight from the file, which then must not change; for a model near the "
+             "size of memory"},
     {"second-trace", "FILE", CLI_LOADING,
      .help = "Graph IR of the same function traced at another size; the sizes that differ become "
              "dynamic"},

@@ -156,8 +156,9 @@ TN_API tn_status tn_options_limit(const tn_options *options, const char *name, u
 typedef struct tn_model tn_model;
 
 /* Opens the file at `path`, whose kind is recognized by content. A package's seal is checked
- * before any of it is trusted. The file must not change while the model is open, because weights
- * are read from the mapping. Free the model after its sessions. */
+ * before any of it is trusted. The model owns its weights, so its files may then change; one that
+ * changes during the call is an error. With the option "map-weights" they are used in place, and
+ * must not change until the model is freed. Free the model after its sessions. */
 TN_API tn_status tn_model_open(const char *path, const tn_options *options, tn_model **out,
                                tn_error *err);
 
@@ -198,8 +199,9 @@ TN_API size_t tn_model_default_count(const tn_model *model);
 TN_API const tn_port *tn_model_default(const tn_model *model, size_t index);
 
 /* A fact about the model as text, or NULL: "format" (onnx, mlx or package), "sha256" (a package's
- * seal), "target", "pipe", "isa" (the kernel set in use) and "custom-nodes" (a line for each node
- * that the application runs). It lasts as long as the model. */
+ * seal), "target", "pipe", "isa" (the kernel set in use), "custom-nodes" (a line for each node
+ * that the application runs) and "description" (JSON with its producer, names and metadata, as
+ * tn_inspect() gives them). It lasts as long as the model. */
 TN_API const char *tn_model_property(const tn_model *model, const char *name);
 
 /* ---- Sessions -------------------------------------------------------------------------------- */

@@ -3,8 +3,6 @@
 
 #include <setjmp.h>
 #include <string.h>
-#include <sys/mman.h>
-#include <unistd.h>
 #include <yajl/yajl_parse.h>
 
 enum { PIECE_SIZE = 1 << 20 };
@@ -21,7 +19,32 @@ typedef struct stream {
     int depth;
     const char *bare_word; /* while set, yajl is given `null` in its place */
     size_t position;       /* of the first byte that has not been parsed */
+    size_t fetched;        /* the end of what is in memory */
 } stream;
+
+static size_t place_in_file(const stream *s, size_t position)
+{
+    return (size_t)((const char *)s->input.bytes - (const char *)s->input.file->bytes) + position;
+}
+
+static tn_status fetch(const stream *s, size_t start, size_t end, tn_error *err)
+{
+    const tn_file *file = s->input.file;
+    return file ? tn_file_fetch(file, place_in_file(s, start), end - start, err) : TN_OK;
+}
+
+static tn_status fetch_more(stream *s, size_t size)
+{
+    size_t start = s->fetched;
+    s->fetched += TN_MIN(size, s->input.size - start);
+    return fetch(s, start, s->fetched, s->err);
+}
+
+static void release(const stream *s, size_t start, size_t end)
+{
+    if (s->input.file)
+        tn_file_release(s->input.file, place_in_file(s, start), end - start);
+}
 
 const char *tn_json_kind_name(tn_json_kind kind)
 {
@@ -81,6 +104,7 @@ static tn_status convert_utf16(stream *s, encoding form)
 {
     const uint8_t *in = s->input.bytes;
     size_t units = s->input.size / 2, length = 0;
+    TN_TRY(fetch(s, 0, s->input.size, s->err));
     uint8_t *out = tn_arena_buffer(&s->arena, 3 * units);
     if (!out)
         return tn_out_of_memory(s->err);
@@ -96,7 +120,7 @@ static tn_status convert_utf16(stream *s, encoding form)
         }
         length += put_utf8(out + length, code);
     }
-    s->input = (tn_json_input){out, length, s->input.fault, false};
+    s->input = (tn_json_input){out, length, s->input.fault, NULL};
     return TN_OK;
 }
 
@@ -220,27 +244,19 @@ static const yajl_callbacks callbacks = {
 
 /* ---- Feeding --------------------------------------------------------------------------------- */
 
-static void release_pages(const stream *s, size_t start, size_t end)
-{
-    if (!s->input.is_mapping)
-        return;
-    size_t page = (size_t)sysconf(_SC_PAGESIZE);
-    char *first = (char *)s->input.bytes + start, *last = (char *)s->input.bytes + end;
-    first -= (uintptr_t)first % page;
-    last -= (uintptr_t)last % page;
-    madvise(first, (size_t)(last - first), MADV_DONTNEED);
-}
-
 static tn_status add_place(const stream *s, tn_status status)
 {
     const char *text = s->input.bytes;
     size_t line = 1, column = 0;
-    for (size_t i = 0; i < s->position; i++) {
-        bool breaks = text[i] == '\n' && i + 1 < s->position;
-        line += breaks;
-        column = breaks ? 0 : column + ((text[i] & 0xC0) != 0x80);
-        if (i % PIECE_SIZE == PIECE_SIZE - 1)
-            release_pages(s, i + 1 - PIECE_SIZE, i);
+    for (size_t start = 0; start < s->position; start += PIECE_SIZE) {
+        size_t end = TN_MIN(start + PIECE_SIZE, s->position);
+        TN_TRY(fetch(s, start, end, s->err));
+        for (size_t i = start; i < end; i++) {
+            bool breaks = text[i] == '\n' && i + 1 < s->position;
+            line += breaks;
+            column = breaks ? 0 : column + ((text[i] & 0xC0) != 0x80);
+        }
+        release(s, start, end);
     }
     return tn_wrap(s->err, status, "line %zu, column %zu", line, TN_MAX(column, 1));
 }
@@ -316,14 +332,19 @@ static tn_status feed_all(stream *s)
     size_t released = 0;
     while (s->position < s->input.size) {
         const char *word;
-        size_t length = next_piece(text + s->position, s->input.size - s->position, &word);
+        size_t available = s->fetched - s->position;
+        size_t length = next_piece(text + s->position, available, &word);
+        if (length == available && s->fetched < s->input.size) {
+            TN_TRY(fetch_more(s, TN_MAX(available, (size_t)8 * PIECE_SIZE)));
+            continue;
+        }
         TN_TRY(feed(s, text + s->position, length, length));
         s->bare_word = word;
         if (word)
             TN_TRY(feed(s, "null", 4, strlen(word)));
         s->bare_word = NULL;
         if (s->position - released >= PIECE_SIZE) {
-            release_pages(s, released, s->position);
+            release(s, released, s->position);
             released = s->position;
         }
     }
@@ -343,6 +364,7 @@ tn_status tn_json_stream(const tn_json_input *input, tn_json_event_fn on_event, 
                          tn_error *err)
 {
     stream s = {.input = *input, .on_event = on_event, .context = context, .err = err};
+    TN_TRY(fetch(&s, 0, TN_MIN(input->size, TN_FILE_HEAD), err));
     tn_status status = make_utf8(&s);
     if (status == TN_OK && !tn_json_first_character(s.input.bytes, s.input.size))
         status = tn_fail(err, input->fault, "expected JSON, but the text is empty");

@@ -7,7 +7,7 @@
 
 #include <stdint.h>
 
-#include "base/arena.h"
+#include "base/file.h"
 
 #define TN_JSON_MAX_DEPTH 64
 
@@ -43,7 +43,9 @@ typedef struct tn_json_input {
     const void *bytes;
     size_t size;
     tn_status fault; /* the status for text that is not JSON */
-    bool is_mapping; /* a read-only file mapping, whose pages are given back once parsed */
+    /* The file that the bytes lie in, or NULL. They are fetched as needed, and released once
+     * parsed. */
+    const tn_file *file;
 } tn_json_input;
 
 tn_status tn_json_stream(const tn_json_input *input, tn_json_event_fn on_event, void *context,

@@ -29,7 +29,8 @@ tn_status tn_limits_read(const tn_options *options, tn_limits *limits, tn_error 
 /* Whether a failure ends all the work, so that no other way should be tried. */
 static inline bool tn_is_fatal(tn_status status)
 {
-    return status == TN_NO_MEMORY || status == TN_LIMIT || status == TN_CANCELLED;
+    return status == TN_NO_MEMORY || status == TN_LIMIT || status == TN_CANCELLED ||
+           status == TN_IO;
 }
 
 /* TN_LIMIT, naming the option to raise, if `amount` is above `limit`. `what` reads as "nodes". */

@@ -75,6 +75,27 @@ static void unmap(void *object)
     munmap(((mapping *)object)->start, ((mapping *)object)->size);
 }
 
+static void *keep_mapping(tn_arena *arena, mapping made)
+{
+    if (made.start == MAP_FAILED)
+        return NULL;
+    mapping *kept = tn_arena_copy(arena, &made, sizeof made);
+    if (!kept)
+        unmap(&made);
+    return kept && tn_arena_defer(arena, unmap, kept) ? made.start : NULL;
+}
+
+void *tn_pages_reserve(tn_arena *arena, size_t size)
+{
+    void *start = mmap(NULL, size, PROT_READ | PROT_WRITE,
+                       MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+#ifdef MADV_NOHUGEPAGE
+    if (start != MAP_FAILED)
+        madvise(start, size, MADV_NOHUGEPAGE);
+#endif
+    return keep_mapping(arena, (mapping){start, size});
+}
+
 void *tn_pages_on_disk(tn_arena *arena, const char *path, size_t size)
 {
     mapping made = {MAP_FAILED, size};
@@ -90,10 +111,5 @@ void *tn_pages_on_disk(tn_arena *arena, const char *path, size_t size)
 #else
     (void)path;
 #endif
-    if (made.start == MAP_FAILED)
-        return NULL;
-    mapping *kept = tn_arena_copy(arena, &made, sizeof made);
-    if (!kept)
-        unmap(&made);
-    return kept && tn_arena_defer(arena, unmap, kept) ? made.start : NULL;
+    return keep_mapping(arena, made);
 }

@@ -12,9 +12,11 @@ typedef struct tn_weight_layout {
 } tn_weight_layout;
 
 typedef struct tn_stored {
-    const void *bytes; /* NULL if the constant did not come from a file */
+    const void *bytes; /* NULL unless they are in memory; graph/stored.h reads either kind */
     size_t size;
     tn_weight_layout layout;
+    tn_store *store; /* NULL unless they are still in a file, at `offset` */
+    uint64_t offset;
 } tn_stored;
 
 typedef struct tn_use {

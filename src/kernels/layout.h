@@ -67,5 +67,14 @@ void tn_layout_pack(uint32_t id, uint32_t groups, size_t element_size, int rank,
                     const int64_t *dims, const void *plain, size_t offset, size_t size,
                     void *piece);
 
+/* For packing a weight that is never whole in memory. A band is a run of the plain bytes: the first
+ * gives the size of the one at `offset`, which is about `wanted`, and the second packs it into its
+ * places in the whole packed form. */
+size_t tn_layout_band(uint32_t id, uint32_t groups, size_t element_size, int rank,
+                      const int64_t *dims, size_t offset, size_t wanted);
+void tn_layout_pack_band(uint32_t id, uint32_t groups, size_t element_size, int rank,
+                         const int64_t *dims, const void *band, size_t offset, size_t size,
+                         void *packed);
+
 void tn_layout_unpack(uint32_t id, uint32_t groups, size_t element_size, int rank,
                       const int64_t *dims, const void *packed, void *plain);

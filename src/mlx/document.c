@@ -4,9 +4,12 @@
 #include <string.h>
 
 #include "graph/elements.h"
+#include "graph/stored.h"
 
 /* The depths of a constant in the document, and of its fields. */
 enum { CONSTANT_DEPTH = 2, FIELD_DEPTH = 3 };
+
+#define LEAST_LEFT_IN_FILE ((size_t)64 << 10)
 
 typedef struct parser {
     tn_module *module;
@@ -193,9 +196,26 @@ static tn_status stream(parser *p, const tn_json_input *input, tn_error *err)
 
 /* ---- The binary form ------------------------------------------------------------------------- */
 
-static tn_status locate_weight(parser *p, tn_tensor *tensor, const uint8_t *weights, size_t size,
-                               tn_error *err)
+static tn_status read_weight(tn_module *module, const tn_stored *stored, tn_dtype stored_type,
+                             tn_tensor *tensor, tn_error *err)
 {
+    TN_TRY(tn_module_allocate(module, tn_byte_size(tensor), &tensor->data, err));
+    TN_TRY(tn_read_stored(stored, 0, stored->size, tensor->data, err));
+    uint8_t *bytes = tensor->data;
+    if (stored_type == TN_BFLOAT16)
+        for (size_t i = tn_count(tensor); i-- > 0;)
+            ((uint32_t *)tensor->data)[i] = (bytes[2 * i] | (uint32_t)bytes[2 * i + 1] << 8) << 16;
+    else if (stored_type == TN_BOOL)
+        for (size_t i = 0; i < stored->size; i++)
+            bytes[i] = bytes[i] != 0;
+    return TN_OK;
+}
+
+static tn_status locate_weight(parser *p, tn_mlx_constant *constant, const tn_file *file,
+                               size_t start, tn_error *err)
+{
+    tn_tensor *tensor = &constant->tensor;
+    size_t size = file->size - start;
     const tn_json_value *field;
     tn_tensor stored;
     uint64_t offset;
@@ -207,51 +227,46 @@ static tn_status locate_weight(parser *p, tn_tensor *tensor, const uint8_t *weig
     if (offset > size || tn_byte_size(&stored) > size - offset)
         return tn_mlx_malformed(err, "its bytes lie past the end; the file may be truncated");
 
-    const uint8_t *bytes = weights + offset;
-    if (stored.dtype == tensor->dtype && stored.dtype != TN_BOOL &&
-        (uintptr_t)bytes % tn_element_size(tensor) == 0) {
-        tensor->data = (void *)bytes;
-        return TN_OK;
-    }
-    TN_TRY(tn_module_allocate(p->module, tn_byte_size(tensor), &tensor->data, err));
-    if (stored.dtype == TN_BFLOAT16)
-        for (size_t i = 0; i < tn_count(tensor); i++)
-            ((uint32_t *)tensor->data)[i] = (bytes[2 * i] | (uint32_t)bytes[2 * i + 1] << 8) << 16;
-    else if (stored.dtype == TN_BOOL)
-        tn_convert_elements(TN_UINT8, bytes, TN_BOOL, tensor->data, tn_count(tensor));
+    tn_stored place = tn_stored_in(file, start + offset, tn_byte_size(&stored));
+    bool is_ready = stored.dtype == tensor->dtype && stored.dtype != TN_BOOL;
+    if (is_ready && place.bytes && (uintptr_t)place.bytes % tn_element_size(tensor) == 0)
+        tensor->data = (void *)place.bytes;
+    else if (is_ready && place.size >= LEAST_LEFT_IN_FILE && stored.dtype != TN_COMPLEX64)
+        constant->stored = place;
     else
-        memcpy(tensor->data, bytes, tn_byte_size(tensor));
+        return read_weight(p->module, &place, stored.dtype, tensor, err);
     return TN_OK;
 }
 
-static tn_status parse_binary(parser *p, const tn_json_input *input, tn_error *err)
+static tn_status parse_binary(parser *p, const tn_file *file, tn_error *err)
 {
-    const uint8_t *bytes = input->bytes;
+    const uint8_t *bytes = file->bytes;
     const size_t head = TN_MLX_MAGIC_SIZE + sizeof(uint64_t);
     uint64_t length = 0;
-    if (input->size >= head)
+    if (file->size >= head)
         memcpy(&length, bytes + TN_MLX_MAGIC_SIZE, sizeof length);
-    if (input->size < head || length > input->size - head)
+    if (file->size < head || length > file->size - head)
         return tn_mlx_malformed(err, "the file is truncated inside its description");
-    TN_TRY(stream(p, &(tn_json_input){bytes + head, length, input->fault, false}, err));
+    TN_TRY(stream(p, &(tn_json_input){bytes + head, length, TN_INVALID_MODEL, file}, err));
 
     size_t start = (head + length + TN_ALIGNMENT - 1) / TN_ALIGNMENT * TN_ALIGNMENT;
-    start = TN_MIN(start, input->size);
+    start = TN_MIN(start, file->size);
     for (size_t i = 0; i < p->document->constant_count; i++) {
         p->open = i ? p->open->next : tn_json_member(p->document->root, "constants")->first;
-        tn_status status = locate_weight(p, &p->document->constants[i].tensor, bytes + start,
-                                         input->size - start, err);
+        tn_status status = locate_weight(p, &p->document->constants[i], file, start, err);
         if (status != TN_OK)
             return name_constant(p, i, status, err);
     }
     return TN_OK;
 }
 
-tn_status tn_mlx_parse(tn_module *module, tn_arena *scratch, const tn_json_input *input,
+tn_status tn_mlx_parse(tn_module *module, tn_arena *scratch, const tn_file *file,
                        tn_mlx_document *out, tn_error *err)
 {
-    *out = (tn_mlx_document){.is_binary = input->size >= TN_MLX_MAGIC_SIZE &&
-                                          !memcmp(input->bytes, TN_MLX_MAGIC, TN_MLX_MAGIC_SIZE)};
-    parser p = {module, out, input->size, .tree = {.arena = scratch, .fault = input->fault}};
-    return out->is_binary ? parse_binary(&p, input, err) : stream(&p, input, err);
+    *out = (tn_mlx_document){.is_binary = file->size >= TN_MLX_MAGIC_SIZE &&
+                                          !memcmp(file->bytes, TN_MLX_MAGIC, TN_MLX_MAGIC_SIZE)};
+    parser p = {module, out, file->size, .tree = {.arena = scratch, .fault = TN_INVALID_MODEL}};
+    if (out->is_binary)
+        return parse_binary(&p, file, err);
+    return stream(&p, &(tn_json_input){file->bytes, file->size, TN_INVALID_MODEL, file}, err);
 }

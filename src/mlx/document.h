@@ -11,6 +11,7 @@
 
 typedef struct tn_mlx_constant {
     tn_tensor tensor; /* bfloat16 is widened already */
+    tn_stored stored; /* instead of its data, for a large one of the binary form */
     size_t value_count, null_count;
     uint8_t *nulls; /* a bit for each element that the file gives as null; NULL if there is none */
     bool is_deferred; /* its values came before its shape or dtype */
@@ -24,7 +25,7 @@ typedef struct tn_mlx_document {
 } tn_mlx_document;
 
 /* Weights go into the module, and all else into `scratch`. */
-tn_status tn_mlx_parse(tn_module *module, tn_arena *scratch, const tn_json_input *input,
+tn_status tn_mlx_parse(tn_module *module, tn_arena *scratch, const tn_file *file,
                        tn_mlx_document *out, tn_error *err);
 
 /* Stores the value that `event` holds as element `index` of a tensor that has its memory. */

@@ -4,8 +4,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "base/file.h"
 #include "base/options.h"
+#include "graph/stored.h"
 #include "mlx/trace.h"
 #include "ops/table.h"
 #include "ops/tensor/view.h"
@@ -128,9 +128,11 @@ static tn_status read_constant(reader *r, const tn_json_value *item, size_t inde
     const char *fields =
         r->document.is_binary ? "name shape dtype offset" : "name shape dtype values";
     TN_TRY(read_leaf(r, item, fields, &r->constants[index], err));
-    if (!r->document.constants[index].tensor.data)
+    const tn_mlx_constant *constant = &r->document.constants[index];
+    if (!constant->tensor.data && !tn_is_stored(&constant->stored))
         return tn_mlx_malformed(err, "the field 'values' is missing");
-    r->constants[index]->tensor = r->document.constants[index].tensor;
+    r->constants[index]->tensor = constant->tensor;
+    r->constants[index]->stored = constant->stored;
     r->constants[index]->is_constant = true;
     return TN_OK;
 }
@@ -303,9 +305,9 @@ static tn_status transpose_in_place(tn_module *module, tn_value *weights, tn_err
     return TN_OK;
 }
 
-static tn_status read_trace(reader *r, const tn_json_input *input, tn_error *err)
+static tn_status read_trace(reader *r, const tn_file *file, tn_error *err)
 {
-    TN_TRY(tn_mlx_parse(r->module, r->scratch, input, &r->document, err));
+    TN_TRY(tn_mlx_parse(r->module, r->scratch, file, &r->document, err));
     TN_TRY(check_head(&r->document, err));
     TN_TRY(build(r, err));
     TN_TRY(tn_mlx_settle_types(r->graph, r->scratch, err));
@@ -321,25 +323,23 @@ static tn_status merge_with(const reader *first, const char *path, tn_error *err
 {
     reader r = {first->module, first->scratch, .values.arena = first->scratch};
     tn_file file;
-    TN_TRY(tn_file_map(&r.module->arena, path, &file, err));
+    TN_TRY(tn_open_model_file(r.module, path, &file, err));
     if (!tn_mlx_recognize(file.bytes, file.size))
         return tn_mlx_malformed(err, "it is not MLX Graph IR");
-    TN_TRY(read_trace(&r, &(tn_json_input){file.bytes, file.size, TN_INVALID_MODEL, file.is_mapped},
-                      err));
+    TN_TRY(read_trace(&r, &file, err));
+    tn_file_close(&file);
     return tn_mlx_merge_traces(first->graph, r.graph, first->axis_names, r.scratch,
                                &r.module->graph, err);
 }
 
-tn_status tn_mlx_read(tn_module *module, const void *bytes, size_t size, bool is_mapping,
-                      tn_error *err)
+tn_status tn_mlx_read(tn_module *module, const tn_file *file, tn_error *err)
 {
     if (!tn_module_set_opset(module, "", TN_MLX_OPSET) ||
         !tn_module_set_opset(module, TN_MLX_DOMAIN, 1))
         return tn_out_of_memory(err);
     tn_arena scratch = {0};
     reader r = {module, &scratch, .values.arena = &scratch};
-    tn_status status =
-        read_trace(&r, &(tn_json_input){bytes, size, TN_INVALID_MODEL, is_mapping}, err);
+    tn_status status = read_trace(&r, file, err);
     module->graph = r.graph;
     const char *second = tn_option_text(module->options, "second-trace", NULL);
     if (status == TN_OK && second && (status = merge_with(&r, second, err)) != TN_OK)

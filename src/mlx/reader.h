@@ -15,7 +15,5 @@ bool tn_mlx_recognize(const void *bytes, size_t size);
 
 /* Fills module->graph with one node for each of the file's; tn_infer_graph() comes next. The module
  * needs its operator table already. It reads the options "null-as" and "second-trace". Weights of
- * the binary form point into `bytes`. With `is_mapping`, which is only for a read-only mapping of a
- * file, pages are given back once parsed. */
-tn_status tn_mlx_read(tn_module *module, const void *bytes, size_t size, bool is_mapping,
-                      tn_error *err);
+ * the binary form lie in `file`, which must last as long as the module. */
+tn_status tn_mlx_read(tn_module *module, const tn_file *file, tn_error *err);

@@ -6,6 +6,7 @@
 #include "mlx/layers.h"
 #include "mlx/trace.h"
 #include "mlx/varying.h"
+#include "ops/constant.h"
 #include "ops/infer.h"
 
 /* How many times larger than both traces the merged graph may grow. */
@@ -135,6 +136,8 @@ static tn_status measure_input(merger *m, tn_value *const of[2], tn_value **out,
 static tn_status pair_constants(merger *m, tn_value *const of[2], tn_value **out, tn_error *err)
 {
     const tn_tensor *a = &of[0]->tensor, *b = &of[1]->tensor;
+    TN_TRY(tn_materialize(m->module, of[0], err));
+    TN_TRY(tn_materialize(m->module, of[1], err));
     if (a->dtype == b->dtype && tn_shape_same(a, b) && !memcmp(a->data, b->data, tn_byte_size(a)))
         *out = tn_constant_like(m->module, of[0]);
     else

@@ -13,6 +13,7 @@ typedef struct tn_weight_table {
 typedef struct tn_decoder {
     tn_module *module;
     tn_arena scratch;               /* the caller frees it */
+    const tn_file *file;            /* what the messages lie in; NULL if they are whole in memory */
     const char *path;               /* of the model; may be NULL */
     const tn_weight_table *weights; /* NULL unless in a package */
     tn_map files;                   /* of external data, by location and by real path */
@@ -29,6 +30,9 @@ tn_status tn_decode_type(tn_decoder *decoder, tn_string bytes, tn_tensor *out, t
 /* Sets value->stored from a tensor's external-data entries. */
 tn_status tn_find_external(tn_decoder *decoder, const tn_message *tensor, tn_value *value,
                            tn_error *err);
+
+/* Refuses a model and data files that were not all in place at one time. */
+tn_status tn_check_data_files(const tn_module *module, const tn_file *model, tn_error *err);
 
 /* Reads one of a package's models. Only the first gives the module its metadata. */
 tn_status tn_onnx_read_packaged(tn_module *module, tn_string bytes, const tn_weight_table *weights,

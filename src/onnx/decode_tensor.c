@@ -1,7 +1,9 @@
 /* Decoding a tensor in each of ONNX's encodings. */
 #include <string.h>
 
+#include "graph/stored.h"
 #include "onnx/decode.h"
+#include "onnx/outline.h"
 #include "ops/constant.h"
 #include "ops/infer.h"
 
@@ -81,9 +83,28 @@ static tn_status read_6_bit_list(tn_module *module, tn_items items, tn_value *va
     return TN_OK;
 }
 
-static tn_status read_list(tn_module *module, const tn_message *message, tn_value *value,
+/* Raw data or packed floats, which tn_fetch_outline() may have left in the file. */
+static tn_stored find_elements(const tn_decoder *decoder, tn_string bytes)
+{
+    const tn_file *file = decoder->file;
+    if (!file || bytes.length < TN_LEAST_LEFT_IN_FILE)
+        return (tn_stored){.bytes = bytes.bytes, .size = bytes.length};
+    return tn_stored_in(file, (size_t)(bytes.bytes - (const char *)file->bytes), bytes.length);
+}
+
+static tn_status fetch_list(const tn_decoder *decoder, tn_items items, tn_error *err)
+{
+    const tn_file *file = decoder->file;
+    if (!file || items.rest.length < TN_LEAST_LEFT_IN_FILE)
+        return TN_OK;
+    size_t offset = (size_t)(items.rest.bytes - (const char *)file->bytes);
+    return tn_file_fetch(file, offset, items.rest.length, err);
+}
+
+static tn_status read_list(const tn_decoder *decoder, const tn_message *message, tn_value *value,
                            tn_error *err)
 {
+    tn_module *module = decoder->module;
     size_t width, size = tn_raw_size(&value->tensor);
     int field = list_field(value->tensor.dtype, &width);
     tn_items items = tn_items_of(message, field);
@@ -94,9 +115,11 @@ static tn_status read_list(tn_module *module, const tn_message *message, tn_valu
 
     tn_string packed = message->fields[field].bytes;
     if (items.kind != TN_FIELD_VARINT && size > 0 && packed.length == size) {
-        value->stored = (tn_stored){.bytes = packed.bytes, .size = size};
+        value->stored = find_elements(decoder, packed);
         return TN_OK;
     }
+    if (field == TENSOR_FLOATS)
+        TN_TRY(fetch_list(decoder, items, err));
     void *raw;
     TN_TRY(tn_module_allocate(module, size, &raw, err));
     for (size_t at = 0; at < size; at += width) {
@@ -112,7 +135,10 @@ static tn_status read_list(tn_module *module, const tn_message *message, tn_valu
 /* Kernels rely on a bool being 0 or 1; a file may hold any byte. */
 static tn_status normalize_bools(tn_module *module, tn_stored *stored, tn_error *err)
 {
-    const uint8_t *bytes = stored->bytes;
+    const void *held;
+    TN_TRY(tn_borrow_stored(stored, &module->arena, &held, err));
+    *stored = (tn_stored){.bytes = held, .size = stored->size};
+    const uint8_t *bytes = held;
     uint8_t bits = 0;
     for (size_t i = 0; i < stored->size; i++)
         bits |= bytes[i];
@@ -169,9 +195,9 @@ static tn_status read_tensor(tn_decoder *decoder, const tn_message *message, tn_
     if (message->fields[TENSOR_LOCATION].number == LOCATION_EXTERNAL)
         TN_TRY(tn_find_external(decoder, message, value, err));
     else if (raw.length > 0)
-        value->stored = (tn_stored){.bytes = raw.bytes, .size = raw.length};
+        value->stored = find_elements(decoder, raw);
     else
-        TN_TRY(read_list(module, message, value, err));
+        TN_TRY(read_list(decoder, message, value, err));
     return adopt_stored(module, value, err);
 }
 

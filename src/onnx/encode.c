@@ -1,6 +1,7 @@
 /* Encoding a named graph as ONNX's messages. */
 #include "onnx/encode.h"
 
+#include "ops/constant.h"
 #include "ops/table.h"
 
 typedef struct model_encoder {
@@ -119,7 +120,7 @@ tn_status tn_encode_tensor(tn_encoder *e, const tn_value *value, const char *nam
                            const tn_placer *placer, tn_error *err)
 {
     const tn_tensor *tensor = &value->tensor;
-    if (tensor->is_sequence || tensor->is_absent || (!tensor->data && !value->stored.bytes))
+    if (tensor->is_sequence || tensor->is_absent || !tn_has_elements(value))
         return tn_fail(err, TN_UNSUPPORTED, "the constant '%s' is %s, which ONNX cannot store",
                        name ? name : "", tn_tensor_label(NULL, tensor).text);
     for (int i = 0; i < tensor->rank; i++)

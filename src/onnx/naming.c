@@ -163,7 +163,7 @@ static bool settle_constant(namer *n, const tn_graph *graph, tn_value *value)
     } key;
     memset(&key, 0, sizeof key);
     if (n->named->is_for_package)
-        key.weight.bytes = value; /* the package's own table does the sharing */
+        key.weight.holder = value; /* the package's own table does the sharing */
     else
         key.weight = tn_weight_key_of(value);
     key.home = key.weight.size > TN_EXTERNAL_THRESHOLD ? n->named->graph : graph;

@@ -4,6 +4,7 @@
 #include <limits.h>
 #include <string.h>
 
+#include "onnx/outline.h"
 #include "onnx/scope.h"
 
 /* The module looks these up one by one, so a file must not choose how many there are. */
@@ -141,11 +142,12 @@ static tn_status read_with(tn_decoder decoder, tn_string bytes, tn_graph **out, 
     return status;
 }
 
-tn_status tn_onnx_read(tn_module *module, const void *bytes, size_t size, const char *path,
-                       tn_error *err)
+tn_status tn_onnx_read(tn_module *module, const tn_file *file, const char *path, tn_error *err)
 {
-    tn_decoder decoder = {.module = module, .path = path};
-    return read_with(decoder, (tn_string){bytes, size}, &module->graph, err);
+    tn_decoder decoder = {.module = module, .file = file, .path = path};
+    TN_TRY(tn_fetch_outline(file, err));
+    TN_TRY(read_with(decoder, (tn_string){file->bytes, file->size}, &module->graph, err));
+    return tn_check_data_files(module, file, err);
 }
 
 tn_status tn_onnx_read_packaged(tn_module *module, tn_string bytes, const tn_weight_table *weights,

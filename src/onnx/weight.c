@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "graph/stored.h"
 #include "kernels/layout.h"
 
 #define PIECE_SIZE ((size_t)TN_LAYOUT_PIECE_UNIT * 2048)
@@ -48,15 +49,23 @@ bool tn_stored_size(const tn_tensor *tensor, tn_weight_layout layout, size_t *si
                           tensor->dims, size);
 }
 
+tn_stored tn_weight_source(const tn_value *value)
+{
+    if (tn_is_stored(&value->stored))
+        return value->stored;
+    return (tn_stored){.bytes = value->tensor.data, .size = tn_byte_size(&value->tensor)};
+}
+
 tn_weight_key tn_weight_key_of(const tn_value *value)
 {
     const tn_tensor *tensor = &value->tensor;
     tn_weight_key key;
     memset(&key, 0, sizeof key);
-    key.bytes = value->stored.bytes ? value->stored.bytes : tensor->data;
-    key.size = value->stored.bytes ? value->stored.size : tn_byte_size(tensor);
-    if (value->stored.bytes)
-        key.layout = value->stored.layout;
+    tn_stored source = tn_weight_source(value);
+    key.holder = source.store ? source.store : source.bytes;
+    key.offset = source.offset;
+    key.size = source.size;
+    key.layout = source.layout;
     key.dtype = tensor->dtype;
     key.rank = tensor->rank;
     memcpy(key.dims, tensor->dims, (size_t)tensor->rank * sizeof *key.dims);
@@ -106,23 +115,48 @@ static bool same_layout(tn_weight_layout a, tn_weight_layout b)
     return a.id == b.id && (a.id == TN_LAYOUT_RAW || a.groups == b.groups);
 }
 
+tn_status tn_send_stored(const tn_stored *stored, tn_sink sink, tn_error *err)
+{
+    if (!stored->store || stored->size == 0)
+        return sink.write(sink.context, stored->store ? "" : stored->bytes, stored->size, err);
+    void *piece = malloc(TN_MIN(stored->size, PIECE_SIZE));
+    tn_status status = piece ? TN_OK : tn_out_of_memory(err);
+    for (size_t offset = 0; offset < stored->size && status == TN_OK; offset += PIECE_SIZE) {
+        size_t size = TN_MIN(stored->size - offset, PIECE_SIZE);
+        if ((status = tn_read_stored(stored, offset, size, piece, err)) == TN_OK)
+            status = sink.write(sink.context, piece, size, err);
+    }
+    free(piece);
+    return status;
+}
+
+/* Not tn_materialize(), which would keep every weight of the model until the end. */
+static tn_status send_converted(const tn_value *value, tn_weight_layout layout, tn_sink sink,
+                                tn_arena *scratch, tn_error *err)
+{
+    const tn_tensor *tensor = &value->tensor;
+    tn_weight_layout from = value->stored.layout;
+    const void *bytes;
+    TN_TRY(tn_borrow_stored(&value->stored, scratch, &bytes, err));
+    if (from.id == TN_LAYOUT_RAW)
+        return send_plain(tensor, bytes, layout, sink, err);
+    void *plain = tn_arena_buffer(scratch, tn_byte_size(tensor));
+    if (!plain)
+        return tn_out_of_memory(err);
+    tn_layout_unpack(from.id, from.groups, tn_element_size(tensor), tensor->rank, tensor->dims,
+                     bytes, plain);
+    return send_plain(tensor, plain, layout, sink, err);
+}
+
 tn_status tn_send_weight(const tn_value *value, tn_weight_layout layout, tn_sink sink,
                          tn_error *err)
 {
-    const tn_tensor *tensor = &value->tensor;
-    const tn_stored *stored = &value->stored;
-    if (stored->bytes && same_layout(stored->layout, layout))
-        return sink.write(sink.context, stored->bytes, stored->size, err);
-    if (tensor->data || stored->layout.id == TN_LAYOUT_RAW)
-        return send_plain(tensor, tensor->data ? tensor->data : stored->bytes, layout, sink, err);
-
-    /* Not tn_materialize(), which would keep every weight of the model until the end. */
-    void *plain = malloc(tn_byte_size(tensor));
-    if (!plain)
-        return tn_out_of_memory(err);
-    tn_layout_unpack(stored->layout.id, stored->layout.groups, tn_element_size(tensor),
-                     tensor->rank, tensor->dims, stored->bytes, plain);
-    tn_status status = send_plain(tensor, plain, layout, sink, err);
-    free(plain);
+    if (tn_is_stored(&value->stored) && same_layout(value->stored.layout, layout))
+        return tn_send_stored(&value->stored, sink, err);
+    if (value->tensor.data)
+        return send_plain(&value->tensor, value->tensor.data, layout, sink, err);
+    tn_arena scratch = {0};
+    tn_status status = send_converted(value, layout, sink, &scratch, err);
+    tn_arena_free(&scratch);
     return status;
 }

@@ -69,6 +69,15 @@ static outcome take_record(tn_string *rest, record *out)
     return DECODED;
 }
 
+bool tn_take_field(tn_string *rest, uint64_t *field, tn_string *content)
+{
+    record found;
+    outcome result = take_record(rest, &found);
+    *field = found.field;
+    *content = found.bytes;
+    return result == DECODED;
+}
+
 static int wire_type_of(tn_field_kind kind)
 {
     return kind == TN_FIELD_BYTES     ? TN_WIRE_BYTES

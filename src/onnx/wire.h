@@ -59,6 +59,12 @@ uint64_t tn_next_number(tn_items *items); /* 0 after the last */
     for (tn_items item##_items = tn_items_of((message), (field));                                  \
          tn_next_bytes(&item##_items, &(item));)
 
+/* For a message that is not all there: takes one field off `rest`, reading no more than its first
+ * TN_LONGEST_FIELD_HEAD bytes. `content` is empty for a number. False if it is not validly encoded.
+ */
+#define TN_LONGEST_FIELD_HEAD 20
+bool tn_take_field(tn_string *rest, uint64_t *field, tn_string *content);
+
 bool tn_bytes_are(tn_string bytes, const char *text);
 
 /* A terminated copy. It refuses a zero byte, which would make two names look alike. */

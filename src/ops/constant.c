@@ -3,7 +3,7 @@
 
 #include <string.h>
 
-#include "base/file.h"
+#include "graph/stored.h"
 #include "kernels/layout.h"
 #include "ops/evaluate.h"
 #include "ops/infer.h"
@@ -11,7 +11,7 @@
 
 bool tn_has_elements(const tn_value *value)
 {
-    return value->tensor.data || value->stored.bytes;
+    return value->tensor.data || tn_is_stored(&value->stored);
 }
 
 bool tn_is_constant_node(const tn_node *node)
@@ -35,17 +35,21 @@ bool tn_scalar_value(const tn_value *value, double *out)
     return true;
 }
 
-/* In pieces, so that a large weight is never in memory twice. */
-static void copy_from_file(const tn_arena *arena, uint8_t *to, const uint8_t *from, size_t size)
+/* In pieces, so that a large weight of a mapped file is never in memory twice. */
+static tn_status copy_stored(const tn_arena *arena, const tn_stored *stored, uint8_t *to,
+                             tn_error *err)
 {
     const size_t piece = (size_t)4 << 20;
-    for (size_t at = 0; at < size; at += piece) {
-        memcpy(to + at, from + at, TN_MIN(size - at, piece));
-        tn_release_if_mapped(arena, from + at, TN_MIN(size - at, piece));
+    for (size_t at = 0; at < stored->size; at += piece) {
+        size_t size = TN_MIN(stored->size - at, piece);
+        TN_TRY(tn_read_stored(stored, at, size, to + at, err));
+        if (stored->bytes)
+            tn_release_if_mapped(arena, (const char *)stored->bytes + at, size);
     }
+    return TN_OK;
 }
 
-static void unpack_raw(const tn_arena *arena, const tn_tensor *tensor, const uint8_t *raw)
+static void unpack_narrow(const tn_tensor *tensor, const uint8_t *raw)
 {
     size_t count = tn_count(tensor);
     int bits = tn_dtype_bits(tensor->dtype);
@@ -53,7 +57,7 @@ static void unpack_raw(const tn_arena *arena, const tn_tensor *tensor, const uin
     if (tensor->dtype == TN_BOOL) {
         for (size_t i = 0; i < count; i++)
             bytes[i] = raw[i] != 0;
-    } else if (bits < 8) {
+    } else {
         unsigned sign = tn_dtype_in(tensor->dtype, TN_TYPES_SIGNED) ? 1U << (bits - 1) : 0;
         for (size_t i = 0; i < count; i++) {
             size_t at = i * bits / 8, shift = i * bits % 8;
@@ -61,22 +65,35 @@ static void unpack_raw(const tn_arena *arena, const tn_tensor *tensor, const uin
             unsigned code = (pair >> shift) & ((1U << bits) - 1);
             bytes[i] = (uint8_t)((code ^ sign) - sign);
         }
-    } else {
-        copy_from_file(arena, bytes, raw, tn_byte_size(tensor));
     }
+}
+
+static tn_status fill(tn_module *module, const tn_stored *stored, const tn_tensor *tensor,
+                      tn_arena *scratch, tn_error *err)
+{
+    tn_weight_layout layout = stored->layout;
+    if (layout.id == TN_LAYOUT_RAW && tensor->dtype != TN_BOOL && tn_dtype_bits(tensor->dtype) >= 8)
+        return copy_stored(&module->arena, stored, tensor->data, err);
+    const void *bytes;
+    TN_TRY(tn_borrow_stored(stored, scratch, &bytes, err));
+    if (layout.id == TN_LAYOUT_RAW)
+        unpack_narrow(tensor, bytes);
+    else
+        tn_layout_unpack(layout.id, layout.groups, tn_element_size(tensor), tensor->rank,
+                         tensor->dims, bytes, tensor->data);
+    return TN_OK;
 }
 
 static tn_status unpack(tn_module *module, tn_value *value, tn_error *err)
 {
-    tn_tensor *tensor = &value->tensor;
-    tn_weight_layout layout = value->stored.layout;
-    TN_TRY(tn_module_allocate(module, tn_byte_size(tensor), &tensor->data, err));
-    if (layout.id == 0)
-        unpack_raw(&module->arena, tensor, value->stored.bytes);
-    else
-        tn_layout_unpack(layout.id, layout.groups, tn_element_size(tensor), tensor->rank,
-                         tensor->dims, value->stored.bytes, tensor->data);
-    return TN_OK;
+    tn_tensor tensor = value->tensor;
+    tn_arena scratch = {0};
+    TN_TRY(tn_module_allocate(module, tn_byte_size(&tensor), &tensor.data, err));
+    tn_status status = fill(module, &value->stored, &tensor, &scratch, err);
+    tn_arena_free(&scratch);
+    if (status == TN_OK)
+        value->tensor.data = tensor.data;
+    return status;
 }
 
 static tn_status compute_results(tn_node *node, const tn_builder *built, tn_error *err)
@@ -157,7 +174,7 @@ static tn_status work_down(tn_module *module, pending *top, tn_arena *stack, tn_
         tn_node *node = value->producer;
         if (value->tensor.data) {
             top = top->below;
-        } else if (value->stored.bytes) {
+        } else if (tn_is_stored(&value->stored)) {
             TN_TRY(unpack(module, value, err));
             top->has_own_bytes = true;
         } else if (!is_computable(node)) {

@@ -99,6 +99,8 @@ typedef struct block {
 } block;
 
 typedef struct expansion {
+    const tn_file *file;
+    tn_stop *stop;
     tn_arena scratch;
     block *blocks;
     size_t count;
@@ -118,7 +120,7 @@ static void expand_block(void *context, size_t index, int thread)
 {
     expansion *work = context;
     const block *b = &work->blocks[index];
-    if (work->is_damaged || work->is_out_of_memory)
+    if (work->is_damaged || work->is_out_of_memory || tn_stop_is_due(work->stop))
         return;
     if (!work->threads[thread].zstd) {
         work->threads[thread].zstd = ZSTD_createDCtx();
@@ -132,6 +134,8 @@ static void expand_block(void *context, size_t index, int thread)
         work->is_damaged = true;
     else
         transpose(shuffled, b->planes, b->size / b->planes, b->out);
+    tn_file_release(work->file, (size_t)(b->frame.bytes - (const char *)work->file->bytes),
+                    b->frame.length);
 }
 
 static tn_status list_blocks(expansion *work, tn_string frames, const tn_blob *blob, uint8_t *out,
@@ -154,15 +158,15 @@ static tn_status list_blocks(expansion *work, tn_string frames, const tn_blob *b
 }
 
 tn_status tn_decompress(tn_arena *arena, const tn_file *file, const tn_blob *blobs, size_t count,
-                        const void **contents, tn_error *err)
+                        tn_stop *stop, tn_stored *contents, tn_error *err)
 {
-    expansion work = {0};
+    expansion work = {.file = file, .stop = stop};
     uint64_t total = 0;
     tn_status status = TN_OK;
     for (size_t i = 0; i < count && status == TN_OK; i++) {
         tn_string frames = {(const char *)file->bytes + blobs[i].offset, blobs[i].stored_size};
         uint8_t *out = tn_arena_buffer(arena, blobs[i].size);
-        contents[i] = out;
+        contents[i] = (tn_stored){.bytes = out, .size = blobs[i].size};
         total += blobs[i].size;
         status = out ? list_blocks(&work, frames, &blobs[i], out, err) : tn_out_of_memory(err);
     }
@@ -173,5 +177,6 @@ tn_status tn_decompress(tn_arena *arena, const tn_file *file, const tn_blob *blo
         free(work.threads[i].shuffled);
     }
     tn_arena_free(&work.scratch);
+    TN_TRY(tn_stop_check(stop, err));
     return work.is_out_of_memory ? tn_out_of_memory(err) : work.is_damaged ? damaged(err) : status;
 }

@@ -55,16 +55,16 @@ enum {
     BLOB_PLANES = 6
 };
 
-/* For copying an open package into another. Past the last, `*content` is NULL and `*blob` is left
+/* For copying an open package into another. Past the last, `*content` is zeroed and `*blob` is left
  * alone. A listing is the manifest's entry for a graph, whose blob's number goes to `*blob`. */
-tn_status tn_package_blob(tn_package_file *package, size_t index, tn_blob *blob,
-                          const void **content, tn_error *err);
+tn_status tn_package_blob(tn_package_file *package, size_t index, tn_blob *blob, tn_stored *content,
+                          tn_error *err);
 tn_string tn_package_listing(const tn_package_file *package, size_t index, uint64_t *blob);
 
 /* All but `weight_bytes`, which the header does not give. */
 tn_package_info tn_header_info(const tn_header *header);
 
 /* Checks everything that comes before parsing: the header, the seal and, with a key, the signature.
- */
-tn_status tn_authenticate(const tn_file *file, const char *key_path, tn_header *header,
-                          tn_error *err);
+ * Only `body` may be parsed after it. */
+tn_status tn_authenticate(tn_arena *arena, const tn_file *file, const tn_package_request *request,
+                          tn_header *header, tn_file *body, tn_error *err);

@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "onnx/reader.h"
+#include "package/body.h"
 #include "package/keys.h"
 #include "package/seal.h"
 
@@ -65,11 +66,34 @@ static tn_status check_origin(tn_key *key, tn_digest content, const tn_header *h
     return tn_check_signature(key, content, &header->signing, err);
 }
 
-static tn_status authenticate(const tn_file *file, tn_key *key, tn_header *header, tn_error *err)
+/* A copy that cannot fit would have the system end the process. A lower limit is for what the model
+ * computes, and not for the file that the user chose. */
+static tn_status check_room(const tn_file *file, const tn_limits *limits, tn_error *err)
 {
+    if (file->size <= limits->max_memory)
+        return TN_OK;
+    uint64_t room = TN_MAX(limits->max_memory, tn_default_limits().max_memory);
+    if (file->size <= room)
+        return TN_OK;
+    return tn_fail(err, TN_LIMIT,
+                   "the package has %zu bytes, but there is memory for %" PRIu64
+                   "; use its weights from the file with --map-weights, or raise --max-memory",
+                   file->size, room);
+}
+
+tn_status tn_authenticate(tn_arena *arena, const tn_file *file, const tn_package_request *request,
+                          tn_header *header, tn_file *body, tn_error *err)
+{
+    tn_key *key = NULL;
+    if (request->key_path)
+        TN_TRY(tn_read_public_key(arena, request->key_path, &key, err));
     TN_TRY(read_header(file, header, err));
+    bool keeps = request->use == TN_USE_ALL ||
+                 (request->use == TN_USE_GRAPHS && header->flags & TN_PACKAGE_COMPRESSED);
+    if (keeps && file->store)
+        TN_TRY(check_room(file, request->limits, err));
     tn_digest content;
-    TN_TRY(tn_content_digest(file, header, &content, err));
+    TN_TRY(tn_read_body(arena, file, header, keeps, body, &content, err));
     tn_digest seal = tn_seal_of(content, header);
     if (memcmp(&seal, &header->seal, sizeof seal) != 0)
         return tn_fail(err, TN_CORRUPT,
@@ -81,16 +105,4 @@ static tn_status authenticate(const tn_file *file, tn_key *key, tn_header *heade
                        "the package uses features that are newer than tenon " TN_VERSION
                        "; upgrade tenon");
     return TN_OK;
-}
-
-tn_status tn_authenticate(const tn_file *file, const char *key_path, tn_header *header,
-                          tn_error *err)
-{
-    tn_arena arena = {0};
-    tn_key *key = NULL;
-    tn_status status = key_path ? tn_read_public_key(&arena, key_path, &key, err) : TN_OK;
-    if (status == TN_OK)
-        status = authenticate(file, key, header, err);
-    tn_arena_free(&arena);
-    return status;
 }

@@ -75,7 +75,7 @@ static tn_status read_key(tn_arena *arena, const char *path, bool is_private, tn
                           tn_error *err)
 {
     tn_file file;
-    tn_status status = tn_file_map(arena, path, &file, err);
+    tn_status status = tn_file_read(arena, path, LARGEST_KEY_FILE, &file, err);
     if (status != TN_OK)
         return tn_wrap(err, status, "the key %s", path);
     tn_key *key = *out = TN_NEW(arena, tn_key, 1);

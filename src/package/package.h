@@ -63,11 +63,20 @@ tn_status tn_package_write(const tn_package_spec *spec, const char *path, tn_out
 /* Whether the bytes start as a package does, even a damaged one. */
 bool tn_is_package(const void *bytes, size_t size);
 
-/* Checks the seal and, if `key_path` names a public key, the signature; only then reads the
- * manifest. The package lives in `arena`, and `file`'s bytes must last as long. For the caller's
- * own memory pass `&(tn_file){bytes, size, false}`. Errors do not name the package. */
-tn_status tn_package_open(tn_arena *arena, const tn_file *file, const char *key_path,
-                          const tn_limits *limits, tn_package_file **out, tn_error *err);
+/* How much of a package will be read after its seal is checked, and so is worth keeping. */
+typedef enum tn_package_use { TN_USE_MANIFEST, TN_USE_GRAPHS, TN_USE_ALL } tn_package_use;
+
+typedef struct tn_package_request {
+    const char *key_path; /* a public key, or NULL */
+    const tn_limits *limits;
+    tn_package_use use;
+} tn_package_request;
+
+/* Checks the seal and, with a key, the signature; only then reads the manifest. The package lives
+ * in `arena`, and `file` must last as long. For the caller's own memory pass
+ * a file with only `bytes` and `size`. Errors do not name the package. */
+tn_status tn_package_open(tn_arena *arena, const tn_file *file, const tn_package_request *request,
+                          tn_package_file **out, tn_error *err);
 
 const tn_manifest *tn_package_manifest(const tn_package_file *package);
 const tn_package_info *tn_package_describe(const tn_package_file *package);

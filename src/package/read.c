@@ -1,6 +1,7 @@
 /* Reading a package's manifest and graphs. Anyone can compute a seal, so nothing here trusts it. */
 #include <string.h>
 
+#include "graph/stored.h"
 #include "onnx/decode.h"
 #include "package/compress.h"
 
@@ -12,15 +13,16 @@ typedef struct listing {
 
 struct tn_package_file {
     tn_arena *arena;
-    tn_file file;
+    tn_file file; /* the sealed body */
     tn_package_info info;
     tn_manifest manifest;
-    uint64_t max_decompressed;
+    tn_stop *stop;
+    uint64_t manifest_offset, max_decompressed;
     listing *graphs;
     size_t graph_count;
     tn_blob *blobs;
     size_t blob_count;
-    const void **contents; /* of each blob; NULL until a graph is read */
+    tn_stored *contents; /* of each blob; NULL until a graph is read */
 };
 
 static const tn_schema manifest_schema = {
@@ -164,24 +166,28 @@ static tn_status read_listings(tn_package_file *package, const tn_message *manif
     return TN_OK;
 }
 
-tn_status tn_package_open(tn_arena *arena, const tn_file *file, const char *key_path,
-                          const tn_limits *limits, tn_package_file **out, tn_error *err)
+tn_status tn_package_open(tn_arena *arena, const tn_file *file, const tn_package_request *request,
+                          tn_package_file **out, tn_error *err)
 {
     *out = NULL;
     tn_header header;
-    TN_TRY(tn_authenticate(file, key_path, &header, err));
+    tn_file body;
+    TN_TRY(tn_authenticate(arena, file, request, &header, &body, err));
     tn_package_file *package = TN_NEW(arena, tn_package_file, 1);
     if (!package)
         return tn_out_of_memory(err);
     *package = (tn_package_file){.arena = arena,
-                                 .file = *file,
+                                 .file = body,
                                  .info = tn_header_info(&header),
-                                 .max_decompressed = limits->max_decompressed};
+                                 .manifest_offset = header.manifest_offset,
+                                 .stop = request->limits->stop,
+                                 .max_decompressed = request->limits->max_decompressed};
     if (!lies_within(header.manifest_offset, header.manifest_size, sizeof header, file->size))
         return malformed(err, "its manifest lies outside it");
 
     tn_message manifest;
-    tn_string bytes = {(const char *)file->bytes + header.manifest_offset, header.manifest_size};
+    TN_TRY(tn_file_fetch(&body, header.manifest_offset, header.manifest_size, err));
+    tn_string bytes = {(const char *)body.bytes + header.manifest_offset, header.manifest_size};
     TN_TRY(tn_message_parse(bytes, &manifest_schema, &manifest, err));
     TN_TRY(read_provenance(arena, &manifest, &package->manifest, err));
     TN_TRY(read_blobs(package, &manifest, header.manifest_offset, err));
@@ -229,31 +235,31 @@ bool tn_package_has_graph(const tn_package_file *package, const char *name)
 }
 
 /* Kernels need aligned weights, so a package in the caller's unaligned memory is copied. */
-static tn_status locate_blobs(tn_package_file *package, const void **contents, tn_error *err)
+static tn_status locate_blobs(tn_package_file *package, tn_stored *contents, tn_error *err)
 {
-    const char *start = package->file.bytes;
-    if ((uintptr_t)start % TN_ALIGNMENT != 0) {
-        void *copy = tn_arena_buffer(package->arena, package->file.size);
+    tn_file file = package->file;
+    if ((uintptr_t)file.bytes % TN_ALIGNMENT != 0) {
+        void *copy = tn_arena_buffer(package->arena, file.size);
         if (!copy)
             return tn_out_of_memory(err);
-        start = memcpy(copy, start, package->file.size);
+        file.bytes = memcpy(copy, file.bytes, file.size);
     }
     for (size_t i = 0; i < package->blob_count; i++)
-        contents[i] = start + package->blobs[i].offset;
+        contents[i] = tn_stored_in(&file, package->blobs[i].offset, package->blobs[i].size);
     return TN_OK;
 }
 
 static tn_status load_blobs(tn_package_file *package, tn_error *err)
 {
-    const void **contents = TN_NEW(package->arena, const void *, package->blob_count);
+    tn_stored *contents = TN_NEW(package->arena, tn_stored, package->blob_count);
     if (!contents)
         return tn_out_of_memory(err);
     if (package->info.is_compressed) {
         TN_TRY(tn_limit_check(total_size(package), package->max_decompressed,
                               "bytes once decompressed", "max-decompressed", err));
         TN_TRY(tn_decompress(package->arena, &package->file, package->blobs, package->blob_count,
-                             contents, err));
-        tn_file_release(&package->file, 0, package->file.size);
+                             package->stop, contents, err));
+        tn_file_release(&package->file, 0, package->manifest_offset);
     } else {
         TN_TRY(locate_blobs(package, contents, err));
     }
@@ -261,10 +267,10 @@ static tn_status load_blobs(tn_package_file *package, tn_error *err)
     return TN_OK;
 }
 
-tn_status tn_package_blob(tn_package_file *package, size_t index, tn_blob *blob,
-                          const void **content, tn_error *err)
+tn_status tn_package_blob(tn_package_file *package, size_t index, tn_blob *blob, tn_stored *content,
+                          tn_error *err)
 {
-    *content = NULL;
+    *content = (tn_stored){0};
     if (index >= package->blob_count)
         return TN_OK;
     if (!package->contents)
@@ -299,7 +305,8 @@ static tn_status find_weight(void *context, uint64_t number, tn_value *value, tn
     if (size != blob->size)
         return malformed(err, "the weight has %" PRIu64 " bytes, but %s needs %zu", blob->size,
                          tn_tensor_label(NULL, &value->tensor).text, size);
-    value->stored = (tn_stored){package->contents[number], size, blob->layout};
+    value->stored = package->contents[number];
+    value->stored.layout = blob->layout;
     return TN_OK;
 }
 
@@ -335,6 +342,8 @@ tn_status tn_package_read_graph(tn_package_file *package, const char *name, tn_m
     TN_TRY(tn_message_parse(graph->bytes, &listing_schema, &message, err));
     TN_EACH_ITEM (bound, &message, LISTING_BOUND)
         TN_TRY(apply_bound(module, bound, err));
-    tn_string model = {package->contents[graph->blob], package->blobs[graph->blob].size};
+    const void *bytes;
+    TN_TRY(tn_borrow_stored(&package->contents[graph->blob], package->arena, &bytes, err));
+    tn_string model = {bytes, package->blobs[graph->blob].size};
     return tn_onnx_read_packaged(module, model, &(tn_weight_table){find_weight, package}, out, err);
 }

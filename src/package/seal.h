@@ -5,6 +5,8 @@
 
 #include "package/format.h"
 
+#define TN_SEAL_CHUNK ((size_t)256 << 10)
+
 /* Takes the body in order, as it is written. */
 typedef struct tn_sealer {
     tn_hasher content, chunk;
@@ -14,10 +16,6 @@ typedef struct tn_sealer {
 void tn_sealer_start(tn_sealer *sealer);
 void tn_sealer_add(tn_sealer *sealer, const void *bytes, size_t size);
 tn_digest tn_sealer_finish(tn_sealer *sealer, const tn_header *header);
-
-/* The same content digest for a whole file, which is at least a header long. */
-tn_status tn_content_digest(const tn_file *file, const tn_header *header, tn_digest *out,
-                            tn_error *err);
 
 tn_digest tn_seal_of(tn_digest content, const tn_header *header);
 

@@ -5,8 +5,9 @@
 #include "package/sha256.h"
 
 #include <openssl/sha.h>
+#include <stdlib.h>
 
-#define RELEASED_AT_ONCE ((size_t)4 << 20)
+#define WINDOW_SIZE ((size_t)512 << 10)
 
 _Static_assert(sizeof(SHA256_CTX) <= sizeof(tn_hasher), "tn_hasher holds libcrypto's state");
 
@@ -27,13 +28,21 @@ tn_digest tn_hasher_finish(tn_hasher *hasher)
     return digest;
 }
 
-void tn_hasher_add_file(tn_hasher *hasher, const tn_file *file)
+tn_status tn_hasher_add_file(tn_hasher *hasher, const tn_file *file, tn_error *err)
 {
-    for (size_t at = 0; at < file->size; at += RELEASED_AT_ONCE) {
-        size_t size = TN_MIN(file->size - at, RELEASED_AT_ONCE);
-        tn_hasher_add(hasher, (const char *)file->bytes + at, size);
-        tn_file_release(file, at, size);
+    char *window = file->store ? malloc(WINDOW_SIZE) : NULL;
+    tn_status status = file->store && !window ? tn_out_of_memory(err) : TN_OK;
+    for (size_t at = 0; at < file->size && status == TN_OK; at += WINDOW_SIZE) {
+        size_t size = TN_MIN(file->size - at, WINDOW_SIZE);
+        if (!window) {
+            tn_hasher_add(hasher, (const char *)file->bytes + at, size);
+            tn_file_release(file, at, size);
+        } else if ((status = file->store->read(file->store, at, size, window, err)) == TN_OK) {
+            tn_hasher_add(hasher, window, size);
+        }
     }
+    free(window);
+    return status;
 }
 
 tn_digest tn_sha256(const void *bytes, size_t size)

@@ -18,8 +18,8 @@ typedef struct tn_hasher {
 
 void tn_hasher_start(tn_hasher *hasher);
 void tn_hasher_add(tn_hasher *hasher, const void *bytes, size_t size);
-/* Gives the pages of the file back on the way. */
-void tn_hasher_add_file(tn_hasher *hasher, const tn_file *file);
+/* Keeps none of the file in memory. */
+tn_status tn_hasher_add_file(tn_hasher *hasher, const tn_file *file, tn_error *err);
 tn_digest tn_hasher_finish(tn_hasher *hasher);
 
 tn_digest tn_sha256(const void *bytes, size_t size);

@@ -1,7 +1,9 @@
 /* Writing a package: each weight as a graph first needs it, each graph, and then the manifest. */
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
+#include "graph/stored.h"
 #include "onnx/encode.h"
 #include "package/compress.h"
 #include "package/keys.h"
@@ -11,6 +13,7 @@
 #define INLINE_BYTES 256
 /* Weights that agree in this many bytes at each end are compared in full. */
 #define SAMPLE_BYTES 4096
+#define COMPARED_BYTES ((size_t)1 << 20)
 
 typedef struct packer {
     tn_arena arena;
@@ -24,7 +27,7 @@ typedef struct packer {
 } packer;
 
 typedef struct written_weight {
-    const void *source;
+    tn_stored source;
     uint64_t blob;
 } written_weight;
 
@@ -74,13 +77,32 @@ typedef struct weight_key {
     uint64_t sample;
 } weight_key;
 
-static weight_key sample_key(weight_key key)
+/* Turns the key of a weight's place into that of its two ends. */
+static tn_status take_sample(const tn_stored *source, weight_key *key, tn_error *err)
 {
-    const char *bytes = key.source.bytes;
-    size_t size = TN_MIN(key.source.size, SAMPLE_BYTES);
-    key.sample = tn_hash(bytes + key.source.size - size, size, tn_hash(bytes, size, 0));
-    key.source.bytes = NULL;
-    return key;
+    char ends[2 * SAMPLE_BYTES];
+    size_t size = TN_MIN(source->size, SAMPLE_BYTES);
+    TN_TRY(tn_read_stored(source, 0, size, ends, err));
+    TN_TRY(tn_read_stored(source, source->size - size, size, ends + size, err));
+    key->sample = tn_hash(ends, 2 * size, 0);
+    key->source.holder = NULL;
+    key->source.offset = 0;
+    return TN_OK;
+}
+
+static tn_status compare(const tn_stored *a, const tn_stored *b, bool *is_same, tn_error *err)
+{
+    char *left = malloc(2 * COMPARED_BYTES), *right = left ? left + COMPARED_BYTES : NULL;
+    tn_status status = left ? TN_OK : tn_out_of_memory(err);
+    *is_same = left;
+    for (size_t at = 0; at < a->size && *is_same; at += COMPARED_BYTES) {
+        size_t size = TN_MIN(a->size - at, COMPARED_BYTES);
+        *is_same = (status = tn_read_stored(a, at, size, left, err)) == TN_OK &&
+                   (status = tn_read_stored(b, at, size, right, err)) == TN_OK &&
+                   !memcmp(left, right, size);
+    }
+    free(left);
+    return status;
 }
 
 static tn_status write_weight(packer *p, const tn_value *value, tn_blob blob, uint64_t *number,
@@ -101,12 +123,16 @@ static tn_status find_or_write(packer *p, const tn_value *value, tn_blob blob, w
     weight_key address = {tn_weight_key_of(value), blob.layout, 0};
     if ((*out = tn_map_find(&p->by_address, &address, sizeof address)))
         return TN_OK;
-    weight_key sample = sample_key(address);
-    *out = tn_map_find(&p->by_sample, &sample, sizeof sample);
-    if (!*out || memcmp((*out)->source, address.source.bytes, address.source.size) != 0) {
+    const tn_stored source = tn_weight_source(value);
+    weight_key sample = address;
+    bool is_written = false;
+    TN_TRY(take_sample(&source, &sample, err));
+    if ((*out = tn_map_find(&p->by_sample, &sample, sizeof sample)))
+        TN_TRY(compare(&(*out)->source, &source, &is_written, err));
+    if (!is_written) {
         if (!(*out = TN_NEW(&p->arena, written_weight, 1)))
             return tn_out_of_memory(err);
-        (*out)->source = address.source.bytes;
+        (*out)->source = source;
         TN_TRY(write_weight(p, value, blob, &(*out)->blob, err));
     }
     if (!tn_map_store(&p->by_address, &address, sizeof address, *out) ||
@@ -193,14 +219,14 @@ static tn_status copy_blobs(packer *p, tn_package_file *source, tn_error *err)
     p->weight_bytes = tn_package_describe(source)->weight_bytes;
     for (size_t listed = 0;; copy_listings(p, source, &listed)) {
         tn_blob blob;
-        const void *content;
+        tn_stored content;
         TN_TRY(tn_package_blob(source, p->blob_count, &blob, &content, err));
-        if (!content)
+        if (!tn_is_stored(&content))
             return TN_OK;
         tn_sink sink;
         uint64_t number;
         TN_TRY(begin_blob(p, &blob, &sink, err));
-        TN_TRY(sink.write(sink.context, content, blob.size, err));
+        TN_TRY(tn_send_stored(&content, sink, err));
         TN_TRY(end_blob(p, &blob, &number, err));
     }
 }

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "base/json_writer.h"
+#include "graph/description.h"
 #include "ops/constant.h"
 #include "ops/infer.h"
 
@@ -175,6 +176,19 @@ static void print_quantity(tn_text *out, const char *label, double amount, const
     tn_text_add(out, "\n");
 }
 
+static void print_data_files(tn_text *out, const tn_module *module)
+{
+    if (module->data_file_count > 0)
+        tn_text_add(out, "\nExternal data\n");
+    for (size_t i = 0; i < module->data_file_count; i++) {
+        tn_text_add(out, "  ");
+        tn_text_name(out, module->data_files[i].location);
+        tn_text_add(out, ": ");
+        tn_text_quantity(out, (double)module->data_files[i].file.size, "B");
+        tn_text_add(out, "\n");
+    }
+}
+
 static void print_text(tn_text *out, const census *c, const char *format)
 {
     const tn_graph *graph = c->graph;
@@ -212,6 +226,7 @@ static void print_text(tn_text *out, const census *c, const char *format)
     print_quantity(out, "compute", c->operations, "FLOP");
     print_quantity(out, "weights", c->weight_bytes, "B");
     print_quantity(out, "activations", c->activation_bytes, "B");
+    print_data_files(out, module);
 }
 
 /* ---- JSON ---- */
@@ -276,16 +291,7 @@ static void write_census(tn_json *json, const census *c, const char *format)
     tn_json_string(json, "kind", format);
     if (!strcmp(format, "onnx"))
         tn_json_int(json, "opset", tn_module_opset(graph->module, ""));
-    tn_json_string(json, "producer", graph->module->producer);
-    tn_json_string(json, "graph_name", graph->name);
-    tn_json_string(json, "description", graph->module->doc);
-    tn_json_string(json, "graph_description", graph->doc);
-    tn_json_string(json, "domain", graph->module->domain);
-    tn_json_int(json, "model_version", graph->module->model_version);
-    tn_json_object(json, "metadata");
-    for (size_t i = 0; i < graph->module->metadata_count; i++)
-        tn_json_string(json, graph->module->metadata[i].key, graph->module->metadata[i].value);
-    tn_json_end_object(json);
+    tn_write_description(json, graph);
     tn_json_array(json, "inputs");
     for (int i = 0; i < graph->input_count; i++)
         write_port(json, dims, graph->inputs[i]->name, &graph->inputs[i]->tensor);
@@ -304,6 +310,14 @@ static void write_census(tn_json *json, const census *c, const char *format)
     tn_json_number(json, "weight_bytes", c->weight_bytes);
     tn_json_number(json, "activation_bytes", c->activation_bytes);
     tn_json_bool(json, "has_free_dimensions", c->has_free_sizes);
+    tn_json_array(json, "data_files");
+    for (size_t i = 0; i < graph->module->data_file_count; i++) {
+        tn_json_object(json, NULL);
+        tn_json_string(json, "location", graph->module->data_files[i].location);
+        tn_json_uint(json, "bytes", graph->module->data_files[i].file.size);
+        tn_json_end_object(json);
+    }
+    tn_json_end_array(json);
 }
 
 tn_status tn_write_inspection(tn_graph *graph, const char *format, const tn_package_file *package,

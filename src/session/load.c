@@ -3,6 +3,7 @@
 
 #include <string.h>
 
+#include "graph/stored.h"
 #include "onnx/reader.h"
 #include "ops/infer.h"
 #include "ops/table.h"
@@ -21,22 +22,24 @@ const char *tn_format_name(tn_format format)
     return format == TN_FORMAT_ONNX ? "onnx" : format == TN_FORMAT_MLX ? "mlx" : "package";
 }
 
-static tn_status read_package(tn_loaded *loaded, const tn_file *file, tn_error *err)
+static tn_status read_package(tn_loaded *loaded, tn_package_use use, tn_error *err)
 {
     tn_module *module = loaded->module;
     tn_graph *graph;
     loaded->format = TN_FORMAT_PACKAGE;
-    TN_TRY(tn_package_open(&module->arena, file, tn_option_text(module->options, "key", NULL),
-                           &module->limits, &loaded->package, err));
+    tn_package_request request = {tn_option_text(module->options, "key", NULL), &module->limits,
+                                  use};
+    TN_TRY(tn_package_open(&module->arena, &loaded->file, &request, &loaded->package, err));
     TN_TRY(tn_module_add_operators(module, NULL, err));
     return tn_package_read_graph(loaded->package, TN_GRAPH_MODEL, module, &graph, err);
 }
 
-static tn_status read_model(tn_loaded *loaded, const tn_file *file, const char *path, tn_error *err)
+static tn_status read_model(tn_loaded *loaded, const char *path, tn_package_use use, tn_error *err)
 {
     tn_module *module = loaded->module;
+    const tn_file *file = &loaded->file;
     if (tn_is_package(file->bytes, file->size))
-        return read_package(loaded, file, err);
+        return read_package(loaded, use, err);
     TN_TRY(tn_explain_foreign_file(file->bytes, file->size, err));
     if (tn_option_text(module->options, "key", NULL))
         return tn_fail(err, TN_UNTRUSTED,
@@ -50,13 +53,13 @@ static tn_status read_model(tn_loaded *loaded, const tn_file *file, const char *
     if (tn_mlx_recognize(file->bytes, file->size)) {
         loaded->format = TN_FORMAT_MLX;
         TN_TRY(tn_module_add_operators(module, tn_mlx_families, err));
-        return tn_mlx_read(module, file->bytes, file->size, file->is_mapped, err);
+        return tn_mlx_read(module, file, err);
     }
     if (tn_option_text(module->options, "second-trace", NULL))
         return tn_fail(err, TN_INVALID_ARGUMENT,
                        "--second-trace is for MLX Graph IR, not for ONNX");
     TN_TRY(tn_module_add_operators(module, NULL, err));
-    return tn_onnx_read(module, file->bytes, file->size, path, err);
+    return tn_onnx_read(module, file, path, err);
 #endif
 }
 
@@ -74,14 +77,13 @@ static tn_status check_inputs(const tn_graph *graph, tn_error *err)
     return TN_OK;
 }
 
-static tn_status load(tn_loaded *loaded, const tn_source *source, tn_error *err)
+static tn_status load(tn_loaded *loaded, const tn_source *source, tn_package_use use, tn_error *err)
 {
     tn_module *module = loaded->module;
-    tn_file file = {source->bytes, source->size, false};
+    loaded->file = (tn_file){.bytes = source->bytes, .size = source->size};
     if (!source->bytes)
-        TN_TRY(tn_file_map(&module->arena, source->path, &file, err));
-    loaded->file = file;
-    TN_TRY(read_model(loaded, &file, source->path, err));
+        TN_TRY(tn_open_model_file(module, source->path, &loaded->file, err));
+    TN_TRY(read_model(loaded, source->path, use, err));
     if (module->dims.failed)
         return tn_out_of_memory(err);
     TN_TRY(check_inputs(module->graph, err));
@@ -91,7 +93,8 @@ static tn_status load(tn_loaded *loaded, const tn_source *source, tn_error *err)
     return module->dims.failed ? tn_out_of_memory(err) : check_inputs(module->graph, err);
 }
 
-tn_status tn_load(const tn_source *source, const tn_options *options, tn_loaded *out, tn_error *err)
+static tn_status load_for(tn_package_use use, const tn_source *source, const tn_options *options,
+                          tn_loaded *out, tn_error *err)
 {
     tn_error unread;
     err = err ? err : &unread;
@@ -101,12 +104,23 @@ tn_status tn_load(const tn_source *source, const tn_options *options, tn_loaded 
     TN_TRY(tn_module_create(options, &out->module, err));
     const char *label = source->path ? source->path : "model";
     out->label = tn_arena_string(&out->module->arena, label, strlen(label));
-    tn_status status = out->label ? load(out, source, err) : tn_out_of_memory(err);
+    tn_status status = out->label ? load(out, source, use, err) : tn_out_of_memory(err);
     if (status == TN_OK)
         return TN_OK;
     tn_module_free(out->module);
     *out = (tn_loaded){0};
     return tn_wrap(err, status, "%s", label);
+}
+
+tn_status tn_load(const tn_source *source, const tn_options *options, tn_loaded *out, tn_error *err)
+{
+    return load_for(TN_USE_GRAPHS, source, options, out, err);
+}
+
+tn_status tn_load_to_run(const tn_source *source, const tn_options *options, tn_loaded *out,
+                         tn_error *err)
+{
+    return load_for(TN_USE_ALL, source, options, out, err);
 }
 
 tn_status tn_load_graph(const tn_loaded *loaded, const char *name, tn_graph **out, tn_error *err)

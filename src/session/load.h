@@ -6,7 +6,8 @@
 #include "graph/graph.h"
 
 #define TN_LOAD_OPTIONS                                                                            \
-    " shape dim inputs outputs overridable freeze key null-as second-trace " TN_LIMIT_OPTIONS
+    " shape dim inputs outputs overridable freeze key null-as second-trace allow-data"             \
+    " map-weights " TN_LIMIT_OPTIONS
 
 typedef enum tn_format { TN_FORMAT_ONNX, TN_FORMAT_MLX, TN_FORMAT_PACKAGE } tn_format;
 
@@ -19,9 +20,14 @@ typedef struct tn_loaded {
 } tn_loaded;
 
 /* Reads the source, fixes the sizes and makes the cut that the options ask for, and infers every
- * shape. The graph has one node for each of the source's. Errors start with the label. */
+ * shape. The graph has one node for each of the source's. Large weights stay in their files until
+ * they are needed. Errors start with the label. */
 tn_status tn_load(const tn_source *source, const tn_options *options, tn_loaded *out,
                   tn_error *err);
+
+/* The same for a model that will run, and so needs all of a package. */
+tn_status tn_load_to_run(const tn_source *source, const tn_options *options, tn_loaded *out,
+                         tn_error *err);
 
 /* Reads and infers another graph of a loaded package, into the same module. */
 tn_status tn_load_graph(const tn_loaded *loaded, const char *name, tn_graph **out, tn_error *err);

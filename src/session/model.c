@@ -3,6 +3,7 @@
 
 #include <string.h>
 
+#include "graph/description.h"
 #include "kernels/isa.h"
 #include "ops/constant.h"
 #include "package/package.h"
@@ -177,6 +178,17 @@ static tn_status choose_pipe(tn_model *model, const tn_package_file *package, tn
     return TN_OK;
 }
 
+static tn_status keep_description(tn_model *model, const tn_graph *graph, tn_error *err)
+{
+    tn_json json = {.text = &model->description};
+    tn_json_object(&json, NULL);
+    tn_write_description(&json, graph);
+    tn_json_end_object(&json);
+    if (!tn_arena_defer(&model->module->arena, free_text, &model->description))
+        return tn_out_of_memory(err);
+    return model->description.failed ? tn_out_of_memory(err) : TN_OK;
+}
+
 static tn_status prepare(const tn_loaded *loaded, tn_model **out, tn_error *err)
 {
     tn_graph *graph = loaded->module->graph;
@@ -193,6 +205,7 @@ static tn_status prepare(const tn_loaded *loaded, tn_model **out, tn_error *err)
     TN_TRY(create(graph, out, err));
     tn_model *model = *out;
     model->format = tn_format_name(loaded->format);
+    TN_TRY(keep_description(model, graph, err));
     TN_TRY(choose_pipe(model, package, err));
     if (package) {
         model->sha256 = tn_package_describe(package)->seal.text;
@@ -220,8 +233,9 @@ static tn_status open_model(const tn_source *source, const tn_options *options, 
     tn_loaded loaded;
     TN_TRY(tn_options_allow(options, TN_MODEL_OPTIONS, err));
     TN_TRY(tn_check_isa_setting(err));
-    TN_TRY(tn_load(source, options, &loaded, err));
+    TN_TRY(tn_load_to_run(source, options, &loaded, err));
     tn_status status = prepare(&loaded, out, err);
+    tn_file_close(&loaded.file);
     loaded.module->options = NULL;
     if (status != TN_OK) {
         tn_error_prefix(err, "%s", loaded.label);
@@ -258,6 +272,7 @@ const char *tn_model_property(const tn_model *model, const char *name)
         {"target", model->target},
         {"pipe", model->pipe},
         {"custom-nodes", model->custom_nodes.bytes},
+        {"description", model->description.bytes},
         {"isa", tn_isa_name(tn_choose_isa())},
     };
     for (size_t i = 0; i < TN_COUNT(properties); i++)

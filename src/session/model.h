@@ -28,7 +28,7 @@ struct tn_model {
     tn_stage stages[TN_MOST_STAGES];
     int stage_count;
     tn_feed *results; /* one for each output */
-    tn_text custom_nodes;
+    tn_text custom_nodes, description;
     const char *format, *sha256, *target, *pipe;
 };
 

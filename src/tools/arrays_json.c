@@ -238,7 +238,7 @@ tn_status tn_decode_json(const tn_array_request *request, tn_error *err)
     json_decoder d = {.request = request, .tensor.rank = -1};
     d.port = request->port_count > 0 ? request->ports[0] : NULL;
     d.is_given = TN_NEW(&d.arena, bool, request->port_count);
-    tn_json_input input = {request->bytes.bytes, request->bytes.length, TN_INVALID_INPUT, false};
+    tn_json_input input = {request->bytes.bytes, request->bytes.length, TN_INVALID_INPUT, NULL};
     tn_status status =
         d.is_given ? tn_json_stream(&input, on_event, &d, err) : tn_out_of_memory(err);
     tn_text_free(&d.tensor.data);

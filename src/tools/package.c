@@ -126,17 +126,18 @@ static int by_location(const void *left, const void *right)
 }
 
 /* As `cat MODEL DATA... | sha256sum` gives it. */
-static const char *source_hash(const tn_loaded *loaded)
+static tn_status hash_source(const tn_loaded *loaded, const char **out, tn_error *err)
 {
     tn_module *module = loaded->module;
     tn_hasher hasher;
     tn_hasher_start(&hasher);
-    tn_hasher_add_file(&hasher, &loaded->file);
+    TN_TRY(tn_hasher_add_file(&hasher, &loaded->file, err));
     if (module->data_file_count > 1)
         qsort(module->data_files, module->data_file_count, sizeof(tn_data_file), by_location);
     for (size_t i = 0; i < module->data_file_count; i++)
-        tn_hasher_add_file(&hasher, &module->data_files[i].file);
-    return tn_arena_format(&module->arena, "%s", tn_digest_hex(tn_hasher_finish(&hasher)).text);
+        TN_TRY(tn_hasher_add_file(&hasher, &module->data_files[i].file, err));
+    *out = tn_arena_format(&module->arena, "%s", tn_digest_hex(tn_hasher_finish(&hasher)).text);
+    return *out ? TN_OK : tn_out_of_memory(err);
 }
 
 /* A package made from another keeps the first source's hash, and the options that led to it. */
@@ -146,9 +147,12 @@ static tn_status record_provenance(packing *p, tn_error *err)
     size_t inherited = p->earlier ? p->earlier->option_count : 0;
     size_t given = p->options ? p->options->count : 0, count = 0;
     tn_metadata *list = TN_NEW(&p->loaded.module->arena, tn_metadata, inherited + given);
-    manifest->source_sha256 = p->earlier ? p->earlier->source_sha256 : source_hash(&p->loaded);
-    if (!list || !manifest->source_sha256)
+    if (!list)
         return tn_out_of_memory(err);
+    if (p->earlier)
+        manifest->source_sha256 = p->earlier->source_sha256;
+    else
+        TN_TRY(hash_source(&p->loaded, &manifest->source_sha256, err));
     for (size_t i = 0; i < inherited; i++)
         if (strcmp(p->earlier->options[i].key, "compress") != 0)
             list[count++] = p->earlier->options[i];

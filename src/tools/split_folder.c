@@ -13,11 +13,11 @@ static bool exists(const char *path)
     return lstat(path, &info) == 0;
 }
 
-static bool map_plain_file(tn_arena *arena, const char *path, tn_file *out)
+static bool read_plain_file(tn_arena *arena, const char *path, size_t most, tn_file *out)
 {
     struct stat info;
     return lstat(path, &info) == 0 && S_ISREG(info.st_mode) &&
-           tn_file_map(arena, path, out, NULL) == TN_OK;
+           tn_file_read(arena, path, most, out, NULL) == TN_OK;
 }
 
 static bool member_is(const tn_json_value *object, const char *key, const char *text)
@@ -32,8 +32,8 @@ static const tn_json_value *read_manifest(tn_arena *arena, const char *path)
     tn_file file;
     tn_error unread;
     const tn_json_value *root;
-    if (!map_plain_file(arena, path, &file) ||
-        tn_json_parse(&(tn_json_input){file.bytes, file.size, TN_IO, false}, arena, &root,
+    if (!read_plain_file(arena, path, SIZE_MAX, &file) ||
+        tn_json_parse(&(tn_json_input){file.bytes, file.size, TN_IO, NULL}, arena, &root,
                       &unread) != TN_OK)
         return NULL;
     return member_is(root, "format", TN_SPLIT_FORMAT) ? root : NULL;
@@ -53,14 +53,14 @@ static bool is_vouched_for(tn_arena *arena, const tn_json_value *manifest, const
     const tn_json_value *hashes = tn_json_member(manifest, "files");
     const tn_json_value *parts = tn_json_member(manifest, "parts");
     tn_file file;
-    if (!map_plain_file(arena, path, &file))
+    if (!read_plain_file(arena, path, 0, &file))
         return false;
     if (!hashes) /* the first release wrote none */
         return find_item(parts, "file", name) || find_item(parts, "int8_file", name);
     tn_hasher hasher;
     tn_hasher_start(&hasher);
-    tn_hasher_add_file(&hasher, &file);
-    return member_is(find_item(hashes, "name", name), "sha256",
+    return tn_hasher_add_file(&hasher, &file, NULL) == TN_OK &&
+           member_is(find_item(hashes, "name", name), "sha256",
                      tn_digest_hex(tn_hasher_finish(&hasher)).text);
 }
 

@@ -42,10 +42,11 @@ static void print_text(tn_text *text, const tn_package_file *package, bool is_tr
 static tn_status verify(tn_arena *arena, const tn_source *source, const char *key_path,
                         const tn_limits *limits, tn_package_file **out, tn_error *err)
 {
-    tn_file file = {source->bytes, source->size, false};
+    tn_file file = {.bytes = source->bytes, .size = source->size};
     if (!source->bytes)
-        TN_TRY(tn_file_map(arena, source->path, &file, err));
-    return tn_package_open(arena, &file, key_path, limits, out, err);
+        TN_TRY(tn_file_open(arena, source->path, &file, err));
+    return tn_package_open(arena, &file, &(tn_package_request){key_path, limits, TN_USE_MANIFEST},
+                           out, err);
 }
 
 tn_status tn_verify(const tn_source *package, const tn_options *options, tn_report **out,

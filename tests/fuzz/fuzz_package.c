@@ -7,11 +7,12 @@
 static void reseal(void *bytes, size_t size)
 {
     tn_header header;
-    tn_digest content;
     memcpy(&header, bytes, sizeof header);
     header.file_size = size;
-    if (tn_content_digest(&(tn_file){bytes, size, false}, &header, &content, NULL) == TN_OK)
-        header.seal = tn_seal_of(content, &header);
+    tn_sealer sealer;
+    tn_sealer_start(&sealer);
+    tn_sealer_add(&sealer, (const char *)bytes + sizeof header, size - sizeof header);
+    header.seal = tn_seal_of(tn_sealer_finish(&sealer, &header), &header);
     memcpy(bytes, &header, sizeof header);
 }
 

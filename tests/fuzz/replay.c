@@ -15,9 +15,9 @@ int main(int argc, char **argv)
         tn_file file;
         tn_error err;
         fprintf(stderr, "%s\n", argv[i]);
-        if (tn_file_map(&arena, argv[i], &file, &err) != TN_OK)
+        if (tn_file_read(&arena, argv[i], SIZE_MAX, &file, &err) != TN_OK)
             fuzz_fail(argv[i], err.message);
-        /* A sanitizer sees a read past the end of the heap's copy, but not of a mapping. */
+        /* A sanitizer sees a read past the end of the heap's copy, but not of reserved pages. */
         uint8_t *copy = malloc(TN_MAX(file.size, 1));
         if (!copy)
             fuzz_fail(argv[i], "out of memory");

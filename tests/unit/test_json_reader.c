@@ -18,7 +18,7 @@
 static tn_status parse(tn_arena *arena, const char *text, size_t size, const tn_json_value **root,
                        tn_error *err)
 {
-    return tn_json_parse(&(tn_json_input){text, size, TN_INVALID_INPUT, false}, arena, root, err);
+    return tn_json_parse(&(tn_json_input){text, size, TN_INVALID_INPUT, NULL}, arena, root, err);
 }
 
 static void integers_are_exact(void **state)

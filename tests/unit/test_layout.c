@@ -36,7 +36,7 @@ static void positions_are_fixed(void **state)
                      1 + 3 * 15 + 2 * 5 + 4);
 }
 
-static void pieces_unpack_exactly(void **state)
+static void pieces_and_bands_unpack_exactly(void **state)
 {
     (void)state;
     uint64_t seed = 1;
@@ -63,6 +63,17 @@ static void pieces_unpack_exactly(void **state)
         }
         tn_layout_unpack(id, groups, element_size, 3, dims, packed, unpacked);
         assert_memory_equal(unpacked, misaligned, plain_size);
+
+        float *banded = random_floats(&seed, size / 4);
+        size_t wanted = random_size(&seed, 1, plain_size);
+        for (size_t offset = 0, band; offset < plain_size; offset += band) {
+            band = tn_layout_band(id, groups, element_size, 3, dims, offset, wanted);
+            void *alone = memcpy(malloc(band), misaligned + offset, band);
+            tn_layout_pack_band(id, groups, element_size, 3, dims, alone, offset, band, banded);
+            free(alone);
+        }
+        assert_memory_equal(banded, packed, size);
+        free_floats(banded, size / 4);
         free_floats(plain, plain_size / 4 + 2);
         free_floats(packed, size / 4);
         free_floats(unpacked, tn_ceil_div(plain_size, 4));
@@ -90,7 +101,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(positions_are_fixed),
-        cmocka_unit_test(pieces_unpack_exactly),
+        cmocka_unit_test(pieces_and_bands_unpack_exactly),
         cmocka_unit_test(unsuitable_shapes_are_refused),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

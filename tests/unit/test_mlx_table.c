@@ -38,7 +38,7 @@ static void the_page_shows_the_table(void **state)
     tn_arena arena = {0};
     const char *path = "docs/mlx.md"; /* tests run in the project's root */
     tn_file file;
-    assert_int_equal(tn_file_map(&arena, path, &file, NULL), TN_OK);
+    assert_int_equal(tn_file_read(&arena, path, SIZE_MAX, &file, NULL), TN_OK);
     const char *page = tn_arena_string(&arena, file.bytes, file.size),
                *marker = strstr(page, MARKER);
     assert_non_null(marker);

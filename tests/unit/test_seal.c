@@ -1,6 +1,7 @@
 /* Hashing in vector lanes against libcrypto, and the seal's two ways of reading a body. */
 #include "kernel_test.h"
 #include "kernels/digests.h"
+#include "package/body.h"
 #include "package/seal.h"
 
 #define CHUNK ((size_t)256 << 10)
@@ -51,7 +52,10 @@ static void check_body(const uint8_t *bytes, size_t size)
     tn_file file = {.bytes = bytes, .size = sizeof header + size};
     FOR_EACH_ISA (isa) {
         setenv("TENON_ISA", tn_isa_name(isa), 1);
-        assert_int_equal(tn_content_digest(&file, &header, &got, NULL), TN_OK);
+        tn_arena arena = {0};
+        tn_file body;
+        assert_int_equal(tn_read_body(&arena, &file, &header, true, &body, &got, NULL), TN_OK);
+        tn_arena_free(&arena);
         assert_memory_equal(&got, &want, sizeof want);
     }
 }

@@ -1,19 +1,19 @@
 """Running a model, with the interface of ONNX Runtime's InferenceSession."""
 
 import ctypes
-import mmap
+import json
 import os
 import warnings
 import weakref
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any, Literal
 
-from . import _abi, _arrays, _native, _signals, tools
+from . import _abi, _arrays, _native, _signals
 from ._abi import library
-from .errors import InvalidArgumentError, LimitError, TenonError, TenonWarning
+from ._original import Original, nearest_copy
+from .errors import InvalidArgumentError, TenonWarning
 from .settings import CPU_PROVIDER, RunOptions, SessionOptions, tenon_options
 
 _FOR_SESSIONS = {"threads", "seed"}
@@ -127,18 +127,6 @@ class InferenceSession:
             warnings.warn(f"ONNX Runtime will run {nodes}", TenonWarning, stacklevel=2)
 
     def _open(self, content: str | bytes, falls_back: bool, settings: dict[str, Any]) -> None:
-        # The library maps a path, but programs for ONNX Runtime save over a model that is in use.
-        if isinstance(content, str) and content.endswith(".onnx") and os.path.isfile(content):
-            try:
-                if os.access(content, os.R_OK):
-                    return self._load(Path(content).read_bytes(), falls_back, settings)
-            except LimitError:
-                raise
-            except TenonError:
-                pass  # external data needs the path, and an error should name it
-        return self._load(content, falls_back, settings)
-
-    def _load(self, content: str | bytes, falls_back: bool, settings: dict[str, Any]) -> None:
         self._settings, self._falls_back = settings, falls_back
         self._options = _native.Options(
             {name: value for name, value in settings.items() if name not in _FOR_SESSIONS}
@@ -150,6 +138,7 @@ class InferenceSession:
             from . import _fallback  # it needs onnx and onnxruntime, which are optional
 
             _fallback.register(self._options)
+        self._original = Original(content)
         self._model = _OpenModel(content, self._options)
         self._model.give_back(self._model.borrow(self._session_options))
         self._inputs = _arrays.input_ports(self._model.handle)
@@ -159,19 +148,18 @@ class InferenceSession:
         self._output_indices = {port.name: i for i, port in enumerate(self._outputs)}
         custom = library().tn_model_property(self._model.handle, b"custom-nodes") or b""
         self.fallback_nodes: list[str] = custom.decode(errors="replace").splitlines()
-        self._path = os.path.abspath(content) if isinstance(content, str) else None
-        self._content = _map(content) if isinstance(content, str) else content
+        self._original.confirm()
 
     def __getstate__(self) -> dict[str, Any]:
         return {
-            "path": self._path,
-            "content": self._content[:],
+            "path": self._original.path,
+            "content": self._original.read(),
             "falls_back": self._falls_back,
             "settings": self._settings,
         }
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        content = _nearest_copy(state["path"], state["content"])
+        content = nearest_copy(state["path"], state["content"])
         self._open(content, state["falls_back"], state["settings"])
 
     def get_inputs(self) -> list[NodeArg]:
@@ -186,7 +174,7 @@ class InferenceSession:
         return [NodeArg(port.name, port.type, list(port.shape)) for port in ports]
 
     def get_modelmeta(self) -> ModelMetadata:
-        facts = tools.inspect(_nearest_copy(self._path, self._content[:]))
+        facts = json.loads(library().tn_model_property(self._model.handle, b"description"))
         return ModelMetadata(
             producer_name=facts.get("producer") or "",
             graph_name=facts.get("graph_name") or "",
@@ -275,16 +263,3 @@ def _warn_unless_on_cpu(providers: Providers | None) -> None:
     names = [x if isinstance(x, str) else x[0] for x in listed]
     if CPU_PROVIDER not in names:
         warnings.warn(f"tenon runs on the CPU, not on {names}", TenonWarning, stacklevel=3)
-
-
-def _map(path: str) -> mmap.mmap | bytes:
-    """Keeps a file's content within reach even if it is deleted, without reading it."""
-    with open(path, "rb") as file:
-        return (
-            mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) if os.path.getsize(path) else b""
-        )
-
-
-def _nearest_copy(path: str | None, content: bytes) -> str | bytes:
-    """Prefers the file if it is here and unchanged: it is shared, and finds its external data."""
-    return path if path and os.path.isfile(path) and _map(path)[:] == content else content

@@ -7,6 +7,7 @@
 #include "cpu/fuse/channels_last.h"
 #include "cpu/step.h"
 #include "cpu/steps/image.h"
+#include "cpu/weights.h"
 
 enum { CODES, SCALE, ZERO, RESIDUAL };
 
@@ -234,7 +235,6 @@ static void pack_weights(tn_builder *b, const tn_int8_match *match, tn_int8_sour
     float *scales = new_list(b, s);
     uint8_t *zero_codes = new_list(b, s);
     void *packed = tn_builder_allocate(b, 1, tn_int8_packed_size(s->products, &s->layer));
-    source.codes = tn_constant_data(b, match->w.codes);
     source.zeros = zero_codes;
     if (b->status != TN_OK)
         return;
@@ -300,7 +300,10 @@ tn_value *tn_emit_int8_layer(tn_builder *b, const tn_int8_match *match)
     s.products = tn_choose_int8_products(s.isa, &s.layer);
     s.outputs = s.layer.groups * s.layer.group_outputs;
     s.layer.output = describe_output(b, match, &s);
+    tn_arena scratch = {0};
+    source.codes = tn_borrow_weight(b, match->w.codes, &scratch);
     pack_weights(b, match, source, &s);
+    tn_arena_free(&scratch);
     adopt_constant_coding(b, match->x, &s);
 
     tn_value *result;

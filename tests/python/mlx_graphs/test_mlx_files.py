@@ -18,6 +18,7 @@ from onnx import TensorProto, helper
 
 from mlx_support import assert_matches_mlx, cnn, convert, normal, trace
 from support import TENON, assert_close, run_ort, run_tenon, tenon, tenon_json
+from tenon import InferenceSession
 
 LARGE_MB = int(os.environ.get("TENON_LARGE_GRAPH_MB", "120"))
 X = np.float32([1, 2])
@@ -447,3 +448,25 @@ def large_graph(tmp_path_factory):
             file.write(f"[{','.join([row] * 1024)}]{part}")
     yield path, count * 4 * 1024 * 1024
     shutil.rmtree(path.parent)
+
+
+@pytest.mark.parametrize("form", ["binary", "json"])
+def test_large_constants_outlive_their_file(form, tmp_path):
+    weights = np.arange(20000, dtype=np.float32)
+    content = {"offset": 0} if form == "binary" else {"values": weights.tolist()}
+    paths = {rows: tmp_path / f"graph{rows}" for rows in (2, 3)}
+    for rows, path in paths.items():
+        description = graph(
+            inputs=[tensor("A", [rows, weights.size])],
+            outputs=[tensor("B", [rows, weights.size])],
+            constants=[tensor("C", weights.shape, **content)],
+            nodes=[node("Add", "AC", "B")],
+        )
+        text = json.dumps(description).encode()
+        path.write_bytes(binary(description, weights.tobytes()) if form == "binary" else text)
+    sessions = [InferenceSession(paths[2]), InferenceSession(paths[2], second_trace=paths[3])]
+    for path in paths.values():
+        os.truncate(path, 0)
+    x = np.ones((2, weights.size), np.float32)
+    for session in sessions:
+        assert_close(session.run(None, {"A": x})[0], x + weights, 0, 0)

@@ -1,0 +1,174 @@
+/* Reading a package's body so that only bytes that were hashed can be used. */
+#include "package/body.h"
+
+#include <stdatomic.h>
+#include <string.h>
+#include <sys/mman.h>
+
+#include "base/pages.h"
+#include "kernels/digests.h"
+#include "kernels/layout.h"
+#include "package/seal.h"
+
+static size_t chunk_start(size_t chunk)
+{
+    return sizeof(tn_header) + chunk * TN_SEAL_CHUNK;
+}
+
+/* ---- Hashing every chunk ---- */
+
+/* A task takes a batch of whole chunks. One more takes what is left of the body. */
+typedef struct hashing {
+    const tn_file *file;
+    const tn_digest_kernels *kernels; /* NULL if libcrypto is quicker, and a batch is one chunk */
+    size_t whole_chunks, batches, batch_size;
+    tn_digest *digests;
+    char *copy;                     /* of the whole file, or NULL */
+    char *windows[TN_MOST_HELPERS]; /* without a copy, each thread's room for a batch */
+    atomic_bool has_failed;
+    tn_error failure;
+} hashing;
+
+/* Sixteen lanes beat the processor's SHA instructions, and eight beat plain arithmetic. */
+static const tn_digest_kernels *choose_kernels(size_t chunks)
+{
+    tn_isa isa = tn_choose_isa();
+    const tn_digest_kernels *kernels = tn_digest_kernels_for(isa);
+    bool is_wide = isa == TN_ISA_AVX512 || (isa == TN_ISA_AVX2 && !tn_has_sha_instructions());
+    return is_wide && chunks >= kernels->lanes / 2 ? kernels : NULL;
+}
+
+static tn_status get_batch(hashing *work, size_t offset, size_t size, int thread, const char **out,
+                           tn_error *err)
+{
+    const tn_file *file = work->file;
+    if (!file->store) {
+        *out = (const char *)file->bytes + offset;
+#ifdef MADV_POPULATE_READ
+        /* One call maps what would otherwise take a fault every few pages. */
+        if (file->is_releasable)
+            madvise((char *)*out - sizeof(tn_header), sizeof(tn_header) + size, MADV_POPULATE_READ);
+#endif
+        return TN_OK;
+    }
+    if (!work->copy && !work->windows[thread])
+        work->windows[thread] = tn_pages_allocate(work->batch_size);
+    char *into = work->copy ? work->copy + offset : work->windows[thread];
+    *out = into;
+    return into ? file->store->read(file->store, offset, size, into, err) : tn_out_of_memory(err);
+}
+
+/* Each batch is hashed as soon as it is read, while it is in the cache. */
+static void hash_batch(void *context, size_t batch, int thread)
+{
+    hashing *work = context;
+    if (work->has_failed)
+        return;
+    bool is_rest = batch == work->batches;
+    tn_span chunks = is_rest ? (tn_span){work->whole_chunks, work->whole_chunks}
+                             : tn_share(work->whole_chunks, work->batches, batch);
+    size_t count = chunks.end - chunks.first, offset = chunk_start(chunks.first);
+    size_t size = is_rest ? work->file->size - offset : count * TN_SEAL_CHUNK;
+    const char *bytes;
+    tn_error err;
+    if (get_batch(work, offset, size, thread, &bytes, &err) != TN_OK) {
+        if (!atomic_exchange(&work->has_failed, true))
+            work->failure = err;
+    } else if (work->kernels && !is_rest) {
+        work->kernels->hash(bytes, TN_SEAL_CHUNK, count, work->digests + chunks.first);
+    } else {
+        work->digests[chunks.first] = tn_sha256(bytes, size);
+    }
+}
+
+static tn_status hash_chunks(const tn_file *file, char *copy, size_t count, tn_digest *digests,
+                             tn_error *err)
+{
+    size_t whole = (file->size - sizeof(tn_header)) / TN_SEAL_CHUNK;
+    const tn_digest_kernels *kernels = choose_kernels(whole);
+    size_t lanes = kernels ? kernels->lanes : 1;
+    hashing work = {.file = file,
+                    .kernels = kernels,
+                    .whole_chunks = whole,
+                    .batches = tn_ceil_div(whole, lanes),
+                    .batch_size = lanes * TN_SEAL_CHUNK,
+                    .digests = digests,
+                    .copy = copy};
+    tn_share_work(file->size, work.batches + (count > whole), hash_batch, &work);
+    for (int i = 0; i < TN_MOST_HELPERS; i++)
+        tn_pages_free(work.windows[i], work.batch_size);
+    if (!work.has_failed)
+        return TN_OK;
+    if (err)
+        *err = work.failure;
+    return work.failure.status;
+}
+
+/* ---- Reading again what was not kept ---- */
+
+typedef struct sealed_store {
+    tn_store store;
+    tn_file file;
+    const tn_digest *digests;
+    size_t held; /* the number of the chunk below, or SIZE_MAX */
+    char chunk[TN_SEAL_CHUNK];
+} sealed_store;
+
+static tn_status hold_chunk(sealed_store *sealed, size_t chunk, tn_error *err)
+{
+    size_t size = TN_MIN(sealed->file.size - chunk_start(chunk), TN_SEAL_CHUNK);
+    tn_store *disk = sealed->file.store;
+    sealed->held = SIZE_MAX;
+    TN_TRY(disk->read(disk, chunk_start(chunk), size, sealed->chunk, err));
+    tn_digest digest = tn_sha256(sealed->chunk, size);
+    if (memcmp(&digest, &sealed->digests[chunk], sizeof digest) != 0)
+        return tn_fail(err, TN_IO, "the package changed while it was being read; try again");
+    sealed->held = chunk;
+    return TN_OK;
+}
+
+static tn_status read_sealed(tn_store *store, uint64_t offset, size_t size, void *into,
+                             tn_error *err)
+{
+    sealed_store *sealed = (sealed_store *)store;
+    for (size_t done = 0; done < size;) {
+        size_t at = (size_t)offset + done - sizeof(tn_header), within = at % TN_SEAL_CHUNK;
+        size_t part = TN_MIN(size - done, TN_SEAL_CHUNK - within);
+        if (sealed->held != at / TN_SEAL_CHUNK)
+            TN_TRY(hold_chunk(sealed, at / TN_SEAL_CHUNK, err));
+        memcpy((char *)into + done, sealed->chunk + within, part);
+        done += part;
+    }
+    return TN_OK;
+}
+
+tn_status tn_read_body(tn_arena *arena, const tn_file *file, const tn_header *header, bool keeps,
+                       tn_file *body, tn_digest *content, tn_error *err)
+{
+    size_t count = tn_ceil_div(file->size - sizeof *header, TN_SEAL_CHUNK);
+    tn_digest *digests = TN_NEW(arena, tn_digest, count);
+    char *copy = NULL;
+    *body = *file;
+    if (file->store && keeps) {
+        copy = tn_arena_buffer(arena, file->size);
+        *body = (tn_file){copy, file->size, .is_releasable = true};
+    } else if (file->store) {
+        sealed_store *sealed = TN_NEW(arena, sealed_store, 1);
+        if (!sealed)
+            return tn_out_of_memory(err);
+        sealed->store.read = read_sealed;
+        sealed->file = *file;
+        sealed->digests = digests;
+        sealed->held = SIZE_MAX;
+        body->store = &sealed->store;
+    }
+    if (!digests || !body->bytes)
+        return tn_out_of_memory(err);
+    TN_TRY(hash_chunks(file, copy, count, digests, err));
+
+    tn_sealer sealer;
+    tn_sealer_start(&sealer);
+    tn_hasher_add(&sealer.content, digests, count * sizeof *digests);
+    *content = tn_sealer_finish(&sealer, header);
+    return TN_OK;
+}
