@@ -6,7 +6,7 @@ import ml_dtypes
 import numpy as np
 from onnx import TensorProto, numpy_helper
 
-from network_cases import Node, convolution, generator, quantized, window
+from network_cases import Node, convolution, generator, quantized, recurrence, window
 
 
 def freeze(model, feeds, names):
@@ -21,6 +21,8 @@ class Contributed(Node):
         model, feeds = super().model(dice, typed)
         if self.attributes.get("accuracy_level") == 4:  # it counts only for constant weights
             freeze(model, feeds, [name for name in feeds if name != "x0"])
+        if self.op == "RotaryEmbedding" and "num_heads" not in self.attributes:
+            model.graph.input[0].type.tensor_type.shape.dim[-1].dim_value = feeds["x0"].shape[-1]
         if self.op == "MultiHeadAttention" and self.outputs == 4:  # nothing infers this type
             model.graph.output[3].type.tensor_type.elem_type = TensorProto.FLOAT
         return model, feeds
@@ -255,6 +257,28 @@ def group_query_attention(d):
     return microsoft("GroupQueryAttention", inputs, attributes, 4 if attributes["qk_output"] else 3)
 
 
+def normalized_heads(d):
+    inputs = [d.normal(1, 3, 32), *d.normal(2, 1, 3, 16), None, None, np.int32([2]), np.int32(3)]
+    inputs += [*d.normal(2, 3, 8), *[None] * 5, *d.normal(2, 16)]
+    attributes = {f"{part}_norm_epsilon": d.maybe(d.pick(0.3, 0.7)) for part in ("q", "k", "qk")}
+    attributes |= {"num_heads": 2, "kv_num_heads": 1, "do_rotary": 1}
+    return microsoft("GroupQueryAttention", inputs, attributes, 3)
+
+
+def padded_chunks(d):
+    before, counts = d.below(5, 2, low=1, dtype=np.int32), d.below(4, 2, dtype=np.int32)
+    inputs = [d.normal(2, 3, 32), *d.normal(2, 2, 3, 16), *d.normal(2, 2, 1, 8, 16)]
+    inputs += [before + counts - 1, np.int32(8), *d.normal(2, 8, 8), d.maybe(d.below(8, 2, 3))]
+    inputs += [d.maybe(d.normal(2, 1, 3, 8)), *[None] * 5, counts]
+    attributes = {
+        "num_heads": 2,
+        "kv_num_heads": 1,
+        "do_rotary": 1,
+        "local_window_size": d.maybe(2),
+    }
+    return microsoft("GroupQueryAttention", inputs, attributes, 3)
+
+
 @generator
 def microsoft_rotary_embedding(d):
     half = d.int(1, 4)
@@ -349,11 +373,24 @@ def microsoft_quantizing(d):
 
 
 @generator
+def quantized_lstm(d):
+    while (plain := recurrence(d)).op != "LSTM":
+        pass
+    inputs, dtype, by_column = plain.inputs, d.pick(np.int8, np.uint8), d.coin()
+    for i in (1, 2):
+        ways, rows, depth = inputs[i].shape
+        parameters = (ways, rows) if by_column else (ways,)
+        inputs[i], scale, zero = quantized(d, dtype, (ways, depth, rows), parameters, 0.005)
+        inputs += [scale, np.full_like(zero, 0 if dtype == np.int8 else zero.flat[0])]
+    return microsoft("DynamicQuantizeLSTM", inputs, plain.attributes, plain.outputs)
+
+
+@generator
 def matmul_nbits(d):
     bits, block, k, n = (
         d.pick(2, 4, 4, 8),
         d.pick(16, 32),
-        d.pick(64, *d.ints(3, 1, 100)),
+        d.int(1, 100),
         d.pick(1, 20, 70),
     )
     blocks = -(-k // block)
@@ -361,7 +398,8 @@ def matmul_nbits(d):
     if bits == 4 and d.coin():
         zeros = d.uniform(0, 15, n, blocks)
     inputs = [d.normal(2, d.int(1, 9), k), d.levels(np.uint8, n, blocks, block * bits // 8)]
-    groups = d.below(blocks, k, dtype=np.int32) if bits == 4 and k % block == 0 else None
+    may_group = bits == 4 and (zeros is None or zeros.dtype != np.uint8)  # see docs/operators.md
+    groups = d.pick(None, None, d.below(blocks, k, dtype=np.int32)) if may_group else None
     inputs += [d.normal(n, blocks, scale=2.0**-bits), zeros, groups, d.maybe(d.normal(n))]
     if not d.int(0, 9):
         inputs[1] = inputs[1][:0]
@@ -389,7 +427,7 @@ def gather_block_quantized(d):
 
 
 def narrow_table(d):
-    """GatherBlockQuantized on types that NumPy's files cannot hold, so all must be constants."""
+    """GatherBlockQuantized on types that NumPy's files cannot hold."""
     dtype = d.pick(ml_dtypes.int4, ml_dtypes.uint4, ml_dtypes.float8_e4m3fn, ml_dtypes.float8_e5m2)
     is_float = np.dtype(dtype).name.startswith("float")
     shape, axis, blocked = d.ints(3, 1, 4), d.axis(3), d.axis(3)

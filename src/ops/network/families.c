@@ -15,6 +15,7 @@ extern const tn_op_family tn_microsoft_fused_ops;
 extern const tn_op_family tn_microsoft_gather_ops;
 extern const tn_op_family tn_microsoft_group_query_ops;
 extern const tn_op_family tn_microsoft_quantized_ops;
+extern const tn_op_family tn_microsoft_recurrent_ops;
 extern const tn_op_family tn_normalization_ops;
 extern const tn_op_family tn_pack_ops;
 extern const tn_op_family tn_pool_ops;
@@ -43,6 +44,7 @@ const tn_op_family *const tn_network_families[] = {
     &tn_microsoft_gather_ops,
     &tn_microsoft_group_query_ops,
     &tn_microsoft_quantized_ops,
+    &tn_microsoft_recurrent_ops,
     &tn_normalization_ops,
     &tn_pack_ops,
     &tn_pool_ops,

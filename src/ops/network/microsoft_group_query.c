@@ -1,6 +1,7 @@
 /* ONNX Runtime's operators for language models, GroupQueryAttention and RotaryEmbedding, as ONNX's
  * Attention and RotaryEmbedding. */
 #include "ops/network/contrib.h"
+#include "ops/network/expect.h"
 #include "ops/network/idioms.h"
 
 #include <math.h>
@@ -110,6 +111,9 @@ static void split_groups(tn_builder *b, step *s)
     int64_t groups = tn_head_count(b, node, "kv_num_heads");
     tn_expect_together(b, node, KEY, VALUE);
     if (tn_input(node, KEY) && tn_input(node, VALUE)) {
+        tn_dim added = tn_size_at(&tn_input(node, KEY)->tensor, 1);
+        if (added > 0 && tn_dim_differs(added, tn_size_at(&tn_input(node, QUERY)->tensor, 1)))
+            tn_builder_fail(b, TN_INVALID_MODEL, "needs as many new keys as queries, or none");
         for (int i = QUERY; i <= VALUE; i++)
             s->parts[i] = tn_split_heads(b, tn_input(node, i), i == QUERY ? heads : groups);
         return;
@@ -220,7 +224,9 @@ static tn_value *encode(tn_builder *b, tn_value *x, tn_value *scale, int64_t bit
     if (bits != 4)
         return tn_cast(b, levels, TN_INT8);
     levels = tn_with_number(b, "Add", levels, half);
-    tn_value *pairs = tn_split_last_axis(b, levels, TN_MAX(tn_fixed_size(b, levels, -1) / 2, 1));
+    tn_value *count = tn_with_number(b, "Div", tn_size_list(b, levels, 3, 4), 2);
+    tn_value *tail = tn_concat(b, TN_IN(count, tn_int_list(b, TN_INTS(2))), 0);
+    tn_value *pairs = tn_reshape_tail(b, levels, 3, tail);
     pairs = tn_mul(b, pairs, tn_constant(b, TN_FLOAT32, 1, (int64_t[]){2}, (float[]){1, 16}));
     return tn_cast(b, tn_reduce(b, "ReduceSum", pairs, TN_INTS(-1), TN_DROP_DIMS), TN_UINT8);
 }

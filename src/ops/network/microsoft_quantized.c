@@ -232,42 +232,6 @@ static double quantized_conv_cost(const tn_call *c)
     return tn_convolution_cost(c->out[0], c->in[3]);
 }
 
-/* ---- DynamicQuantizeLSTM --------------------------------------------------------------------- */
-
-enum { LSTM_W = 1, LSTM_R, LSTM_INPUTS = 8, LSTM_W_SCALE = 8, LSTM_R_SCALE = 10 };
-
-static tn_status infer_quantized_lstm(tn_call *c)
-{
-    tn_dim steps = tn_size_at(c->in[0], 0), batch = tn_size_at(c->in[0], 1);
-    tn_dim ways = tn_size_at(c->in[LSTM_R], 0), units = tn_size_at(c->in[LSTM_R], 1);
-    tn_shape_output(c, 0, TN_INTS(steps, ways, batch, units));
-    for (int i = 1; i <= 2; i++)
-        tn_shape_output(c, i, TN_INTS(ways, batch, units));
-    return TN_OK;
-}
-
-/* They are stored transposed, with a scale for each direction or for each of its columns. */
-static tn_value *lstm_weights(tn_builder *b, const tn_node *node, int input, int scale)
-{
-    tn_value *levels = tn_cast(b, tn_swap_last_axes(b, tn_input(node, input)), TN_FLOAT32);
-    int new_axes = tn_rank(b, tn_input(node, scale)) == 1 ? 2 : 1;
-    tn_value *zeros = tn_cast(b, tn_input(node, scale + 1), TN_FLOAT32);
-    levels = tn_sub(b, levels, tn_unsqueeze(b, zeros, (const int64_t[]){-1, -2}, new_axes));
-    return tn_mul(b, levels,
-                  tn_unsqueeze(b, tn_input(node, scale), (const int64_t[]){-1, -2}, new_axes));
-}
-
-/* ONNX Runtime also rounds the input and each hidden state to 8 bits, which this leaves out. */
-static void lstm_in_floats(tn_builder *b, const tn_node *node)
-{
-    tn_value *inputs[LSTM_INPUTS];
-    for (int i = 0; i < LSTM_INPUTS; i++)
-        inputs[i] = tn_input(node, i);
-    inputs[LSTM_W] = lstm_weights(b, node, LSTM_W, LSTM_W_SCALE);
-    inputs[LSTM_R] = lstm_weights(b, node, LSTM_R, LSTM_R_SCALE);
-    tn_emit_instead(b, node, "LSTM", (tn_inputs){inputs, LSTM_INPUTS}, tn_attrs_of(node));
-}
-
 #define SCALE_AND_ZERO(name, group)                                                                \
     ONE(name "_scale", FLOAT32, 0), MAYBE(name "_zero_point", BYTES, group)
 #define QUANTIZED(name, group) ONE(name, BYTES, group), SCALE_AND_ZERO(name, group)
@@ -275,26 +239,7 @@ static void lstm_in_floats(tn_builder *b, const tn_node *node)
 #define BINARY_INPUTS FORMALS(QUANTIZED("A", 1), QUANTIZED("B", 1), SCALE_AND_ZERO("C", 1))
 #define QUANTIZED_OUTPUT FORMALS(ONE("Y", BYTES, 1))
 
-static const tn_signature quantized_lstm = {
-    "DynamicQuantizeLSTM",
-    1,
-    FORMALS(DATA("X"), ONE("W", BYTES, 2), ONE("R", BYTES, 2), MAYBE_DATA("B"),
-            MAYBE("sequence_lens", INT32, 0), MAYBE_DATA("initial_h"), MAYBE_DATA("initial_c"),
-            MAYBE_DATA("P"), DATA("W_scale"), ONE("W_zero_point", BYTES, 2), DATA("R_scale"),
-            ONE("R_zero_point", BYTES, 2)),
-    FORMALS(MAYBE_DATA("Y"), MAYBE_DATA("Y_h"), MAYBE_DATA("Y_c")),
-    ATTRS(CHOICE("direction", "forward|reverse|bidirectional"), FREE("hidden_size", INT),
-          FLAG("input_forget", 0), FREE("clip", FLOAT), FREE("activations", STRINGS),
-          FREE("activation_alpha", FLOATS), FREE("activation_beta", FLOATS)),
-};
-
 static const tn_op ops[] = {
-    {.domain = TN_MICROSOFT,
-     .name = "DynamicQuantizeLSTM",
-     .since = 1,
-     .signature = &quantized_lstm,
-     .infer = infer_quantized_lstm,
-     .rules = {TN_APPROXIMATE_RULE(lstm_in_floats)}},
     MICROSOFT_RULE("MatMulIntegerToFloat", unfuse_integer_matmul,
                    FORMALS(ONE("A", BYTES, 2), ONE("B", BYTES, 3), DATA("a_scale"), DATA("b_scale"),
                            MAYBE("a_zero_point", BYTES, 2), MAYBE("b_zero_point", BYTES, 3),

@@ -1,4 +1,6 @@
 /* RNN, GRU and LSTM. */
+#include "ops/network/recurrent.h"
+
 #include "ops/network/expect.h"
 #include "ops/network/idioms.h"
 #include "ops/network/lanes.h"
@@ -96,6 +98,7 @@ typedef struct layer {
 typedef struct step {
     double *from_input, *from_hidden;
     double *hidden, *cell;
+    const double *filtered; /* the hidden state as it enters an LSTM's product */
 } step;
 
 typedef struct cell_kind {
@@ -165,7 +168,7 @@ static double peeping_gate(const layer *l, const step *s, size_t index, double c
 static void advance_lstm(const layer *l, const step *s)
 {
     size_t n = l->units;
-    project_hidden(l, s, s->hidden, 0, 4, 4);
+    project_hidden(l, s, s->filtered, 0, 4, 4);
     for (size_t i = 0; i < n; i++) {
         double input = peeping_gate(l, s, i, s->cell[i]);
         double forget =
@@ -180,9 +183,9 @@ static const cell_kind *kind_of(const tn_node *node)
     static const cell_kind rnn = {1, 1, {TANH}, advance_rnn};
     static const cell_kind gru = {3, 2, {SIGMOID, TANH}, advance_gru};
     static const cell_kind lstm = {4, 3, {SIGMOID, TANH, TANH}, advance_lstm};
-    if (tn_is(node, "LSTM"))
-        return &lstm;
-    return tn_is(node, "GRU") ? &gru : &rnn;
+    if (tn_is(node, "RNN"))
+        return &rnn;
+    return tn_is(node, "GRU") ? &gru : &lstm;
 }
 
 /* ---- Inference ------------------------------------------------------------------------------- */
@@ -195,7 +198,8 @@ typedef struct recurrence {
     tn_dim steps, batch, units;
     layer layers[2];
     size_t time;
-    double *states; /* the hidden state and the cell of each direction and sample */
+    double *states;   /* the hidden state and the cell of each direction and sample */
+    double *filtered; /* the hidden states after a filter, or NULL */
 } recurrence;
 
 static tn_status find_activation(tn_call *c, const char *name, activation *out)
@@ -255,7 +259,7 @@ static tn_status read_recurrence(tn_call *c, recurrence *r)
     return read_activations(c, r);
 }
 
-static tn_status infer_recurrence(tn_call *c)
+tn_status tn_infer_recurrent_layer(tn_call *c)
 {
     recurrence r;
     TN_TRY(tn_expect_rank(c, IN_X, 3, 3));
@@ -279,7 +283,7 @@ static tn_status infer_recurrence(tn_call *c)
     return TN_OK;
 }
 
-static double recurrence_cost(const tn_call *c)
+double tn_recurrent_layer_cost(const tn_call *c)
 {
     double weights = (double)tn_count(c->in[IN_W]) + (double)tn_count(c->in[IN_R]);
     return 2 * weights * (double)tn_size_at(c->in[IN_X], 0) * (double)tn_size_at(c->in[IN_X], 1);
@@ -340,7 +344,8 @@ static void advance_track(const void *context, size_t index, double *lanes)
 
     size_t rows = (size_t)r->kind->gates * l->units;
     double *x = lanes + 2 * rows, *state = r->states + 2 * index * l->units;
-    step s = {lanes, lanes + rows, state, state + l->units};
+    step s = {lanes, lanes + rows, state, state + l->units,
+              r->filtered ? r->filtered + index * l->units : state};
     tn_load_line(r->c->in[IN_X], x_row * l->inputs, 1, l->inputs, x);
     project(l->w, l->bias, x, l->inputs, 0, rows, s.from_input);
     r->kind->advance(l, &s);
@@ -369,7 +374,23 @@ static tn_status load_states(tn_call *c, recurrence *r, size_t tracks)
     return TN_OK;
 }
 
-static tn_status run_recurrence(tn_call *c)
+/* A sequence that ended before the previous step counts as zeros. */
+static void filter_states(const recurrence *r, tn_state_filter filter)
+{
+    size_t units = (size_t)r->units, batch = (size_t)r->batch;
+    for (size_t i = 0; i < (size_t)r->directions * batch; i++) {
+        bool has_ended = r->time > (size_t)track_at(r, i).length;
+        for (size_t k = 0; k < units; k++)
+            r->filtered[i * units + k] = has_ended ? 0 : r->states[2 * i * units + k];
+    }
+    const tn_tensor *initial = tn_in(r->c, IN_HIDDEN);
+    if (r->time == 0 && initial) /* of empty sequences too */
+        tn_load_line(initial, 0, 1, tn_count(initial), r->filtered);
+    for (size_t way = 0; way < (size_t)r->directions; way++)
+        filter(r->filtered + way * batch * units, batch * units);
+}
+
+tn_status tn_run_recurrent_layer(tn_call *c, tn_state_filter filter)
 {
     recurrence r;
     TN_TRY(read_recurrence(c, &r));
@@ -382,15 +403,23 @@ static tn_status run_recurrence(tn_call *c)
     tn_lane_tasks tasks = {tracks, (double)rows * (double)(inputs + units), 2 * rows + inputs,
                            advance_track, &r};
     double *lanes = tn_reserve_lanes(c, tasks.lanes);
-    if (!lanes)
+    if (!lanes || (filter && !(r.filtered = tn_scratch(c, tracks, units * sizeof(double)))))
         return c->err->status;
-    for (; r.time < (size_t)r.steps; r.time++)
+    for (; r.time < (size_t)r.steps; r.time++) {
+        if (filter)
+            filter_states(&r, filter);
         TN_TRY(tn_run_on_lanes(c, tasks, lanes));
+    }
 
     for (size_t part = 0; part + 1 < (size_t)c->out_count; part++)
         for (size_t i = 0; i < tracks; i++)
             tn_store_line(c->out[1 + part], i * units, 1, units, r.states + (2 * i + part) * units);
     return TN_OK;
+}
+
+static tn_status run_recurrence(tn_call *c)
+{
+    return tn_run_recurrent_layer(c, NULL);
 }
 
 /* ---- Rules ----------------------------------------------------------------------------------- */
@@ -423,12 +452,12 @@ static void put_time_first(tn_builder *b, const tn_node *node)
 #define RECURRENCE(op)                                                                             \
     {.name = (op),                                                                                 \
      .since = 1,                                                                                   \
-     .infer = infer_recurrence,                                                                    \
+     .infer = tn_infer_recurrent_layer,                                                            \
      .rules = {TN_RULE(upgrade_recurrence)},                                                       \
-     .cost = recurrence_cost},                                                                     \
+     .cost = tn_recurrent_layer_cost},                                                             \
     {                                                                                              \
-        .name = (op), .since = 7, .infer = infer_recurrence, .run = run_recurrence,                \
-        .rules = {TN_RULE(put_time_first)}, .cost = recurrence_cost                                \
+        .name = (op), .since = 7, .infer = tn_infer_recurrent_layer, .run = run_recurrence,        \
+        .rules = {TN_RULE(put_time_first)}, .cost = tn_recurrent_layer_cost                        \
     }
 
 static const tn_op ops[] = {RECURRENCE("RNN"), RECURRENCE("GRU"), RECURRENCE("LSTM")};

@@ -118,18 +118,6 @@ def test_a_renamed_sequence_is_refused_where_identity_takes_none(tmp_path):
     convert(model, tmp_path, "--opset", 14)
 
 
-def test_a_refusal_names_the_approximation_that_would_run(tmp_path):
-    weights = {"w": np.ones((1, 3, 8), np.int8), "r": np.ones((1, 2, 8), np.int8)}
-    weights |= {"scale": np.ones(1, np.float32), "zero": np.zeros(1, np.int8)}
-    inputs = ["x", "w", "r", *[""] * 5, "scale", "zero", "scale", "zero"]
-    lstm = node("DynamicQuantizeLSTM", inputs, "y", domain="com.microsoft", hidden_size=2)
-    outputs = {"y": (np.float32, [4, 1, 1, 2])}
-    model = make_model(
-        [lstm], {"x": randn(4, 1, 3)}, outputs, weights, domains={"com.microsoft": 1}
-    )
-    assert "--allow-approximate" in refusal(model, tmp_path, "package")
-
-
 @pytest.mark.parametrize("command", ["convert", "split"])
 def test_an_output_of_maps_keeps_its_type(tmp_path, command):
     score = helper.make_tensor_type_proto(TensorProto.FLOAT, [])

@@ -11,8 +11,6 @@ from fusion_support import Graph
 from mlx_support import cnn, normal, trace
 from support import (
     DIGITS,
-    make_model,
-    node,
     operators,
     randn,
     run_ort,
@@ -197,19 +195,6 @@ def test_a_target_without_quantizelinear_gets_no_qdq_file(tmp_path):
     flags = ("--target", "coelanox", "--dim", "batch=1", *CALIBRATE, "-o", tmp_path / "int8.onnx")
     assert "QuantizeLinear" in tenon("convert", MODEL, *flags, ok=1).stderr
     assert not (tmp_path / "int8.onnx").exists()
-
-
-def test_a_dynamically_quantized_lstm_is_packaged_on_request(tmp_path):
-    weights = {"w": randn(1, 4, 20), "r": randn(1, 5, 20)}
-    constants = {name: (value * 20).astype(np.int8) for name, value in weights.items()}
-    constants |= {"scale": np.float32([0.01]), "zero": np.int8([0])}
-    inputs = ["x", "w", "r", *[""] * 5, "scale", "zero", "scale", "zero"]
-    lstm = node("DynamicQuantizeLSTM", inputs, "y", domain="com.microsoft", hidden_size=5)
-    feeds, result = {"x": randn(3, 1, 4)}, {"y": ("float32", [3, 1, 1, 5])}
-    model = make_model([lstm], feeds, result, constants, domains={"com.microsoft": 1})
-    tenon("package", save(model, tmp_path / "m.onnx"), "-o", tmp_path / "m.tenon", ok=1)
-    got = run_tenon(model, feeds, package=["--allow-approximate"])
-    assert snr(got["y"], run_ort(model, feeds)["y"]) > 35
 
 
 def test_verify_reports_the_loss_as_numbers(fragile, tmp_path):
