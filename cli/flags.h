@@ -11,7 +11,7 @@ extern const cli_flag_group cli_model_flags, cli_limit_flags, cli_picture_flags,
 
 /* Single flags, each to go between braces. */
 #define CLI_JSON .name = "json", .help = "Print JSON instead of text"
-#define CLI_TARGET_HELP "A name that 'tenon targets' lists, or the path of a target file"
+#define CLI_TARGET_HELP "A name that 'tenon targets' lists, or a target file; :VARIANT may follow"
 #define CLI_TARGET .name = "target", .value = "TARGET", .use = CLI_TOOL, .help = CLI_TARGET_HELP
 #define CLI_OPSET                                                                                  \
     .name = "opset", .value = "N", .use = CLI_TOOL,                                                \

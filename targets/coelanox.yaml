@@ -4,8 +4,8 @@ title: Coelanox, a packager and CPU runtime with no fallback
 source: >-
   The vendor's ONNX support page (www.coelanox.com/docs/cnox/onnx-supported-ops) and its document
   "Known limitations".
+evidence: documents
 notes:
-  - This target follows the vendor's published documents, not the vendor's translator.
   - The vendor calls its list of direct operators representative, so it may take more.
 
 opsets: 13

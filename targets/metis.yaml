@@ -3,10 +3,9 @@ name: metis
 title: Axelera Metis AIPU, an int8 accelerator
 source: >-
   The ONNX support pages of the Voyager SDK (github.com/axelera-ai-hub/voyager-sdk,
-  docs/reference/compiler): the summary at revision b37429f, and the pages for opsets 14 to 17 at
-  366a1df.
+  docs/reference/compiler): the summary and the pages for opsets 14 to 17, at revision 366a1df.
+evidence: documents
 notes:
-  - This target follows the vendor's published documents, not the vendor's compiler.
   - The card itself needs core.onnx, from `tenon split`, compiled by the vendor's tool.
 
 opsets: 14-17
@@ -90,6 +89,10 @@ operators:
       - id: R4
         that: all(p == 0 for p in pads) or count_include_pad == 1
         fix: train and export with count_include_pad = 1
+      - id: N1
+        that: ceil_mode == 0
+        note: the vendor's recipes say that ceil_mode stops the build
+        fix: write the extra window out as pads
     uncertain: *four_axes
 
   Clip:
@@ -278,33 +281,6 @@ operators:
         that: perm is present and perm == [0, 1, 2, 3]
         fix: keep the model channels-first throughout
 
-  Unsqueeze:
-    opsets: 15-17
-    level: constrained
-    uncertain: &unpublished the vendor calls the operator constrained, but publishes no constraint
-
-  LayerNormalization, LSTM, NegativeLogLikelihoodLoss:
-    opsets: 17
-    level: constrained
-    uncertain: *unpublished
-
-  Gelu:
-    opsets: 16-17
-    level: constrained
-    note: ONNX defines it only from opset 20, so no valid model has it at these opsets.
-    uncertain: *unpublished
-
-  GroupNormalization:
-    opsets: 17
-    level: constrained
-    note: &from_18 ONNX defines it only from opset 18, so no valid model has it at these opsets.
-    uncertain: *unpublished
-
-  Mish:
-    opsets: 17
-    note: *from_18
-    uncertain: only the vendor's summary page lists the operator
-
   QuantizeLinear, DequantizeLinear, DynamicQuantizeLinear, QLinearConv, QLinearMatMul:
     level: unlisted
     fix: start from the float model, which the vendor's tools quantize themselves
@@ -338,3 +314,40 @@ patterns:
       - *mixed
       - *mixed_image
       - *v_image
+
+variants:
+  sdk:
+    latest:
+    "1.6":
+      title: Axelera Metis AIPU, by the summary page of SDK 1.6
+      source: >-
+        The ONNX support pages of the Voyager SDK (github.com/axelera-ai-hub/voyager-sdk,
+        docs/reference/compiler): the summary at revision b37429f, and the pages for opsets 14 to 17
+        at 366a1df. The later summary drops seven operators that only this one lists.
+      operators:
+        Unsqueeze:
+          opsets: 15-17
+          level: constrained
+          uncertain: &unpublished the vendor calls the operator constrained, but publishes no constraint
+
+        LayerNormalization, LSTM, NegativeLogLikelihoodLoss:
+          opsets: 17
+          level: constrained
+          uncertain: *unpublished
+
+        Gelu:
+          opsets: 16-17
+          level: constrained
+          note: ONNX defines it only from opset 20, so no valid model has it at these opsets.
+          uncertain: *unpublished
+
+        GroupNormalization:
+          opsets: 17
+          level: constrained
+          note: &from_18 ONNX defines it only from opset 18, so no valid model has it at these opsets.
+          uncertain: *unpublished
+
+        Mish:
+          opsets: 17
+          note: *from_18
+          uncertain: only the vendor's summary page lists the operator

@@ -4,12 +4,13 @@ title: ONNX Runtime Web on WebGPU, with fallback to WebAssembly node by node
 source: >-
   Operators and opsets are from js/web/docs/webgpu-operators.md of microsoft/onnxruntime, as shipped
   in onnxruntime-web 1.31.1. Types and faults were measured with that release on a software adapter.
+evidence: {tool: onnxruntime-web, version: 1.31.1}
 notes:
-  - This target follows the published table and those measurements, not the runtime's own placement.
   - >-
     Two sets of kernels share the name webgpu. A node counts as accelerated if both place it on the
     GPU. Run models with the native set, `onnxruntime-web/webgpu`.
 
+opsets: 7-21 # at 22 to 26 Conv and the pools fall to the CPU, and 27 does not load
 fallback: node
 always_write: [kernel_shape] # the JavaScript kernels fail on a Conv without it
 types: [float32, float16]

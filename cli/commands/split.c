@@ -13,8 +13,9 @@ const cli_command cli_split = {
     .summary = "Divide a model between an accelerator and its host",
     .description =
         "Writes preamble.onnx, core.onnx and postamble.onnx, those that are not empty, and "
-        "manifest.json. The parts are joined by tensor name. To run on the card itself, core.onnx "
-        "must still be compiled by the vendor's tool.",
+        "manifest.json. For a target that falls back node by node, the parts are host_1.onnx, "
+        "core_1.onnx, host_2.onnx and so on. They are joined by tensor name. To run on the card "
+        "itself, a core must still be compiled by the vendor's tool.",
     .examples = "tenon split model.onnx --target metis --dim batch=1 -o parts/\n",
     .groups = {CLI_FLAGS(
         {CLI_OUTPUT, .value = "FOLDER", .help = "Where to write the parts"},

@@ -22,10 +22,10 @@ const cli_command cli_targets = {
     "targets", "[TARGET] [OPTIONS]", 0, 1,
     .summary = "List the targets, or print one's operator table",
     .description =
-        "Lists the built-in targets. Given a name or the path of a target file, it prints that "
+        "Lists the built-in targets and their variants. Given a name or the path of a target file, it prints that "
         "target's operators and their conditions.",
     .examples = "tenon targets\n"
-                "tenon targets metis --opset 17\n"
+                "tenon targets metis:1.6 --opset 17\n"
                 "tenon targets my-chip.yaml --markdown\n",
     .groups = {CLI_FLAGS(
         {"opset", "N", CLI_TOOL, .help = "Show only this opset"},

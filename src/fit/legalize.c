@@ -6,6 +6,7 @@
 #include "fit/planning.h"
 #include "fit/rewrites/rewrites.h"
 #include "target/match.h"
+#include "target/units.h"
 
 typedef struct legalizer {
     const tn_plan *plan;
@@ -75,9 +76,32 @@ static bool accepts(void *context, const tn_node *node)
     return tn_is_taken(&finding) && !(finding.is_avoided && l->avoids);
 }
 
+/* A piece of a node that stays on the host must fit the host, whatever the accelerator takes. */
+static bool runs_somewhere(void *context, const tn_node *node)
+{
+    legalizer *l = context;
+    const tn_history *history = history_of(l, node);
+    tn_position position = likely_position(l, node);
+    tn_finding finding = judge_at(l, node, &position);
+    if (tn_is_taken(&finding) && !(history && history->is_left_alone))
+        return true;
+    if (finding.is_fatal && l->judge.target->fallback == TN_FALLBACK_NODE)
+        return false;
+    if (!l->judge.target->host)
+        return true;
+    finding = tn_judge_on_host(&l->judge, node, false);
+    return tn_is_taken(&finding);
+}
+
 static bool leaves(void *context, const tn_node *node)
 {
-    const tn_history *history = history_of(context, node);
+    const legalizer *l = context;
+    const tn_history *history = history_of(l, node);
+    /* Taking it apart for another reader would break the unit. */
+    if (l->judge.target->units.are_used && tn_is_dequantizer(node))
+        for (const tn_use *use = node->outputs[0]->uses; use; use = use->next)
+            if (tn_is_within_unit(use->node, use->index))
+                return true;
     return history && history->is_left_alone;
 }
 
@@ -177,12 +201,66 @@ static tn_status fit_to_rows(legalizer *l, tn_goal *goal, tn_error *err)
     return write_implied_attrs(graph, (void *)&target->always_write, err);
 }
 
+/* What can run nowhere may still be taken apart between the accelerator and the host. */
+static tn_status fit_to_either(legalizer *l, tn_goal *goal, tn_error *err)
+{
+    goal->accepts = runs_somewhere;
+    goal->leaves = NULL;
+    goal->follower = NULL;
+    goal->rewrite_lists = tn_target_rewrites(false);
+    TN_TRY(tn_fit(l->plan->graph, goal, err));
+    return write_implied_attrs(l->plan->graph, (void *)&l->judge.target->always_write, err);
+}
+
+static bool read_own_copy(tn_node *reader, int input)
+{
+    const tn_node *shared = reader->inputs[input]->producer;
+    tn_module *module = reader->graph->module;
+    tn_node *copy = tn_node_create(module, shared->domain, shared->type, shared->input_count, 1);
+    if (!copy)
+        return false;
+    copy->opset = shared->opset;
+    copy->op = shared->op;
+    copy->signature = shared->signature;
+    copy->newest_signature = shared->newest_signature;
+    copy->origin = shared->origin;
+    copy->outputs[0]->tensor = shared->outputs[0]->tensor;
+    for (int i = 0; i < shared->input_count; i++)
+        tn_node_set_input(copy, i, shared->inputs[i]);
+    for (int i = 0; i < shared->attr_count; i++)
+        if (!tn_node_set_attr(module, copy, shared->attrs[i]))
+            return false;
+    tn_node_insert(reader->graph, copy, reader);
+    tn_node_set_input(reader, input, copy->outputs[0]);
+    return true;
+}
+
+/* Units that shared a DequantizeLinear could not go to different places. */
+static tn_status separate_units(tn_graph *graph, tn_error *err)
+{
+    for (tn_node *node = graph->first; node; node = node->next)
+        for (int i = 0; i < node->input_count; i++) {
+            const tn_value *input = node->inputs[i];
+            if (input && tn_is_dequantizer(input->producer) && input->uses->next &&
+                tn_is_within_unit(node, i) && !read_own_copy(node, i))
+                return tn_out_of_memory(err);
+        }
+    return TN_OK;
+}
+
+static tn_status fit_to_target(legalizer *l, tn_goal *goal, tn_error *err)
+{
+    const tn_target *target = l->judge.target;
+    TN_TRY(fit_to_rows(l, goal, err));
+    if (target->host || target->fallback == TN_FALLBACK_NODE)
+        TN_TRY(fit_to_either(l, goal, err));
+    return target->units.are_used ? separate_units(l->plan->graph, err) : TN_OK;
+}
+
 tn_status tn_legalize(const tn_plan *plan, bool avoids, bool *met_avoided, tn_error *err)
 {
     const tn_target *target = plan->request.target;
-    legalizer l = {.plan = plan,
-                   .judge = {.target = target, .module = plan->graph->module, .opset = plan->opset},
-                   .avoids = avoids};
+    legalizer l = {.plan = plan, .judge = tn_judge_for(plan), .avoids = avoids};
     tn_goal cpu = tn_cpu_goal();
     tn_goal goal = {.accepts = target->is_runtime ? cpu.accepts : accepts,
                     .leaves = leaves,
@@ -194,7 +272,7 @@ tn_status tn_legalize(const tn_plan *plan, bool avoids, bool *met_avoided, tn_er
                     .allow_approximate = plan->request.allow_approximate,
                     .widens_halves = target->is_runtime && cpu.widens_halves};
     tn_status status =
-        target->is_runtime ? tn_fit(plan->graph, &goal, err) : fit_to_rows(&l, &goal, err);
+        target->is_runtime ? tn_fit(plan->graph, &goal, err) : fit_to_target(&l, &goal, err);
     *met_avoided = l.met_avoided;
     return tn_judge_finish(&l.judge, status, err);
 }

@@ -134,12 +134,12 @@ void tn_record_work(const tn_plan *plan)
 
 /* ---- After them ---- */
 
-/* Without a fallback, any piece that is not taken speaks for its node. Otherwise the one with the
+/* Any piece that cannot run speaks for its node. Otherwise the one with the
  * most work does, and a view only when there is nothing else. */
-static int weight_of(const tn_plan *plan, const tn_piece *piece)
+static int weight_of(const tn_piece *piece)
 {
     bool is_refused = !tn_is_taken(&piece->finding);
-    if (is_refused && plan->request.target->fallback == TN_FALLBACK_NONE)
+    if (is_refused && piece->placement == TN_NOWHERE)
         return 3;
     return tn_is_view(piece->node) || piece->node->only_reshapes ? is_refused : 2;
 }
@@ -152,7 +152,7 @@ void tn_choose_main_pieces(const tn_plan *plan)
         if (!piece->outcome)
             continue;
         const tn_piece **chosen = &piece->outcome->history->main_piece;
-        int advantage = *chosen ? weight_of(plan, piece) - weight_of(plan, *chosen) : 1;
+        int advantage = *chosen ? weight_of(piece) - weight_of(*chosen) : 1;
         if (advantage == 0 && piece->cost == (*chosen)->cost)
             advantage = tn_is_taken(&(*chosen)->finding) - tn_is_taken(&piece->finding);
         if (advantage > 0 || (advantage == 0 && piece->cost > (*chosen)->cost))
@@ -234,6 +234,9 @@ static bool conclude_running(const tn_plan *plan, tn_outcome *outcome)
     tn_finding *finding = &outcome->finding;
     outcome->placement = piece->placement;
     outcome->part = piece->part;
+    if (plan->request.target->fallback == TN_FALLBACK_NODE && piece->stage % 2)
+        outcome->partition = (piece->stage + 1) / 2;
+    finding->evidence = piece->finding.evidence;
     outcome->blocked_by = piece->blocked_by ? piece->blocked_by->outcome : NULL;
     outcome->blocked_by = outcome->blocked_by == outcome ? NULL : outcome->blocked_by;
     finding->verdict = piece->finding.verdict;
@@ -281,6 +284,7 @@ static void sit_beside(tn_outcome *folded, const tn_outcome *neighbour)
         return;
     folded->placement = neighbour->placement;
     folded->part = neighbour->part;
+    folded->partition = neighbour->partition;
 }
 
 /* A folded node is shown with a neighbour: one on the accelerator that it may have merged into,

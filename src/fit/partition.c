@@ -6,6 +6,7 @@
 
 #include "fit/best_subset.h"
 #include "fit/planning.h"
+#include "target/units.h"
 
 #define MOST_WORTH 0x1p58
 #define MOST_ROUNDS 8
@@ -22,11 +23,6 @@ typedef struct partitioner {
 static int behind(const tn_piece *piece, int cut)
 {
     return 2 * piece->node->id + cut;
-}
-
-static const tn_piece *producer_of(const tn_plan *plan, const tn_node *node, int input)
-{
-    return node->inputs[input] ? tn_piece_of(plan, node->inputs[input]->producer) : NULL;
 }
 
 static int edge_count(const tn_node *node)
@@ -70,7 +66,7 @@ static void constrain_producers(partitioner *p, const tn_piece *piece, bool may_
                                 bool may_lead)
 {
     for (int i = 0; i < edge_count(piece->node); i++) {
-        const tn_piece *producer = producer_of(p->plan, piece->node, i);
+        const tn_piece *producer = tn_producer_of(p->plan, piece->node, i);
         if (producer && !may_follow) {
             keep_apart(p, producer, piece);
         } else if (producer && !may_lead && producer->is_candidate) {
@@ -181,8 +177,7 @@ static void choose_scales(partitioner *p)
 
 /* ---- The whole problem ---- */
 
-/* ONNX wants a type and a rank for what one model hands to another. */
-static bool can_cross(const tn_value *value)
+bool tn_can_cross(const tn_value *value)
 {
     const tn_tensor *tensor = &value->tensor;
     return tensor->dtype != TN_UNDEFINED && tensor->rank >= 0 && !tensor->is_sequence &&
@@ -194,10 +189,11 @@ static void state_piece(partitioner *p, tn_piece *piece)
     const tn_node *node = piece->node;
     tn_closure_imply(&p->problem, behind(piece, SECOND_CUT), behind(piece, FIRST_CUT));
     for (int i = 0; i < edge_count(node); i++) {
-        const tn_piece *producer = producer_of(p->plan, node, i);
+        const tn_piece *producer = tn_producer_of(p->plan, node, i);
         if (producer)
             order(p, producer, piece);
-        if (producer && !can_cross(node->inputs[i]))
+        bool is_tied = p->judge->target->units.are_used && tn_is_within_unit(node, i);
+        if (producer && (is_tied || !tn_can_cross(node->inputs[i])))
             order(p, piece, producer);
     }
     for (int i = 0; i < node->output_count; i++)
@@ -281,7 +277,7 @@ static void trim_preamble(tn_plan *plan)
         const tn_piece *piece = &plan->pieces[i];
         has_core |= piece->part == TN_CORE;
         for (int k = 0; k < piece->node->output_count && piece->part == TN_PREAMBLE; k++)
-            is_rigid |= piece->node->outputs[k]->uses && !can_cross(piece->node->outputs[k]);
+            is_rigid |= piece->node->outputs[k]->uses && !tn_can_cross(piece->node->outputs[k]);
     }
     for (size_t i = plan->main_piece_count; i-- > 0 && !(has_core && is_rigid);) {
         tn_piece *piece = &plan->pieces[i];

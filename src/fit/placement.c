@@ -4,6 +4,7 @@
 #include "fit/planning.h"
 #include "ops/constant.h"
 #include "ops/infer.h"
+#include "ops/table.h"
 #include "target/match.h"
 
 /* ---- Pieces ---- */
@@ -113,7 +114,58 @@ static void place_one_by_one(tn_plan *plan, tn_judge *judge, bool explain)
             piece->placement = target->is_accelerator ? TN_ON_ACCELERATOR : TN_ON_HOST;
         else
             piece->placement = target->fallback == TN_FALLBACK_NONE ? TN_NOWHERE : TN_ON_HOST;
+        piece->stage =
+            target->fallback == TN_FALLBACK_NONE && piece->placement == TN_ON_ACCELERATOR;
     }
+}
+
+/* ---- Nodes that cannot fall back ---- */
+
+static tn_status strand(tn_plan *plan, tn_piece *piece, const char *cause, tn_error *err)
+{
+    tn_finding *finding = &piece->finding;
+    tn_arena *arena = &plan->graph->module->arena;
+    if (tn_is_taken(finding))
+        *finding = (tn_finding){.verdict = TN_VERDICT_UNSUPPORTED,
+                                .evidence = finding->evidence,
+                                .cause = "it must run on the host, beside other nodes",
+                                .fix = "fit the nodes around it to the accelerator"};
+    finding->cause = cause ? tn_arena_format(arena, "%s; %s", finding->cause, cause) : NULL;
+    piece->placement = TN_NOWHERE;
+    piece->blocked_by = NULL;
+    return finding->cause ? TN_OK : tn_out_of_memory(err);
+}
+
+static tn_status check_on_host(tn_plan *plan, tn_judge *judge, tn_piece *piece, tn_error *err)
+{
+    const tn_target *target = plan->request.target;
+    tn_arena *arena = &plan->graph->module->arena;
+    /* A node that `split` gives to the host never reaches the vendor's tool. */
+    if (piece->finding.is_fatal &&
+        (target->fallback == TN_FALLBACK_NODE || plan->request.as_written))
+        return strand(plan, piece, "the target does not leave such a node to the host", err);
+    if (target->fallback == TN_FALLBACK_NODE && !plan->request.as_written &&
+        !tn_fits_opset(judge->module, piece->node, plan->opset))
+        return strand(plan, piece, "the host's nodes must have the target's opset too", err);
+    if (!target->host)
+        return TN_OK;
+    tn_finding finding = tn_judge_on_host(judge, piece->node, true);
+    if (tn_is_taken(&finding))
+        return TN_OK;
+    return strand(
+        plan, piece,
+        finding.verdict == TN_VERDICT_CUSTOM
+            ? tn_arena_format(arena, "the host has no %s", piece->node->type)
+            : tn_arena_format(arena, "on the host, %s", finding.cause ? finding.cause : ""),
+        err);
+}
+
+static tn_status check_fallbacks(tn_plan *plan, tn_judge *judge, tn_error *err)
+{
+    for (tn_piece *piece = plan->pieces; piece < plan->pieces + plan->piece_count; piece++)
+        if (piece->placement == TN_ON_HOST && plan->request.target->is_accelerator)
+            TN_TRY(check_on_host(plan, judge, piece, err));
+    return TN_OK;
 }
 
 static tn_status place_nowhere(tn_plan *plan, tn_error *err)
@@ -221,6 +273,7 @@ static tn_status place_in_parts(tn_plan *plan, tn_judge *judge, bool explain, tn
     for (tn_piece *piece = plan->pieces; piece < plan->pieces + plan->piece_count; piece++) {
         piece->part = piece->owner ? piece->owner->part : piece->part;
         piece->placement = piece->part == TN_CORE ? TN_ON_ACCELERATOR : TN_ON_HOST;
+        piece->stage = (int)piece->part;
     }
     for (tn_piece *piece = plan->pieces; piece < plan->pieces + plan->piece_count; piece++)
         if (explain || tn_judge_reads_position(judge, piece->node))
@@ -234,6 +287,7 @@ static tn_status place_in_parts(tn_plan *plan, tn_judge *judge, bool explain, tn
 static void add_up(tn_plan *plan)
 {
     plan->fallback_count = 0;
+    plan->partition_count = 0;
     plan->cost = plan->accelerated_cost = 0;
     for (int part = 0; part < TN_PART_COUNT; part++)
         plan->part_costs[part] = 0;
@@ -241,26 +295,46 @@ static void add_up(tn_plan *plan)
     for (const tn_piece *piece = plan->pieces; piece < plan->pieces + plan->piece_count; piece++) {
         plan->fits &= piece->placement != TN_NOWHERE;
         plan->fallback_count += piece->placement == TN_ON_HOST && target->is_accelerator;
+        plan->partition_count =
+            TN_MAX(plan->partition_count, piece->stage % 2 ? piece->stage / 2 + 1 : 0);
         plan->cost += piece->cost;
         plan->accelerated_cost += piece->placement == TN_ON_ACCELERATOR ? piece->cost : 0;
         plan->part_costs[piece->part] += target->fallback == TN_FALLBACK_SPLIT ? piece->cost : 0;
     }
 }
 
-tn_status tn_place(tn_plan *plan, bool explain, tn_error *err)
+static tn_status place_pieces(tn_plan *plan, tn_judge *judge, bool explain, tn_error *err)
 {
     const tn_target *target = plan->request.target;
-    TN_TRY(list_pieces(plan, err));
-    tn_judge judge = {.target = target, .module = plan->graph->module, .opset = plan->opset};
-    tn_match_patterns(&judge, plan->graph, mark_pattern, plan);
-    plan->fits = true;
-    tn_status status = TN_OK;
+    if (explain)
+        TN_TRY(tn_find_breaches(plan, judge, err));
+    plan->fits = plan->breach_count == 0;
     if (plan->opset < target->first_opset || plan->opset > target->last_opset)
-        status = place_nowhere(plan, err);
-    else if (target->fallback == TN_FALLBACK_SPLIT)
-        status = place_in_parts(plan, &judge, explain, err);
+        return place_nowhere(plan, err);
+    if (target->fallback == TN_FALLBACK_SPLIT)
+        TN_TRY(place_in_parts(plan, judge, explain, err));
     else
-        place_one_by_one(plan, &judge, explain);
+        place_one_by_one(plan, judge, explain);
+    if (target->fallback == TN_FALLBACK_NODE)
+        TN_TRY(tn_form_stages(plan, err));
+    return explain ? check_fallbacks(plan, judge, err) : TN_OK;
+}
+
+tn_judge tn_judge_for(const tn_plan *plan)
+{
+    return (tn_judge){.target = plan->request.target,
+                      .module = plan->graph->module,
+                      .graph = plan->graph,
+                      .opset = plan->opset,
+                      .will_quantize = plan->request.will_quantize};
+}
+
+tn_status tn_place(tn_plan *plan, bool explain, tn_error *err)
+{
+    TN_TRY(list_pieces(plan, err));
+    tn_judge judge = tn_judge_for(plan);
+    tn_match_patterns(&judge, plan->graph, mark_pattern, plan);
+    tn_status status = place_pieces(plan, &judge, explain, err);
     add_up(plan);
     return tn_judge_finish(&judge, status, err);
 }

@@ -23,6 +23,7 @@ tn_status tn_plan_request_read(tn_arena *arena, const tn_options *options, tn_pl
     int64_t opset = 0;
     TN_TRY(tn_option_int(options, "opset", TN_OLDEST_WRITTEN_OPSET, TN_NEWEST_OPSET, &opset, err));
     TN_TRY(tn_option_bool(options, "allow-approximate", &out->allow_approximate, err));
+    TN_TRY(tn_option_bool(options, "calibrate", &out->will_quantize, err));
     TN_TRY(tn_target_load(arena, tn_option_text(options, "target", "cpu"), &out->target, err));
     out->opset = (int)opset;
     return opset ? tn_target_check_opset(out->target, out->opset, err) : TN_OK;
@@ -47,9 +48,10 @@ static bool needs_lowering(const tn_graph *graph)
 static int fitting_opset(const tn_plan *plan)
 {
     const tn_target *target = plan->request.target;
-    if (plan->request.opset || target->default_opset)
-        return plan->request.opset ? plan->request.opset : target->default_opset;
-    return TN_MIN(TN_MAX(plan->source_opset, target->first_opset), target->last_opset);
+    if (plan->request.opset)
+        return plan->request.opset;
+    int nearest = TN_MIN(TN_MAX(plan->source_opset, target->first_opset), target->last_opset);
+    return tn_opset_within_ir(plan, target->default_opset ? target->default_opset : nearest);
 }
 
 /* Graph IR has no opset of its own, so "as written" means as `convert` would write it. */

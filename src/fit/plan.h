@@ -15,6 +15,7 @@ typedef struct tn_plan_request {
     const tn_target *target;
     int opset; /* 0 leaves it to the target and the model */
     bool as_written, allow_approximate;
+    bool will_quantize; /* so floats are judged as the quantized units that they become */
 } tn_plan_request;
 
 /* What became of one node of the source. */
@@ -32,7 +33,8 @@ typedef struct tn_outcome {
     const tn_finding *misfit; /* on the node, or a lesser piece of it, that is not taken; or NULL */
     double misfit_cost;
     tn_placement placement;
-    tn_part part; /* only where the target splits */
+    tn_part part;  /* only where the target splits */
+    int partition; /* from 1, on the accelerator of a target that falls back node by node; else 0 */
     const struct tn_outcome *blocked_by;
     double cost;
     bool is_folded; /* nothing is left of it to run */
@@ -50,6 +52,7 @@ typedef struct tn_piece {
     tn_finding finding;
     tn_placement placement;
     tn_part part;
+    int stage; /* parts run in the order of their stages; the accelerator has the odd ones */
     const struct tn_piece *blocked_by;
     double cost;
 
@@ -69,6 +72,10 @@ typedef struct tn_plan {
     size_t all_outcome_count;
     tn_piece *pieces; /* the main graph's come first, in its order; none is a constant */
     size_t piece_count, main_piece_count;
+
+    tn_finding *breaches; /* of the target's limits on the whole model */
+    size_t breach_count;
+    int partition_count; /* how often the accelerator takes over from the host */
 
     bool fits;
     size_t fallback_count; /* pieces that the target leaves to the host */
@@ -99,6 +106,17 @@ typedef struct tn_parts {
 /* Folds the constants of the plan's graph, and copies it into parts that are ready to write. They
  * share its weights and origins. The target must be one that splits. */
 tn_status tn_plan_cut(const tn_plan *plan, tn_parts *out, tn_error *err);
+
+/* The same for any target with a fallback. Host and accelerator take turns, so the odd stages are
+ * the partitions. A stage with no graph is empty. */
+typedef struct tn_cut_part {
+    tn_graph *graph;
+    const char *name; /* "core"; or "host_1", "core_1", "host_2" and so on */
+    int opset;
+    double cost;
+} tn_cut_part;
+
+tn_status tn_plan_cut_stages(const tn_plan *plan, tn_cut_part **out, int *count, tn_error *err);
 
 /* "preamble", "core" or "postamble". */
 const char *tn_part_name(tn_part part);

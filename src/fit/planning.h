@@ -60,7 +60,32 @@ static inline tn_piece *tn_piece_of(const tn_plan *plan, const tn_node *node)
     return has_one ? &plan->pieces[node->id] : NULL;
 }
 
+/* The piece that gives an input or capture of the node, or NULL. */
+static inline tn_piece *tn_producer_of(const tn_plan *plan, const tn_node *node, int input)
+{
+    return node->inputs[input] ? tn_piece_of(plan, node->inputs[input]->producer) : NULL;
+}
+
+/* A judge for the plan's target. */
+tn_judge tn_judge_for(const tn_plan *plan);
+
+/* stages.c */
+
+/* For a target that falls back node by node: keeps each quantized unit in one place, sets the
+ * stages, and gives the host the partitions beyond the target's limit. */
+tn_status tn_form_stages(tn_plan *plan, tn_error *err);
+
+/* model_limits.c */
+
+/* The newest opset, up to `opset`, that can be written within the target's IR version. */
+int tn_opset_within_ir(const tn_plan *plan, int opset);
+/* Sets the plan's breaches, once it has its pieces. */
+tn_status tn_find_breaches(tn_plan *plan, tn_judge *judge, tn_error *err);
+
 /* partition.c */
+
+/* ONNX wants a type and a rank for what one model hands to another. */
+bool tn_can_cross(const tn_value *value);
 
 /* Sets the part of each piece of the main graph. Only pieces with `is_candidate` enter the core. */
 tn_status tn_partition(tn_plan *plan, tn_judge *judge, tn_error *err);

@@ -17,6 +17,13 @@ void tn_print_outcome(tn_text *text, const tn_outcome *outcome)
     tn_text_add(text, ")");
 }
 
+void tn_print_breach(tn_text *text, const tn_finding *breach)
+{
+    tn_text_name(text, breach->cause);
+    tn_text_add(text, breach->detail ? ": " : "");
+    tn_text_name(text, breach->detail ? breach->detail : "");
+}
+
 /* The text by which the outcome is grouped; NULL if the topic does not concern it. */
 static const char *text_for(const tn_plan *plan, const tn_outcome *outcome, tn_topic topic)
 {
@@ -92,6 +99,10 @@ static void count_blocked(const tn_plan *plan, grouper *g)
 static int by_stake(const void *a, const void *b)
 {
     const tn_group *left = *(tn_group *const *)a, *right = *(tn_group *const *)b;
+    int is_graver = (right->examples[0]->placement == TN_NOWHERE) -
+                    (left->examples[0]->placement == TN_NOWHERE);
+    if (is_graver != 0)
+        return is_graver;
     double more = right->cost + right->blocked_cost - left->cost - left->blocked_cost;
     if (more != 0)
         return more > 0 ? 1 : -1;
@@ -154,9 +165,19 @@ static void print_offender(tn_text *text, const tn_group *group, const char *fix
 
 static tn_status refuse(const tn_plan *plan, tn_error *err)
 {
+    const tn_target *target = plan->request.target;
     tn_groups misfits;
     TN_TRY(tn_group_outcomes(plan, TN_TOPIC_MISFIT, &misfits, err));
     tn_text text = {0};
+    for (const tn_finding *each = plan->breaches; each < plan->breaches + plan->breach_count;
+         each++) {
+        tn_text_add(&text, "\n  ");
+        tn_print_breach(&text, each);
+        tn_text_format(&text, "\n    fix: %s", each->fix);
+    }
+    while (misfits.count > 0 &&
+           misfits.items[misfits.count - 1]->examples[0]->placement != TN_NOWHERE)
+        misfits.count--;
     size_t listed = 0;
     for (const char *fix = NULL;
          listed < misfits.count && text.length < sizeof err->message * 2 / 3;
@@ -165,8 +186,8 @@ static tn_status refuse(const tn_plan *plan, tn_error *err)
     if (listed < misfits.count)
         tn_text_format(&text, "\n  and %zu more; `tenon check` lists them all",
                        misfits.count - listed);
-    tn_error_set(err, TN_UNSUPPORTED,
-                 "the model does not fit %s, which has no fallback:", plan->request.target->name);
+    tn_error_set(err, TN_UNSUPPORTED, "the model does not fit %s%s:", target->label,
+                 target->fallback == TN_FALLBACK_NONE ? ", which has no fallback" : "");
     tn_error_append(err, tn_text_string(&text));
     tn_text_free(&text);
     return TN_UNSUPPORTED;

@@ -25,7 +25,7 @@ typedef struct tn_group {
 } tn_group;
 
 typedef struct tn_groups {
-    tn_group **items; /* those with the most compute at stake first */
+    tn_group **items; /* those that cannot run first, then by the compute at stake */
     size_t count;
 } tn_groups;
 
@@ -34,6 +34,9 @@ tn_status tn_group_outcomes(const tn_plan *plan, tn_topic topic, tn_groups *out,
 
 /* Appends "'stem' (Conv)", or "node 12 (Conv)" for one with no name. */
 void tn_print_outcome(tn_text *text, const tn_outcome *outcome);
+
+/* Appends the limit on the whole model, and what the model has. */
+void tn_print_breach(tn_text *text, const tn_finding *breach);
 
 /* What to say when the host's part has work that depends on the data. */
 #define TN_DATA_DEPENDENT_WARNING                                                                  \

@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "base/shell.h"
+#include "report/target_table.h"
 
 #define LONGEST_HINT 100
 
@@ -18,8 +19,27 @@ static tn_status list_unsupported(tn_check_result *result, tn_error *err)
         const tn_outcome *outcome = plan->all_outcomes[i];
         if (!tn_is_taken(&outcome->finding) && !tn_words_add(ops, arena, outcome->op))
             return tn_out_of_memory(err);
+        if (outcome->placement == TN_NOWHERE &&
+            !tn_words_add(&result->stranded_ops, arena, outcome->op))
+            return tn_out_of_memory(err);
     }
+    tn_words_sort(&result->stranded_ops);
     tn_words_sort(ops);
+    return TN_OK;
+}
+
+static tn_status list_exceptions(tn_check_result *result, tn_error *err)
+{
+    const tn_plan *plan = result->plan;
+    bool is_observed = plan->request.target->evidence->tool != NULL;
+    for (size_t i = 0; i < plan->all_outcome_count; i++) {
+        const tn_outcome *outcome = plan->all_outcomes[i];
+        const tn_evidence *evidence = outcome->finding.evidence;
+        if (evidence && (evidence->tool != NULL) != is_observed &&
+            !tn_words_add(&result->exceptions, &plan->graph->module->arena, outcome->op))
+            return tn_out_of_memory(err);
+    }
+    tn_words_sort(&result->exceptions);
     return TN_OK;
 }
 
@@ -49,6 +69,7 @@ tn_status tn_summarize_plan(const char *model, const tn_plan *plan, tn_gates gat
     out->misses_strict = gates.is_strict && plan->fallback_count > 0;
     out->misses_share = out->accelerated_share < gates.min_accelerated;
     out->passed = plan->fits && !out->misses_strict && !out->misses_share;
+    TN_TRY(list_exceptions(out, err));
     return list_unsupported(out, err);
 }
 
@@ -98,6 +119,17 @@ static void print_operators(tn_text *text, const tn_words *ops)
         tn_text_add(text, shown < ops->count ? ", ...)" : ")");
 }
 
+void tn_print_basis(tn_text *text, const tn_check_result *result)
+{
+    const tn_evidence *evidence = result->plan->request.target->evidence;
+    tn_print_evidence(text, evidence);
+    if (result->exceptions.count == 0)
+        return;
+    tn_text_add(text, " Some verdicts");
+    print_operators(text, &result->exceptions);
+    tn_text_add(text, evidence->tool ? " follow documents alone." : " were observed from a tool.");
+}
+
 /* The flags that would fix the sizes of the model's inputs. */
 static void print_size_flags(tn_text *text, const tn_graph *graph)
 {
@@ -127,6 +159,13 @@ static bool waits_for_sizes(const tn_check_result *result)
 void tn_print_answer(tn_text *text, const tn_check_result *result)
 {
     const tn_plan *plan = result->plan;
+    if (plan->breach_count > 0) {
+        tn_text_add(text, "does not fit: ");
+        tn_text_name(text, plan->breaches[0].cause);
+        if (plan->breach_count > 1)
+            tn_text_format(text, ", and %zu more", plan->breach_count - 1);
+        return;
+    }
     if (waits_for_sizes(result)) {
         tn_text_add(text, !plan->fits                  ? "does not fit"
                           : plan->accelerated_cost > 0 ? "is only partly accelerated"
@@ -140,7 +179,7 @@ void tn_print_answer(tn_text *text, const tn_check_result *result)
         for (size_t i = 0; i < plan->all_outcome_count; i++)
             count += plan->all_outcomes[i]->placement == TN_NOWHERE;
         tn_text_format(text, "does not fit: %zu node%s cannot run", count, count == 1 ? "" : "s");
-        print_operators(text, &result->unsupported_ops);
+        print_operators(text, &result->stranded_ops);
         return;
     }
     if (!plan->request.target->is_accelerator) {
@@ -154,4 +193,6 @@ void tn_print_answer(tn_text *text, const tn_check_result *result)
         tn_print_share(text, result->accelerated_share);
         tn_text_add(text, " of the compute accelerated");
     }
+    if (plan->partition_count > 1)
+        tn_text_format(text, ", in %d partitions", plan->partition_count);
 }

@@ -17,9 +17,10 @@ typedef struct tn_check_result {
     const tn_plan *plan;
     tn_gates gates;
     tn_groups groups[TN_TOPIC_COUNT];
-    tn_words unsupported_ops; /* sorted */
+    tn_words unsupported_ops, stranded_ops; /* sorted; the second cannot run at all */
     /* Nodes of the main graph. Those that run and those that are folded add up to all. */
     size_t unsupported_count, rewritten_count, folded_count, placed_counts[TN_NOWHERE + 1];
+    tn_words exceptions; /* operators whose verdicts have other evidence than the target */
     size_t part_counts[TN_PART_COUNT];
     double accelerated_share;
     bool misses_strict, misses_share, passed;
@@ -36,6 +37,9 @@ void tn_print_reason(tn_text *text, const tn_outcome *outcome);
 void tn_print_share(tn_text *text, double share);
 /* Appends the answer in one sentence with no full stop: "fits, with 99% of the compute...". */
 void tn_print_answer(tn_text *text, const tn_check_result *result);
+
+/* Appends, as sentences, what the verdicts rest on: a tool that was observed, or documents. */
+void tn_print_basis(tn_text *text, const tn_check_result *result);
 
 void tn_json_words(tn_json *json, const char *key, const tn_words *words);
 

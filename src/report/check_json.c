@@ -4,6 +4,7 @@
 #include "base/embedded.h"
 #include "report/check.h"
 #include "report/prose.h"
+#include "report/target_table.h"
 
 typedef struct writer {
     tn_json *json;
@@ -56,6 +57,10 @@ static void write_node(writer *w, const tn_outcome *outcome)
     tn_json_string(json, "verdict", tn_verdict_name(finding->verdict));
     tn_json_string(json, "placement", tn_placement_name(outcome->placement));
     tn_json_string(json, "part", has_part ? tn_part_name(outcome->part) : NULL);
+    if (outcome->partition > 0)
+        tn_json_int(json, "partition", outcome->partition);
+    if (finding->evidence && finding->evidence != w->plan->request.target->evidence)
+        tn_write_evidence(json, finding->evidence);
     tn_json_bool(json, "uncertain", finding->is_uncertain);
     write_reference(w, "blocked_by", outcome->blocked_by);
     w->scratch.length = 0;
@@ -98,6 +103,19 @@ static void write_problems(writer *w, const tn_groups *misfits)
         tn_json_end_object(w->json);
     }
     tn_json_end_array(w->json);
+}
+
+static void write_breaches(tn_json *json, const tn_plan *plan)
+{
+    tn_json_array(json, "model_problems");
+    for (size_t i = 0; i < plan->breach_count; i++) {
+        tn_json_object(json, NULL);
+        tn_json_string(json, "cause", plan->breaches[i].cause);
+        tn_json_string(json, "detail", plan->breaches[i].detail);
+        tn_json_string(json, "fix", plan->breaches[i].fix);
+        tn_json_end_object(json);
+    }
+    tn_json_end_array(json);
 }
 
 static void write_warnings(writer *w, const tn_check_result *result)
@@ -145,7 +163,7 @@ void tn_write_check_json(tn_json *json, const tn_check_result *result, bool with
     size_t running = plan->outcome_count - result->folded_count;
     tn_json_string(json, "format", "tenon_check_v1");
     tn_json_string(json, "model", result->model);
-    tn_json_string(json, "target", target->name);
+    tn_write_target_used(json, target);
     tn_json_int(json, "opset", plan->opset);
     tn_json_bool(json, "fits", plan->fits);
     tn_json_bool(json, "passed", result->passed);
@@ -158,6 +176,8 @@ void tn_write_check_json(tn_json *json, const tn_check_result *result, bool with
     tn_json_number(json, "compute", plan->cost);
     if (w.splits && plan->fits)
         write_parts(json, result);
+    tn_json_int(json, "partitions", plan->partition_count);
+    write_breaches(json, plan);
     write_problems(&w, &result->groups[TN_TOPIC_MISFIT]);
     write_warnings(&w, result);
     tn_json_words(json, "notes", &target->notes);
@@ -178,14 +198,18 @@ static const char *page_part(const char *name)
 static void write_page_data(tn_text *text, const tn_check_result *result)
 {
     tn_json json = {.text = text};
-    tn_text answer = {0};
+    tn_text answer = {0}, basis = {0};
+    tn_print_basis(&basis, result);
     tn_print_answer(&answer, result);
     tn_json_object(&json, NULL);
     tn_json_string(&json, "answer", tn_text_string(&answer));
+    tn_json_string(&json, "basis", tn_text_string(&basis));
+    tn_json_string(&json, "label", result->plan->request.target->label);
     tn_json_string(&json, "source", result->plan->request.target->source);
     tn_write_check_json(&json, result, true);
     tn_json_end_object(&json);
     tn_text_absorb(text, &answer);
+    tn_text_absorb(text, &basis);
 }
 
 /* The model's names reach the page only as JSON, which its script puts into text nodes. */

@@ -61,7 +61,7 @@ static void write_answer(report *r)
 {
     const tn_check_result *result = r->result;
     const tn_plan *plan = r->plan;
-    tn_text_format(r->line, "%s on %s (opset %d%s): ", result->model, r->target->name, plan->opset,
+    tn_text_format(r->line, "%s on %s (opset %d%s): ", result->model, r->target->label, plan->opset,
                    plan->request.as_written ? ", as written" : "");
     tn_print_answer(r->line, result);
     tn_style style = !result->passed ? TN_BAD : plan->fallback_count > 0 ? TN_CAUTION : TN_GOOD;
@@ -126,7 +126,8 @@ static void write_examples(report *r, const tn_group *group)
 static void write_misfit(report *r, const tn_group *group)
 {
     tn_text_add(r->line, group->text);
-    tn_prose_end_styled(&r->prose, r->plan->fits ? TN_CAUTION : TN_BAD, 2, 4);
+    tn_prose_end_styled(&r->prose,
+                        group->examples[0]->placement == TN_NOWHERE ? TN_BAD : TN_CAUTION, 2, 4);
     tn_text_format(r->line, "%zu node%s, ", group->count, tn_plural(group->count));
     print_compute_share(r, group->cost);
     if (group->blocked_count > 0) {
@@ -139,6 +140,28 @@ static void write_misfit(report *r, const tn_group *group)
         tn_text_format(r->line, "Fix: %s.", group->examples[0]->misfit->fix);
         tn_prose_end(&r->prose, 4, 9);
     }
+}
+
+static void write_breaches(report *r)
+{
+    if (r->plan->breach_count > 0)
+        tn_prose_heading(&r->prose, "The model as a whole");
+    for (size_t i = 0; i < r->plan->breach_count; i++) {
+        tn_print_breach(r->line, &r->plan->breaches[i]);
+        tn_prose_end_styled(&r->prose, TN_BAD, 2, 4);
+        tn_text_format(r->line, "Fix: %s.", r->plan->breaches[i].fix);
+        tn_prose_end(&r->prose, 4, 9);
+    }
+}
+
+static const char *title_of_misfits(const report *r)
+{
+    const tn_groups *groups = &r->result->groups[TN_TOPIC_MISFIT];
+    if (r->result->stranded_ops.count == 0)
+        return "On the host";
+    bool are_all = groups->count == 0 ||
+                   groups->items[groups->count - 1]->examples[0]->placement == TN_NOWHERE;
+    return are_all ? "Cannot run" : "Cannot run, or on the host";
 }
 
 static void write_blocked(report *r, const tn_group *group)
@@ -200,10 +223,9 @@ static void write_data_dependent(report *r)
 
 static void write_notes(report *r)
 {
+    tn_print_basis(r->line, r->result);
     for (size_t i = 0; i < r->target->notes.count; i++)
-        tn_text_format(r->line, "%s%s", i > 0 ? " " : "", r->target->notes.items[i]);
-    if (r->target->notes.count == 0)
-        return;
+        tn_text_format(r->line, " %s", r->target->notes.items[i]);
     tn_text_add(r->prose.out, "\n");
     tn_prose_end_styled(&r->prose, TN_FAINT, 0, 0);
 }
@@ -213,7 +235,8 @@ void tn_write_check_text(tn_text *text, const tn_check_result *result, bool colo
     const tn_plan *plan = result->plan;
     report r = {{text, color, {0}}, &r.prose.line, result, plan, plan->request.target};
     write_answer(&r);
-    write_topic(&r, TN_TOPIC_MISFIT, plan->fits ? "On the host" : "Cannot run", write_misfit);
+    write_breaches(&r);
+    write_topic(&r, TN_TOPIC_MISFIT, title_of_misfits(&r), write_misfit);
     write_topic(&r, TN_TOPIC_BLOCKED, "On the host only because of another node", write_blocked);
     if (!r.target->is_runtime)
         write_topic(&r, TN_TOPIC_REWRITE, "Rewritten", write_rewrite);

@@ -11,5 +11,13 @@ void tn_write_target_markdown(tn_text *text, const tn_target *target, int opset)
 void tn_write_target_facts(tn_json *json, const tn_target *target);
 void tn_write_target_rows(tn_json *json, const tn_target *target, int opset);
 
+/* The members by which a report names its target: "target", "variant" and "evidence". */
+void tn_write_target_used(tn_json *json, const tn_target *target);
+void tn_write_evidence(tn_json *json, const tn_evidence *evidence);
+/* Appends a sentence that says what a target with that evidence rests on. */
+void tn_print_evidence(tn_text *text, const tn_evidence *evidence);
+
+/* Appends "chip: a (default), b", with "; " between groups. */
+void tn_print_variants(tn_text *text, const tn_target *target);
 /* Appends "14-17" or "13". */
 void tn_print_target_opsets(tn_text *text, const tn_target *target);

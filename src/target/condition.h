@@ -57,6 +57,7 @@ typedef struct tn_subject {
     int opset;
     const tn_position *position;
     tn_arena *scratch;
+    const struct tn_target *target;
     const tn_signature *signature; /* at `opset`; found when first needed */
 
     tn_text *facts;   /* unless NULL, gets the values that were read: "group = 2, kH = 13" */

@@ -8,6 +8,8 @@
 #include "ops/constant.h"
 #include "ops/network/window.h"
 #include "ops/table.h"
+#include "target/layout.h"
+#include "target/units.h"
 
 #define MOST_VALUES 4096 /* so that a check never computes a large weight */
 #define MOST_PRINTED 8
@@ -202,11 +204,32 @@ static tn_datum read_shape(tn_subject *subject, const tn_tensor *tensor)
     return list;
 }
 
+static tn_datum read_device_shape(tn_subject *subject, const tn_tensor *tensor)
+{
+    int axes[TN_MAX_RANK];
+    tn_datum list = tn_datum_list(subject, (size_t)tn_device_axes(subject->target, tensor, axes));
+    for (size_t i = 0; i < list.count; i++)
+        list.items[i] = tn_datum_size(tensor->dims[axes[i]]);
+    return list;
+}
+
+static tn_datum read_rounding(const tn_node *rounding, tn_expr_op property)
+{
+    if (!rounding)
+        return absent;
+    return tensor_or_absent(property == TN_EXPR_INTEGERS
+                                ? tn_integers_of(rounding)
+                                : tn_input(rounding, property == TN_EXPR_SCALE ? 1 : 2));
+}
+
 tn_datum tn_read_tensor(tn_subject *subject, tn_expr_op property, tn_value *value)
 {
     const tn_tensor *tensor = &value->tensor;
     if (property == TN_EXPR_CONSTANT)
-        return tn_datum_bool(value->is_constant);
+        return tn_datum_bool(subject->target->units.are_used ? tn_is_weight(value)
+                                                             : value->is_constant);
+    if (property >= TN_EXPR_INTEGERS && property <= TN_EXPR_ZERO_POINT)
+        return read_rounding(tn_rounding_of(subject->node, value), property);
     if (property == TN_EXPR_DTYPE)
         return tn_datum_string(tensor->is_sequence ? "sequence" : tn_dtype_name(tensor->dtype));
     if (property == TN_EXPR_VALUES)
@@ -223,7 +246,8 @@ tn_datum tn_read_tensor(tn_subject *subject, tn_expr_op property, tn_value *valu
         return tn_datum_number(tensor->rank);
     if (property == TN_EXPR_SIZE)
         return tn_datum_size(tn_dim_product(&subject->module->dims, tensor->dims, tensor->rank));
-    return read_shape(subject, tensor);
+    return property == TN_EXPR_SHAPE ? read_shape(subject, tensor)
+                                     : read_device_shape(subject, tensor);
 }
 
 /* ---- The node and its neighbours ---- */
@@ -281,6 +305,8 @@ tn_datum tn_read_node(tn_subject *subject, tn_expr_op property)
         return tn_datum_string(subject->node->type);
     case TN_EXPR_OPSET:
         return tn_datum_number(subject->node->domain[0] ? subject->node->opset : subject->opset);
+    case TN_EXPR_QUANTIZED:
+        return tn_datum_bool(tn_is_quantized(subject->node));
     case TN_EXPR_FIRST:
         return tn_datum_bool(position->producer_count == 0);
     case TN_EXPR_LAST:

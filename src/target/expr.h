@@ -62,6 +62,10 @@ typedef enum tn_expr_op {
     TN_EXPR_SIZE,
     TN_EXPR_DTYPE,
     TN_EXPR_CONSTANT,
+    TN_EXPR_DEVICE_SHAPE,
+    TN_EXPR_INTEGERS,
+    TN_EXPR_SCALE,
+    TN_EXPR_ZERO_POINT,
     TN_EXPR_VALUE,
     TN_EXPR_VALUES,
 
@@ -70,6 +74,7 @@ typedef enum tn_expr_op {
     TN_EXPR_OUTPUTS,
     TN_EXPR_OP,
     TN_EXPR_OPSET,
+    TN_EXPR_QUANTIZED,
     TN_EXPR_FIRST,
     TN_EXPR_LAST,
     TN_EXPR_PRODUCERS,

@@ -6,6 +6,8 @@
 
 #include "ops/handled.h"
 #include "ops/table.h"
+#include "target/layout.h"
+#include "target/units.h"
 
 #define FIX_SIZES "give the sizes with --dim NAME=SIZE or --shape INPUT=1x3x224x224"
 
@@ -118,6 +120,8 @@ static bool fail_clauses(hearing *h, const tn_row *row, const tn_clause *clauses
     h->subject.facts = &facts;
     for (size_t i = 0; i < count; i++) {
         add_doubt(h, clauses[i].uncertain);
+        h->finding.is_fatal |= clauses[i].is_fatal;
+        h->finding.evidence = clauses[i].evidence ? clauses[i].evidence : h->finding.evidence;
         fix = clauses[i].fix ? clauses[i].fix : fix;
         if (!h->explains)
             continue;
@@ -210,6 +214,17 @@ static const char *describe(hearing *h, const tn_value *value)
                        : say(h, "a tensor is %s", type.text);
 }
 
+static const char *type_names(hearing *h, tn_types types)
+{
+    tn_text names = {0};
+    for (int dtype = 1; h->explains && dtype < TN_DTYPE_COUNT; dtype++)
+        if (tn_dtype_in((tn_dtype)dtype, types))
+            tn_text_format(&names, "%s%s", names.length ? ", " : "",
+                           tn_dtype_name((tn_dtype)dtype));
+    const char *kept = keep(h, &names);
+    return kept ? kept : "";
+}
+
 static bool check_type(hearing *h, const tn_row *row)
 {
     tn_types types = row && row->types ? row->types : h->judge->target->types;
@@ -222,15 +237,10 @@ static bool check_type(hearing *h, const tn_row *row)
         return refuse(h, TN_VERDICT_UNSUPPORTED,
                       say(h, "the type of what an unknown operator gives is not declared"),
                       "declare the operator's outputs in the model's value_info");
-    tn_text names = {0};
-    for (int dtype = 1; h->explains && dtype < TN_DTYPE_COUNT; dtype++)
-        if (tn_dtype_in((tn_dtype)dtype, types))
-            tn_text_format(&names, "%s%s", names.length ? ", " : "",
-                           tn_dtype_name((tn_dtype)dtype));
-    const char *taken = keep(h, &names);
     const char *found = data->tensor.is_sequence ? "a sequence" : tn_dtype_name(data->tensor.dtype);
-    return refuse(h, TN_VERDICT_UNSUPPORTED, say(h, "the target does not take %s data here", found),
-                  say(h, "export the model so that these nodes compute in %s", taken ? taken : ""));
+    return refuse(
+        h, TN_VERDICT_UNSUPPORTED, say(h, "the target does not take %s data here", found),
+        say(h, "export the model so that these nodes compute in %s", type_names(h, types)));
 }
 
 static bool check_fixed(hearing *h, const tn_value *value)
@@ -248,15 +258,72 @@ static bool check_fixed(hearing *h, const tn_value *value)
         size && *size == '`' ? FIX_SIZES : FIX_SIZES ", unless they follow from the data");
 }
 
-static bool check_shapes(hearing *h)
+static bool check_ports(hearing *h, bool (*check)(hearing *, const tn_value *))
 {
     const tn_node *node = h->node;
-    bool is_fixed = true;
-    for (int i = 0; h->judge->target->needs_fixed_shapes && is_fixed && i < node->input_count; i++)
-        is_fixed = check_fixed(h, node->inputs[i]);
-    for (int i = 0; h->judge->target->needs_fixed_shapes && is_fixed && i < node->output_count; i++)
-        is_fixed = check_fixed(h, node->outputs[i]);
-    return is_fixed;
+    bool holds = true;
+    for (int i = 0; holds && i < node->input_count; i++)
+        holds = check(h, node->inputs[i]);
+    for (int i = 0; holds && i < node->output_count; i++)
+        holds = check(h, node->outputs[i]);
+    return holds;
+}
+
+static bool check_shapes(hearing *h)
+{
+    return !h->judge->target->needs_fixed_shapes || check_ports(h, check_fixed);
+}
+
+static bool check_single(hearing *h, const tn_value *value)
+{
+    if (!value || !value->uses || tn_is_weight(value))
+        return true;
+    const tn_tensor *tensor = &value->tensor;
+    if (tensor->rank != TN_UNKNOWN_RANK && (tensor->rank < 2 || tensor->dims[0] == 1))
+        return true;
+    bool is_open = tensor->rank == TN_UNKNOWN_RANK || tensor->dims[0] < 0;
+    h->finding.detail = describe(h, value);
+    return refuse(h, is_open ? TN_VERDICT_DEPENDS : TN_VERDICT_UNSUPPORTED,
+                  say(h, "the target has no batch axis, so a tensor's first size must be 1"),
+                  is_open ? FIX_SIZES : "export with a batch of 1, and keep that axis first");
+}
+
+static bool check_batch(hearing *h, const tn_row *row)
+{
+    if (h->judge->target->has_batch_axis || (row && row->handles_batch))
+        return true;
+    if (tn_works_along_batch(h->judge->module, h->node))
+        return refuse(h, TN_VERDICT_UNSUPPORTED,
+                      say(h, "the target has no batch axis, and this %s works along it", h->op),
+                      "leave the first axis alone");
+    return check_ports(h, check_single);
+}
+
+static bool check_integers(hearing *h, const tn_value *value)
+{
+    tn_types types = h->judge->target->units.types;
+    const tn_node *rounding = value && !tn_is_weight(value) ? tn_rounding_of(h->node, value) : NULL;
+    const tn_value *integers = rounding ? tn_integers_of(rounding) : NULL;
+    if (!types || !integers || tn_dtype_in(integers->tensor.dtype, types))
+        return true;
+    h->finding.detail = describe(h, integers);
+    return refuse(h, TN_VERDICT_UNSUPPORTED,
+                  say(h, "the target does not take activations that are quantized to %s",
+                      tn_dtype_name(integers->tensor.dtype)),
+                  say(h, "quantize the float model to %s", type_names(h, types)));
+}
+
+static bool check_unit(hearing *h)
+{
+    const tn_unit_rules *units = &h->judge->target->units;
+    if (units->are_used && tn_is_quantized(h->node))
+        return check_ports(h, check_integers);
+    if (!units->are_required || h->judge->will_quantize || !tn_computes_in_float(h->node))
+        return true;
+    return refuse(
+        h, TN_VERDICT_UNSUPPORTED,
+        say(h, "the target takes an operator only between DequantizeLinear and QuantizeLinear"),
+        "quantize the model, as `tenon convert --calibrate` does");
 }
 
 /* ---- Levels ---- */
@@ -310,11 +377,16 @@ static bool check_opset(hearing *h)
 static void judge_by_rows(hearing *h, const tn_pattern *pattern)
 {
     const tn_target *target = h->judge->target;
+    if ((target->units.are_used && tn_borders_unit(h->node) && check_opset(h)) ||
+        (h->node->graph == h->judge->graph && tn_is_free_transpose(target, h->node)))
+        return;
     const tn_row *row = pattern ? NULL : row_of(h->judge, h->node, h->op);
+    h->finding.evidence = row && row->evidence ? row->evidence : h->finding.evidence;
     if (pattern)
         add_doubt(h, pattern->uncertain);
     bool is_listed = pattern || check_level(h, row);
-    bool is_in_scope = is_listed && check_opset(h) && check_type(h, row) && check_shapes(h);
+    bool is_in_scope = is_listed && check_opset(h) && check_type(h, row) && check_shapes(h) &&
+                       check_batch(h, row) && check_unit(h);
     bool is_taken = is_in_scope && check_conditions(h, &target->every_node) &&
                     (!row || check_conditions(h, row));
     if (is_taken && row && row->level == TN_LEVEL_DECOMPOSED) {
@@ -346,21 +418,60 @@ static void judge_by_kernels(hearing *h)
                h->judge->target->unlisted_fix);
 }
 
+static hearing open_hearing(tn_judge *judge, const tn_node *node, const char *op,
+                            const tn_position *position, bool explain)
+{
+    tn_arena_reset(&judge->scratch);
+    return (hearing){.judge = judge,
+                     .node = node,
+                     .op = op,
+                     .explains = explain,
+                     .subject = {judge->module, node, judge->opset, position, &judge->scratch,
+                                 .target = judge->target},
+                     .finding = {.evidence = judge->target->evidence}};
+}
+
 tn_finding tn_judge_node(tn_judge *judge, const tn_node *node, const tn_position *position,
                          const tn_pattern *pattern, bool explain)
 {
     tn_label key;
-    tn_arena_reset(&judge->scratch);
-    hearing h = {
-        .judge = judge,
-        .node = node,
-        .op = tn_operator_key(node->domain, node->type, &key),
-        .explains = explain,
-        .subject = {judge->module, node, judge->opset, position, .scratch = &judge->scratch}};
+    hearing h = open_hearing(judge, node, tn_operator_key(node->domain, node->type, &key), position,
+                             explain);
     if (judge->target->is_runtime)
         judge_by_kernels(&h);
     else
         judge_by_rows(&h, pattern);
+    judge->ran_out_of_memory |= h.subject.ran_out_of_memory;
+    return h.finding;
+}
+
+tn_finding tn_judge_on_host(tn_judge *judge, const tn_node *node, bool explain)
+{
+    const tn_target *target = judge->target;
+    tn_position position = tn_position_of(node, NULL, NULL);
+    judge->target = target->host;
+    tn_finding finding = tn_judge_node(judge, node, &position, NULL, explain);
+    judge->target = target;
+    return finding;
+}
+
+tn_finding tn_judge_interface(tn_judge *judge, const tn_graph *graph, const tn_clause *clause)
+{
+    tn_node whole = {.domain = "",
+                     .type = "",
+                     .name = "",
+                     .inputs = graph->inputs,
+                     .input_count = graph->input_count,
+                     .outputs = graph->result->inputs,
+                     .output_count = tn_output_count(graph)};
+    hearing h = open_hearing(judge, &whole, "the model", &(tn_position){0}, true);
+    tn_truth truth = tn_condition_test(clause->condition, &h.subject);
+    if (truth != TN_TRUE)
+        fail_clauses(
+            &h,
+            &(tn_row){
+                .fix = "export the model so that it holds, or cut it with --inputs or --outputs"},
+            clause, 1, truth);
     judge->ran_out_of_memory |= h.subject.ran_out_of_memory;
     return h.finding;
 }

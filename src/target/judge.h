@@ -17,7 +17,9 @@ typedef enum tn_verdict {
 typedef struct tn_finding {
     tn_verdict verdict;
     bool is_uncertain;
-    bool is_avoided;    /* the target takes the node, but a rewrite would be safer */
+    bool is_avoided; /* the target takes the node, but a rewrite would be safer */
+    bool is_fatal;   /* the node is not taken, and the target does not leave it to the host */
+    const tn_evidence *evidence;
     const char *cause;  /* the same for all nodes that fail in the same way */
     const char *detail; /* this node's values */
     const char *fix, *doubt, *warning;
@@ -26,7 +28,9 @@ typedef struct tn_finding {
 typedef struct tn_judge {
     const tn_target *target;
     tn_module *module;
+    const tn_graph *graph; /* the model's main one */
     int opset;
+    bool will_quantize; /* floats are to become quantized units */
     tn_arena scratch;
     bool ran_out_of_memory;
 } tn_judge;
@@ -40,6 +44,12 @@ static inline bool tn_is_taken(const tn_finding *finding)
  * texts, which live in the module. */
 tn_finding tn_judge_node(tn_judge *judge, const tn_node *node, const tn_position *position,
                          const tn_pattern *pattern, bool explain);
+
+/* The verdict of the target's host, which must list its operators, on a node that falls back. */
+tn_finding tn_judge_on_host(tn_judge *judge, const tn_node *node, bool explain);
+
+/* The verdict on one of the target's conditions on the inputs and outputs of a whole model. */
+tn_finding tn_judge_interface(tn_judge *judge, const tn_graph *graph, const tn_clause *clause);
 
 /* Whether the verdict on this node can depend on its neighbours. */
 bool tn_judge_reads_position(const tn_judge *judge, const tn_node *node);

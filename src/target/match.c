@@ -45,7 +45,8 @@ static bool suits(search *s, const tn_pattern_step *step, const tn_node *node)
         return false;
     tn_judge *judge = s->judge;
     tn_arena_reset(&judge->scratch);
-    tn_subject subject = {judge->module, node, judge->opset, .scratch = &judge->scratch};
+    tn_subject subject = {judge->module, node, judge->opset, .scratch = &judge->scratch,
+                          .target = judge->target};
     bool holds = tn_condition_test(step->condition, &subject) == TN_TRUE;
     judge->ran_out_of_memory |= subject.ran_out_of_memory;
     return holds;

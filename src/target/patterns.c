@@ -88,7 +88,7 @@ static tn_status read_step(const tn_reader *r, const tn_yaml *item, tensors *kno
     if (s.status != TN_OK)
         return tn_document_locate(r->document, text, (size_t)(s.fault - step->text), s.status,
                                   r->err);
-    tn_scope scope = {.op = step->op};
+    tn_scope scope = {step->op, r->target->definitions};
     if (condition)
         TN_TRY(tn_read_expr(r, condition, &scope, true, &step->condition));
     if (tn_expr_reads_position(step->condition))

@@ -89,6 +89,18 @@ tn_status tn_read_flag(const tn_reader *r, const tn_yaml *map, const char *key, 
     return TN_OK;
 }
 
+tn_status tn_read_count(const tn_reader *r, const tn_yaml *map, const char *key, int *out)
+{
+    const tn_yaml *value = tn_yaml_get(map, key);
+    int64_t number = 0;
+    if (!value)
+        return TN_OK;
+    if (!tn_parse_int(value->text, strlen(value->text), &number) || number < 1 || number > 1000000)
+        return tn_read_fail(r, value, "%s must be a whole number from 1 to 1000000", key);
+    *out = (int)number;
+    return TN_OK;
+}
+
 tn_status tn_read_words(const tn_reader *r, const tn_yaml *map, const char *key, tn_words *out)
 {
     const tn_yaml *list = tn_yaml_get(map, key);
@@ -154,6 +166,27 @@ tn_status tn_read_types(const tn_reader *r, const tn_yaml *map, const char *key,
         *out |= dtype == TN_UNDEFINED ? TN_TYPES_ANY : TN_TYPE(dtype);
     }
     return TN_OK;
+}
+
+tn_status tn_read_evidence(const tn_reader *r, const tn_yaml *map, const tn_evidence **out)
+{
+    const tn_yaml *value = tn_yaml_get(map, "evidence");
+    if (!value)
+        return TN_OK;
+    tn_evidence *evidence = TN_NEW(r->arena, tn_evidence, 1);
+    if (!evidence)
+        return tn_out_of_memory(r->err);
+    *out = evidence;
+    if (!strcmp(value->text, "documents"))
+        return TN_OK;
+    if (value->kind == TN_YAML_MAP) {
+        TN_TRY(tn_read_keys(r, value, "tool version", "evidence"));
+        TN_TRY(tn_read_text(r, value, "tool", &evidence->tool));
+        TN_TRY(tn_read_text(r, value, "version", &evidence->version));
+    }
+    if (evidence->tool && evidence->version)
+        return TN_OK;
+    return tn_read_fail(r, value, "evidence must be 'documents' or {tool: NAME, version: VERSION}");
 }
 
 tn_status tn_read_expr(const tn_reader *r, const tn_yaml *part, const tn_scope *scope,

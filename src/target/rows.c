@@ -28,7 +28,7 @@ static tn_status read_demand(const tn_reader *r, const tn_yaml *item, const tn_s
 {
     if (item->kind != TN_YAML_MAP)
         return tn_read_expr(r, item, scope, true, &clause->condition);
-    TN_TRY(tn_read_keys(r, item, "that id note fix uncertain", "a condition"));
+    TN_TRY(tn_read_keys(r, item, "that id note fix uncertain fatal evidence", "a condition"));
     const tn_yaml *condition = tn_yaml_get(item, "that");
     if (!condition)
         return tn_read_fail(r, item, "the condition itself is missing; give it under 'that'");
@@ -36,6 +36,8 @@ static tn_status read_demand(const tn_reader *r, const tn_yaml *item, const tn_s
     TN_TRY(tn_read_text(r, item, "note", &clause->note));
     TN_TRY(tn_read_text(r, item, "fix", &clause->fix));
     TN_TRY(tn_read_text(r, item, "uncertain", &clause->uncertain));
+    TN_TRY(tn_read_flag(r, item, "fatal", &clause->is_fatal));
+    TN_TRY(tn_read_evidence(r, item, &clause->evidence));
     return tn_read_expr(r, condition, scope, true, &clause->condition);
 }
 
@@ -63,7 +65,7 @@ static tn_status read_clauses(const tn_reader *r, const tn_yaml *list, clause_fn
 {
     tn_scope scope = {row->op, row->definitions};
     for (size_t i = 0; i < tn_item_count(list); i++) {
-        tn_clause clause = {0};
+        tn_clause clause = {.evidence = row->op ? NULL : r->evidence};
         TN_TRY(read(r, tn_item(list, i), &scope, &clause));
         tn_clause *items = tn_arena_grow(r->arena, clauses->items, clauses->count, sizeof clause);
         if (!items)
@@ -75,9 +77,9 @@ static tn_status read_clauses(const tn_reader *r, const tn_yaml *list, clause_fn
     return TN_OK;
 }
 
-static tn_status read_conditions(const tn_reader *r, const tn_yaml *map, tn_row *row)
+tn_status tn_read_conditions(const tn_reader *r, const tn_yaml *map, tn_row *row)
 {
-    tn_scope scope = {row->op, row->definitions};
+    tn_scope scope = {row->op, row->definitions ? row->definitions : r->target->definitions};
     TN_TRY(read_definitions(r, tn_yaml_get(map, "define"), &scope));
     row->definitions = scope.definitions;
     TN_TRY(read_clauses(r, tn_yaml_get(map, "require"), read_demand, row, &row->require));
@@ -89,7 +91,7 @@ static tn_status read_conditions(const tn_reader *r, const tn_yaml *map, tn_row 
 tn_status tn_read_every_node(const tn_reader *r, const tn_yaml *section)
 {
     TN_TRY(tn_read_keys(r, section, CONDITION_KEYS, "every_node"));
-    return read_conditions(r, section, &r->target->every_node);
+    return tn_read_conditions(r, section, &r->target->every_node);
 }
 
 /* "Relu: supported" is short for a map with only a level. */
@@ -108,13 +110,16 @@ static tn_status read_row(const tn_reader *r, const tn_yaml *entry, tn_row *row)
 {
     if (entry->kind == TN_YAML_TEXT)
         return read_level_alone(r, entry, row);
-    TN_TRY(tn_read_keys(r, entry, "level opsets types note fix into " CONDITION_KEYS, row->op));
+    TN_TRY(tn_read_keys(
+        r, entry, "level opsets types note fix into batch_axis evidence " CONDITION_KEYS, row->op));
     TN_TRY(tn_read_opset_range(r, entry, "opsets", &row->first_opset, &row->last_opset));
     TN_TRY(tn_read_types(r, entry, "types", &row->types));
     TN_TRY(tn_read_text(r, entry, "note", &row->note));
     TN_TRY(tn_read_text(r, entry, "fix", &row->fix));
     TN_TRY(tn_read_text(r, entry, "into", &row->into));
-    TN_TRY(read_conditions(r, entry, row));
+    TN_TRY(tn_read_flag(r, entry, "batch_axis", &row->handles_batch));
+    TN_TRY(tn_read_evidence(r, entry, &row->evidence));
+    TN_TRY(tn_read_conditions(r, entry, row));
 
     bool has_conditions = row->require.count + row->allow.count > 0;
     int level = has_conditions ? TN_LEVEL_CONSTRAINED : TN_LEVEL_SUPPORTED;
@@ -136,7 +141,7 @@ static tn_status read_rows(const tn_reader *r, const char *op, const tn_yaml *en
         return tn_out_of_memory(r->err);
     for (size_t i = 0; i < count; i++) {
         tn_row *row = &rows[i];
-        *row = (tn_row){.op = op, .first_opset = 1, .last_opset = INT_MAX};
+        *row = (tn_row){.op = op, .first_opset = 1, .last_opset = INT_MAX, .evidence = r->evidence};
         row->next = i + 1 < count ? row + 1 : NULL;
         TN_TRY(read_row(r, tn_item(entries, i), row));
         for (const tn_row *other = rows; other < row; other++)

@@ -1,17 +1,16 @@
-/* Finds a target file and those that it extends, and reads their settings. */
+/* Finds a target file and those that it extends, and builds the target from them. */
 #include <string.h>
+#include <unistd.h>
 
 #include "base/embedded.h"
 #include "base/file.h"
 #include "base/number.h"
 #include "target/names.h"
-#include "target/reader.h"
+#include "target/variants.h"
 
 #define LONGEST_CHAIN 8
 #define MOST_MEMORY ((size_t)64 << 20)
-#define FILE_KEYS                                                                                  \
-    "tenon_target name title source extends notes opsets default_opset fallback runs_on types "    \
-    "fixed_shapes always_write quantization unlisted_fix kernels every_node operators patterns"
+#define FILE_KEYS "tenon_target name extends variants " TN_LAYER_KEYS
 
 const char *tn_builtin_target(size_t index)
 {
@@ -20,8 +19,6 @@ const char *tn_builtin_target(size_t index)
             return NULL;
     return tn_embedded_targets[index].name;
 }
-
-/* ---- Settings ---- */
 
 static tn_status check_format(const tn_reader *r, const tn_yaml *root)
 {
@@ -41,100 +38,6 @@ static tn_status check_format(const tn_reader *r, const tn_yaml *root)
     return tn_read_keys(r, root, FILE_KEYS, "a target file");
 }
 
-static tn_status read_opsets(const tn_reader *r, const tn_yaml *root)
-{
-    tn_target *target = r->target;
-    TN_TRY(tn_read_opset_range(r, root, "opsets", &target->first_opset, &target->last_opset));
-    target->last_opset = TN_MIN(target->last_opset, TN_NEWEST_OPSET);
-    if (target->first_opset > TN_NEWEST_OPSET || target->last_opset < TN_OLDEST_WRITTEN_OPSET)
-        return tn_read_fail(r, tn_yaml_get(root, "opsets"),
-                            "opsets must include one that tenon writes, from %d to %d",
-                            TN_OLDEST_WRITTEN_OPSET, TN_NEWEST_OPSET);
-
-    const tn_yaml *given = tn_yaml_get(root, "default_opset");
-    int *chosen = &target->default_opset, last = *chosen;
-    int least = TN_MAX(target->first_opset, TN_OLDEST_WRITTEN_OPSET);
-    TN_TRY(tn_read_opset_range(r, root, "default_opset", chosen, &last));
-    if (*chosen == last && *chosen >= least && *chosen <= target->last_opset)
-        return TN_OK;
-    *chosen = 0; /* that of a base whose opsets were others */
-    return given ? tn_read_fail(r, given, "default_opset must be one number from %d to %d", least,
-                                target->last_opset)
-                 : TN_OK;
-}
-
-static tn_status read_quantization(const tn_reader *r, const tn_yaml *section)
-{
-    tn_quantization *scheme = &r->target->quantization;
-    scheme->is_used = strcmp(section->text, "none") != 0;
-    if (!scheme->is_used)
-        return TN_OK;
-    TN_TRY(tn_read_keys(r, section, "activations weights", "quantization"));
-    int method = (int)scheme->activations, per_channel = scheme->weights_per_channel;
-    TN_TRY(tn_read_choice(r, section, "activations", "minmax histogram", &method));
-    TN_TRY(tn_read_choice(r, section, "weights", "per_tensor per_channel", &per_channel));
-    scheme->activations = (tn_range_method)method;
-    scheme->weights_per_channel = per_channel;
-    return TN_OK;
-}
-
-static tn_status read_placement(const tn_reader *r, const tn_yaml *root)
-{
-    tn_target *target = r->target;
-    int fallback = (int)target->fallback, is_accelerator = target->is_accelerator;
-    TN_TRY(tn_read_choice(r, root, "fallback", "none node split", &fallback));
-    TN_TRY(tn_read_choice(r, root, "runs_on", "host accelerator", &is_accelerator));
-    target->fallback = (tn_fallback)fallback;
-    target->is_accelerator = is_accelerator;
-    if (!is_accelerator && fallback != TN_FALLBACK_NONE) {
-        const tn_yaml *place = tn_yaml_get(root, "fallback");
-        return tn_read_fail(r, place ? place : root,
-                            "a target that runs on the host has nothing to fall back to");
-    }
-    return TN_OK;
-}
-
-static tn_status read_settings(const tn_reader *r, const tn_yaml *root)
-{
-    tn_target *target = r->target;
-    TN_TRY(tn_read_text(r, root, "name", &target->name));
-    target->title = target->name;
-    TN_TRY(tn_read_text(r, root, "title", &target->title));
-    TN_TRY(tn_read_text(r, root, "source", &target->source));
-    TN_TRY(tn_read_text(r, root, "unlisted_fix", &target->unlisted_fix));
-    TN_TRY(tn_read_words(r, root, "notes", &target->notes));
-    TN_TRY(tn_read_words(r, root, "always_write", &target->always_write));
-    TN_TRY(tn_read_flag(r, root, "fixed_shapes", &target->needs_fixed_shapes));
-    TN_TRY(tn_read_flag(r, root, "kernels", &target->is_runtime));
-    TN_TRY(tn_read_types(r, root, "types", &target->types));
-    TN_TRY(read_opsets(r, root));
-    return read_placement(r, root);
-}
-
-static tn_status read_sections(const tn_reader *r, const tn_yaml *root)
-{
-    static const struct {
-        const char *key;
-        tn_status (*read)(const tn_reader *, const tn_yaml *);
-    } sections[] = {{"quantization", read_quantization},
-                    {"every_node", tn_read_every_node},
-                    {"operators", tn_read_operators},
-                    {"patterns", tn_read_patterns}};
-    for (size_t i = 0; i < TN_COUNT(sections); i++) {
-        const tn_yaml *section = tn_yaml_get(root, sections[i].key);
-        if (tn_item_count(section) > 0)
-            TN_TRY(sections[i].read(r, section));
-    }
-    if (r->target->is_runtime && (r->target->operators.count > 0 || r->target->is_accelerator))
-        return tn_read_fail(r, root,
-                            "tenon's own kernels cannot be extended; list the operators instead");
-    if (!r->target->is_runtime && r->target->operators.count == 0)
-        return tn_read_fail(r, root, "the target lists no operators");
-    return TN_OK;
-}
-
-/* ---- Files ---- */
-
 static tn_status fail_unknown_name(const char *name, tn_error *err)
 {
     tn_text names = {0};
@@ -148,24 +51,55 @@ static tn_status fail_unknown_name(const char *name, tn_error *err)
     return TN_INVALID_ARGUMENT;
 }
 
+/* A file and those that it extends, the base last. */
+typedef struct chain {
+    tn_document documents[LONGEST_CHAIN];
+    const char *variants[LONGEST_CHAIN]; /* those that each was asked for with: "a:b" or "" */
+    int length;
+} chain;
+
+static const tn_embedded_file *find_builtin(const char *name)
+{
+    size_t length = strcspn(name, ":");
+    for (const tn_embedded_file *file = tn_embedded_targets; file->name; file++)
+        if (strlen(file->name) == length && !strncmp(file->name, name, length))
+            return file;
+    return NULL;
+}
+
+/* Ends the path before its variants, and gives them. A file's own name may have a colon too. */
+static const char *cut_variants(char *path)
+{
+    char *cut = NULL;
+    for (char *colon; access(path, F_OK) != 0 && (colon = strrchr(tn_path_name(path), ':'));
+         cut = colon) {
+        *colon = '\0';
+        if (cut)
+            *cut = ':';
+    }
+    return cut ? cut + 1 : "";
+}
+
 /* A relative path is taken from the folder of the file `beside`. */
 static tn_status find_document(tn_arena *arena, const char *name, const char *beside,
-                               tn_document *out, tn_error *err)
+                               tn_document *out, const char **variants, tn_error *err)
 {
-    for (const tn_embedded_file *file = tn_embedded_targets; file->name; file++)
-        if (!strcmp(file->name, name)) {
-            *out = (tn_document){.path = file->name, .bytes = file->bytes, .size = file->size};
-            return TN_OK;
-        }
+    const tn_embedded_file *builtin = find_builtin(name);
+    if (builtin) {
+        *out = (tn_document){.path = builtin->name, .bytes = builtin->bytes, .size = builtin->size};
+        *variants = strchr(name, ':') ? strchr(name, ':') + 1 : "";
+        return TN_OK;
+    }
     int folder = name[0] == '/' ? 0 : (int)(tn_path_name(beside) - beside);
-    const char *path = tn_arena_format(arena, "%.*s%s", folder, beside, name);
+    char *path = tn_arena_format(arena, "%.*s%s", folder, beside, name);
     if (!path)
         return tn_out_of_memory(err);
+    *variants = cut_variants(path);
     tn_file file;
     tn_status status = tn_file_map(arena, path, &file, err);
     if (status != TN_OK)
-        return strpbrk(name, "./") ? tn_wrap(err, status, "%s", path)
-                                   : fail_unknown_name(name, err);
+        return strpbrk(path + folder, "./") ? tn_wrap(err, status, "%s", path)
+                                            : fail_unknown_name(path + folder, err);
     *out = (tn_document){.path = path, .bytes = file.bytes, .size = file.size};
     return TN_OK;
 }
@@ -176,68 +110,155 @@ static bool is_same_file(const tn_document *a, const tn_document *b)
            !strcmp(tn_path_name(a->path), tn_path_name(b->path));
 }
 
-/* Fills `chain` with what its first document extends, what that extends, and so on. */
-static tn_status read_chain(tn_reader *r, tn_document *chain, int *length)
+static tn_status read_chain(tn_arena *arena, const char *name, chain *files, tn_error *err)
 {
-    for (*length = 1;; ++*length) {
-        tn_document *last = &chain[*length - 1], *base = last + 1;
-        r->document = last;
-        const char *name = NULL;
-        TN_TRY(tn_document_parse(last, r->arena, r->err));
+    TN_TRY(find_document(arena, name, "", files->documents, files->variants, err));
+    for (files->length = 1;; files->length++) {
+        tn_document *last = &files->documents[files->length - 1], *base = last + 1;
+        const tn_reader *r = &(tn_reader){.document = last, .arena = arena, .err = err};
+        name = NULL;
+        TN_TRY(tn_document_parse(last, arena, err));
         TN_TRY(check_format(r, last->root));
         TN_TRY(tn_read_text(r, last->root, "extends", &name));
         if (!name)
             return TN_OK;
 
         const tn_yaml *place = tn_yaml_get(last->root, "extends");
-        if (*length == LONGEST_CHAIN)
+        if (files->length == LONGEST_CHAIN)
             return tn_read_fail(r, place, "more than %d files extend each other", LONGEST_CHAIN);
-        TN_TRY(tn_read_locate(r, place, find_document(r->arena, name, last->path, base, r->err)));
-        for (const tn_document *earlier = chain; earlier < base; earlier++)
+        const char **variants = &files->variants[files->length];
+        TN_TRY(
+            tn_read_locate(r, place, find_document(arena, name, last->path, base, variants, err)));
+        for (const tn_document *earlier = files->documents; earlier < base; earlier++)
             if (is_same_file(earlier, base))
                 return tn_read_fail(r, place, "the files form a cycle: '%s' extends itself",
                                     earlier->path);
     }
 }
 
-tn_status tn_target_parse(tn_arena *arena, const char *path, const void *bytes, size_t size,
-                          const tn_target **out, tn_error *err)
+/* ---- Building ---- */
+
+static tn_status read_name(const tn_reader *r, const char **out)
 {
-    *out = NULL;
+    const char *file = tn_path_name(r->document->path);
+    if (!(*out = tn_arena_string(r->arena, file, strcspn(file, "."))))
+        return tn_out_of_memory(r->err);
+    return tn_read_text(r, r->document->root, "name", out);
+}
+
+/* The variants that a file names in `extends` become its defaults. */
+static tn_status read_variants(tn_reader *r, const chain *files, const char *chosen)
+{
+    tn_target *target = r->target;
+    for (int i = files->length - 1; i >= 0; i--) {
+        r->document = &files->documents[i];
+        const tn_yaml *extends = tn_yaml_get(r->document->root, "extends");
+        if (extends && tn_set_default_variants(target, files->variants[i + 1], r->err) != TN_OK)
+            return tn_read_locate(r, extends, TN_INVALID_MODEL);
+        TN_TRY(read_name(r, &target->name));
+        TN_TRY(tn_declare_variants(r));
+    }
+    TN_TRY(tn_choose_variants(target, chosen, r->err));
+    return tn_settle_variants(r);
+}
+
+static tn_status read_files(tn_reader *r, const chain *files)
+{
+    static const tn_evidence documents = {0};
+    r->target->evidence = &documents;
+    for (int i = files->length - 1; i >= 0; i--) {
+        r->document = &files->documents[i];
+        TN_TRY(tn_each_layer(r, tn_gather_definitions));
+    }
+    TN_TRY(tn_read_shared_definitions(r));
+    for (int i = files->length - 1; i >= 0; i--) {
+        r->document = &files->documents[i];
+        /* What a file adds to a target that was observed has not been observed with it. */
+        bool inherits = i < files->length - 1 && !tn_yaml_get(r->document->root, "evidence");
+        r->evidence = inherits ? &documents : NULL;
+        TN_TRY(read_name(r, &r->target->title));
+        TN_TRY(tn_each_layer(r, tn_read_layer));
+    }
+    return TN_OK;
+}
+
+static tn_status finish(const tn_reader *r)
+{
+    static const tn_evidence own = {"tenon", TN_VERSION};
+    tn_target *target = r->target;
+    const tn_yaml *root = r->document->root;
+    if (target->is_runtime && (target->operators.count > 0 || target->is_accelerator))
+        return tn_read_fail(r, root,
+                            "tenon's own kernels cannot be extended; list the operators instead");
+    if (!target->is_runtime && target->operators.count == 0)
+        return tn_read_fail(r, root, "the target lists no operators");
+    target->evidence = target->is_runtime ? &own : target->evidence;
+    target->host = target->fallback == TN_FALLBACK_NONE ? NULL : target->host;
+    target->most_partitions = target->fallback == TN_FALLBACK_NODE ? target->most_partitions : 0;
+    tn_words_sort(&target->operators);
+    if (target->host) {
+        target->host->evidence = target->evidence;
+        target->host->first_opset = target->first_opset;
+        target->host->last_opset = target->last_opset;
+        tn_words_sort(&target->host->operators);
+    }
+    return TN_OK;
+}
+
+static tn_status build(tn_arena *arena, const chain *files, const char *variants,
+                       const tn_target **out, tn_error *err)
+{
     tn_target *target = TN_NEW(arena, tn_target, 1);
-    if (!target)
+    tn_variant *room = TN_NEW(arena, tn_variant, TN_MOST_VARIANTS);
+    if (!target || !room)
         return tn_out_of_memory(err);
     *target = (tn_target){.source = "",
                           .first_opset = 1,
                           .last_opset = TN_NEWEST_OPSET,
                           .is_accelerator = true,
+                          .has_batch_axis = true,
                           .quantization = {.weights_per_channel = true},
+                          .variants = room,
                           .rows = {.arena = arena}};
-    tn_reader r = {
-        .arena = arena, .target = target, .memory_limit = arena->held + MOST_MEMORY, .err = err};
-    tn_document chain[LONGEST_CHAIN] = {{.path = path, .bytes = bytes, .size = size}};
-    int length;
-    TN_TRY(read_chain(&r, chain, &length));
-
-    for (int i = length - 1; i >= 0; i--) {
-        r.document = &chain[i];
-        const char *file = tn_path_name(chain[i].path);
-        if (!(target->name = tn_arena_string(arena, file, strcspn(file, "."))))
-            return tn_out_of_memory(err);
-        TN_TRY(read_settings(&r, chain[i].root));
-        TN_TRY(read_sections(&r, chain[i].root));
-    }
-    tn_words_sort(&target->operators);
+    struct tn_shared_name *shared_names = NULL;
+    tn_reader r = {.arena = arena,
+                   .target = target,
+                   .shared_names = &shared_names,
+                   .memory_limit = arena->held + MOST_MEMORY,
+                   .err = err};
+    TN_TRY(read_variants(&r, files, variants));
+    TN_TRY(read_files(&r, files));
+    TN_TRY(finish(&r));
     *out = target;
     return TN_OK;
 }
 
-tn_status tn_target_load(tn_arena *arena, const char *name, const tn_target **out, tn_error *err)
+static tn_status load(tn_arena *arena, const char *name, chain *files, const tn_target **out,
+                      tn_error *err)
 {
     *out = NULL;
-    tn_document document;
-    TN_TRY(find_document(arena, name, "", &document, err));
-    return tn_target_parse(arena, document.path, document.bytes, document.size, out, err);
+    TN_TRY(read_chain(arena, name, files, err));
+    return build(arena, files, files->variants[0], out, err);
+}
+
+tn_status tn_target_load(tn_arena *arena, const char *name, const tn_target **out, tn_error *err)
+{
+    return load(arena, name, &(chain){0}, out, err);
+}
+
+tn_status tn_target_load_checked(tn_arena *arena, const char *name, const tn_target **out,
+                                 tn_error *err)
+{
+    chain files = {0};
+    tn_status status = load(arena, name, &files, out, err);
+    for (size_t i = 0; status == TN_OK && i < (*out)->variant_count; i++) {
+        tn_arena scratch = {0};
+        const tn_target *unread;
+        if (!(*out)->variants[i].is_chosen)
+            status = build(&scratch, &files, (*out)->variants[i].name, &unread, err);
+        tn_arena_free(&scratch);
+    }
+    return status;
 }
 
 tn_status tn_target_check_opset(const tn_target *target, int opset, tn_error *err)

@@ -36,11 +36,18 @@ typedef enum tn_level {
 
 #define TN_LEVEL_NAMES "supported direct constrained decomposed rejected unlisted"
 
+/* Where a fact comes from: the tool that it was observed from, or else documents. */
+typedef struct tn_evidence {
+    const char *tool, *version; /* both NULL for documents */
+} tn_evidence;
+
 /* A condition with what to say about it. Each text may be NULL. */
 typedef struct tn_clause {
     const struct tn_expr *condition; /* NULL always holds */
     const char *id, *note, *fix, *uncertain;
-    bool avoid; /* of a doubt or warning: rewrite the node if that escapes it */
+    const tn_evidence *evidence; /* NULL leaves it to the row */
+    bool avoid;                  /* of a doubt or warning: rewrite the node if that escapes it */
+    bool is_fatal;               /* a node that fails it does not fall back */
 } tn_clause;
 
 typedef struct tn_clauses {
@@ -59,7 +66,9 @@ typedef struct tn_row {
     tn_clauses doubts, warnings;
     const struct tn_definition *definitions;
     const char *note, *fix, *into; /* each may be NULL */
+    const tn_evidence *evidence;   /* NULL leaves it to the target */
     bool reads_position;
+    bool handles_batch;  /* though the target has no batch axis */
     struct tn_row *next; /* for the same operator at other opsets */
 } tn_row;
 
@@ -83,9 +92,44 @@ typedef struct tn_pattern {
     int step_count;
 } tn_pattern;
 
+/* The target takes an operator together with its DequantizeLinear and QuantizeLinear nodes. */
+typedef struct tn_unit_rules {
+    bool are_used;
+    bool are_required; /* it takes no arithmetic on floats outside them */
+    tn_types types;    /* of the quantized activations; 0 is any */
+} tn_unit_rules;
+
+typedef struct tn_domain_range {
+    const char *domain;
+    int first_opset, last_opset;
+} tn_domain_range;
+
+/* Limits on the model as a whole. A number that is 0 is no limit. */
+typedef struct tn_model_limits {
+    int ir_version;
+    int64_t weight_bytes;
+    bool needs_fixed_shapes; /* of its inputs and outputs */
+    tn_domain_range *domains;
+    size_t domain_count;
+    tn_row interface; /* conditions whose `inputs` and `outputs` are the model's */
+} tn_model_limits;
+
+#define TN_MOST_VARIANTS 64
+
+/* One of each group is chosen. */
+typedef struct tn_variant {
+    const char *name, *group;
+    const char *title, *like; /* each may be NULL */
+    bool is_default, is_chosen;
+} tn_variant;
+
 typedef struct tn_target {
-    const char *name, *title, *source; /* never NULL */
-    const char *unlisted_fix;          /* may be NULL */
+    const char *name;    /* with the variants that are not the default: "chip", "chip:int8" */
+    const char *label;   /* with all that are chosen: "chip:v2:int8" */
+    const char *variant; /* the label's end, "v2:int8", or NULL */
+    const char *title, *source;  /* never NULL */
+    const tn_evidence *evidence; /* never NULL */
+    const char *unlisted_fix;    /* may be NULL */
     tn_words notes;
     int first_opset, last_opset;
     int default_opset; /* 0 keeps the model's */
@@ -96,6 +140,15 @@ typedef struct tn_target {
     tn_types types; /* 0 is any */
     tn_words always_write;
     tn_quantization quantization;
+    tn_unit_rules units;
+    bool is_channels_last, has_batch_axis;
+    int most_partitions; /* with TN_FALLBACK_NODE; 0 is no limit */
+    tn_model_limits model;
+    struct tn_target *host; /* what a node that falls back must fit; NULL takes anything */
+
+    tn_variant *variants; /* by group */
+    size_t variant_count;
+    const struct tn_definition *definitions; /* that all conditions may use */
 
     tn_row every_node;  /* conditions beside each operator's own */
     tn_map rows;        /* the first tn_row of each operator */
@@ -104,13 +157,13 @@ typedef struct tn_target {
     size_t pattern_count;
 } tn_target;
 
-/* Loads a built-in target by name, or a target file by path, into `arena`. A mistake in a file is
- * TN_INVALID_MODEL, with its line and column. */
+/* Loads a built-in target by name, or a target file by path, into `arena`. ":VARIANT" may follow,
+ * once for each group. A mistake in a file is TN_INVALID_MODEL, with its line and column. */
 tn_status tn_target_load(tn_arena *arena, const char *name, const tn_target **out, tn_error *err);
 
-/* The same for the text of a file. `path` names it in messages and locates what it extends. */
-tn_status tn_target_parse(tn_arena *arena, const char *path, const void *bytes, size_t size,
-                          const tn_target **out, tn_error *err);
+/* The same, but it also finds the mistakes in variants that are not chosen. */
+tn_status tn_target_load_checked(tn_arena *arena, const char *name, const tn_target **out,
+                                 tn_error *err);
 
 /* The name of each built-in target in turn, then NULL. */
 const char *tn_builtin_target(size_t index);

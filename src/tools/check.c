@@ -3,6 +3,7 @@
 #include "base/reads.h"
 #include "fit/lower_mlx.h"
 #include "report/prose.h"
+#include "report/target_table.h"
 #include "session/load.h"
 #include "tools/report.h"
 
@@ -76,9 +77,9 @@ static tn_status add_glance(checker *c, const tn_loaded *loaded, const char *nam
     module->nodes_made = nodes_made;
     module->fold_growth = fold_growth;
 
-    tn_text_format(&lines->line, "%-10s", name);
+    tn_text_format(&lines->line, "%-13s ", request.target->label);
     tn_print_answer(&lines->line, &result);
-    tn_prose_end(lines, 2, 12);
+    tn_prose_end(lines, 2, 16);
     return TN_OK;
 }
 
@@ -164,7 +165,7 @@ static void begin_coverage(checker *c)
         return;
     tn_json_object(&c->json, NULL);
     tn_json_string(&c->json, "format", "tenon_coverage_v1");
-    tn_json_string(&c->json, "target", c->request.target->name);
+    tn_write_target_used(&c->json, c->request.target);
     tn_json_array(&c->json, "models");
 }
 
@@ -181,12 +182,16 @@ static void end_coverage(checker *c)
         return;
     }
     tn_text_add(&c->text, "\nunsupported_ops_union on ");
-    tn_text_name(&c->text, c->request.target->name);
+    tn_text_name(&c->text, c->request.target->label);
     for (size_t i = 0; i < ops->count; i++) {
         tn_text_add(&c->text, i > 0 ? ", " : ": ");
         tn_text_name(&c->text, ops->items[i]);
     }
     tn_text_add(&c->text, ops->count > 0 ? "\n" : ": none\n");
+    tn_prose evidence = {.out = &c->text, .color = c->color};
+    tn_print_evidence(&evidence.line, c->request.target->evidence);
+    tn_prose_end_styled(&evidence, TN_FAINT, 0, 0);
+    tn_prose_finish(&evidence);
 }
 
 static tn_status check_all(checker *c, const tn_source *models, size_t count, tn_error *err)

@@ -102,6 +102,7 @@ static tn_status calibrate_pipes(job *j, tn_error *err)
     tn_module *module = j->loaded[0].module;
     tn_plan_request request;
     TN_TRY(tn_plan_request_read(&module->arena, j->options, &request, err));
+    request.will_quantize = true;
     TN_TRY(make_float_pipe(j, &request, err));
     TN_TRY(tn_name_layers(j->sides[0].parts[TN_CORE], err));
     j->sides[1] = j->sides[0];

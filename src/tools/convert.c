@@ -12,6 +12,8 @@
 #include "package/package.h"
 #include "quantize/calibrate.h"
 #include "report/check.h"
+#include "report/prose.h"
+#include "report/target_table.h"
 #include "session/defaults.h"
 #include "session/graph_names.h"
 #include "session/load.h"
@@ -97,11 +99,12 @@ static tn_status fit(conversion *c, tn_graph *graph, tn_error *err)
     return TN_OK;
 }
 
-/* A chip that computes in int8 is only simulated by QDQ nodes. Any other target has to run them. */
+/* A chip that quantizes by itself is only simulated by QDQ nodes. Any other has to run them. */
 static tn_status check_quantized_fit(conversion *c, tn_graph *graph, tn_error *err)
 {
     tn_plan_request request = {c->request.target, .as_written = true};
     tn_graph *copy = tn_graph_clone(graph);
+    graph->module->ir_version = 0; /* the source's no longer counts */
     if (!copy || !tn_module_set_opset(graph->module, "", c->onnx.opset))
         return tn_out_of_memory(err);
     tn_plan *plan;
@@ -119,8 +122,8 @@ static tn_status quantize(conversion *c, tn_graph *graph, tn_error *err)
     TN_TRY(tn_calibrate_and_quantize(&job, NULL, err));
     TN_TRY(tn_convert_opset(graph, c->onnx.opset, err));
     TN_TRY(tn_fold_constants(graph, err));
-    return target->is_runtime || target->quantization.is_used ? TN_OK
-                                                              : check_quantized_fit(c, graph, err);
+    bool only_simulates = target->quantization.is_used && !target->units.are_used;
+    return target->is_runtime || only_simulates ? TN_OK : check_quantized_fit(c, graph, err);
 }
 
 static tn_status prepare(conversion *c, tn_graph *graph, tn_error *err)
@@ -190,7 +193,10 @@ static void describe_as_json(const conversion *c, const tn_graph *graph, bool is
     tn_json_object(&json, NULL);
     tn_json_string(&json, "format", "tenon_convert_v1");
     tn_json_string(&json, "path", is_written ? c->path : NULL);
-    tn_json_string(&json, "target", c->fitted.plan ? c->request.target->name : NULL);
+    if (c->fitted.plan)
+        tn_write_target_used(&json, c->request.target);
+    else
+        tn_json_string(&json, "target", NULL);
     tn_json_int(&json, "opset", c->onnx.opset);
     tn_json_uint(&json, "nodes", graph->node_count);
     tn_json_bool(&json, "quantized", c->calibrates);
@@ -213,9 +219,14 @@ static void describe(const conversion *c, const tn_graph *graph, bool is_written
                    graph->node_count == 1 ? "" : "s", c->calibrates ? ", int8" : "");
     if (c->fitted.plan) {
         tn_text_add(text, "; on ");
-        tn_text_name(text, c->request.target->name);
+        tn_text_name(text, c->request.target->label);
         tn_text_add(text, " it ");
         tn_print_answer(text, &c->fitted);
+        tn_text basis = {0};
+        tn_print_basis(&basis, &c->fitted);
+        tn_text_add(text, "\n");
+        tn_text_name(text, tn_text_string(&basis));
+        tn_text_absorb(text, &basis);
     }
     tn_text_add(text, "\n");
     tn_text_add(text, tn_text_string(&c->verified.text));

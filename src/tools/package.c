@@ -235,12 +235,15 @@ static void describe(const packing *p, const char *path, const tn_package_info *
                      tn_text *text)
 {
     const char *target = p->spec.manifest.target;
+    const tn_target *fitted_to =
+        p->request.target && !strcmp(p->request.target->name, target) ? p->request.target : NULL;
     if (as_json) {
         tn_json json = {.text = text};
         tn_json_object(&json, NULL);
         tn_json_string(&json, "format", "tenon_package_v1");
         tn_json_string(&json, "path", path);
         tn_json_string(&json, "target", target);
+        tn_json_string(&json, "variant", fitted_to ? fitted_to->variant : NULL);
         tn_json_uint(&json, "bytes", info->size);
         tn_json_string(&json, "sha256", info->seal.text);
         tn_json_bool(&json, "quantized", has_int8_pipe(p));
@@ -252,7 +255,7 @@ static void describe(const packing *p, const char *path, const tn_package_info *
         tn_text_add(text, ": ");
         tn_text_quantity(text, (double)info->size, "B");
         tn_text_add(text, ", for ");
-        tn_text_name(text, target);
+        tn_text_name(text, fitted_to ? fitted_to->label : target);
         tn_text_format(text, "%s%s%s, seal %.16s", has_int8_pipe(p) ? ", int8" : "",
                        info->is_compressed ? ", compressed" : "", info->is_signed ? ", signed" : "",
                        info->seal.text);

@@ -111,6 +111,41 @@ tn_status tn_split_claim(tn_outfiles *files, const char *folder, const char *nam
     return status;
 }
 
+static bool is_numbered_part(const char *name)
+{
+    return (!strncmp(name, "core_", 5) || !strncmp(name, "host_", 5)) && !strchr(name, '/');
+}
+
+static tn_status remove_numbered(tn_arena *arena, tn_outfiles *files, const char *folder,
+                                 tn_error *err)
+{
+    const char *path = tn_arena_format(arena, "%s/" TN_SPLIT_MANIFEST, folder);
+    if (!path)
+        return tn_out_of_memory(err);
+    const tn_json_value *manifest = read_manifest(arena, path);
+    const tn_json_value *listed = tn_json_member(manifest, "files");
+    for (const tn_json_value *item = listed ? listed->first : NULL; item; item = item->next) {
+        const tn_json_value *name = tn_json_member(item, "name");
+        if (!name || !is_numbered_part(name->text))
+            continue;
+        if (!(path = tn_arena_format(arena, "%s/%s", folder, name->text)))
+            return tn_out_of_memory(err);
+        if (!exists(path) || tn_outfiles_find(files, path))
+            continue;
+        TN_TRY(is_vouched_for(arena, manifest, path) ? tn_outfiles_remove(files, path, err)
+                                                     : refuse_foreign(path, err));
+    }
+    return TN_OK;
+}
+
+tn_status tn_split_remove_numbered(tn_outfiles *files, const char *folder, tn_error *err)
+{
+    tn_arena arena = {0};
+    tn_status status = remove_numbered(&arena, files, folder, err);
+    tn_arena_free(&arena);
+    return status;
+}
+
 tn_status tn_split_check_manifest(const char *folder, tn_error *err)
 {
     tn_arena arena = {0};

@@ -13,5 +13,8 @@
 tn_status tn_split_claim(tn_outfiles *files, const char *folder, const char *name, tn_json *listing,
                          tn_error *err);
 
+/* Removes the numbered parts that the earlier split wrote and the new one lacks. */
+tn_status tn_split_remove_numbered(tn_outfiles *files, const char *folder, tn_error *err);
+
 /* Refuses a folder with a manifest that no split wrote. */
 tn_status tn_split_check_manifest(const char *folder, tn_error *err);

@@ -18,17 +18,23 @@ typedef struct listing {
 
 static void list_one(listing *l, tn_json *json, const tn_target *target)
 {
-    tn_text opsets = {0};
+    tn_text opsets = {0}, variants = {0};
     tn_print_target_opsets(&opsets, target);
+    tn_print_variants(&variants, target);
     if (l->form == AS_JSON) {
         tn_json_object(json, NULL);
         tn_write_target_facts(json, target);
         tn_json_end_object(json);
+    } else if (l->form == AS_MARKDOWN) {
+        tn_text_format(&l->text, "| `%s` | %s | %s | %s |\n", target->name, tn_text_string(&opsets),
+                       target->title, tn_text_string(&variants));
     } else {
-        tn_text_format(&l->text,
-                       l->form == AS_MARKDOWN ? "| `%s` | %s | %s |\n" : "%-10s %-7s %s\n",
-                       target->name, tn_text_string(&opsets), target->title);
+        tn_text_format(&l->text, "%-12s %-7s %s\n", target->name, tn_text_string(&opsets),
+                       target->title);
+        if (variants.length > 0)
+            tn_text_format(&l->text, "%21s%s\n", "", variants.bytes);
     }
+    tn_text_absorb(&l->text, &variants);
     tn_text_absorb(&l->text, &opsets);
 }
 
@@ -40,9 +46,10 @@ static tn_status list_builtins(listing *l, tn_error *err)
         tn_json_string(&json, "format", "tenon_targets_v1");
         tn_json_array(&json, "targets");
     } else {
-        tn_text_add(&l->text, l->form == AS_MARKDOWN
-                                  ? "| Target | Opsets | What it is |\n|---|---|---|\n"
-                                  : "Target     Opsets\n");
+        tn_text_add(&l->text,
+                    l->form == AS_MARKDOWN
+                        ? "| Target | Opsets | What it is | Variants |\n|---|---|---|---|\n"
+                        : "Target       Opsets\n");
     }
     for (size_t i = 0; tn_builtin_target(i); i++) {
         const tn_target *target;
@@ -53,9 +60,9 @@ static tn_status list_builtins(listing *l, tn_error *err)
         tn_json_end_array(&json);
         tn_json_end_object(&json);
     } else if (l->form == AS_TEXT) {
-        tn_text_add(&l->text,
-                    "\n`tenon targets NAME` prints a target's operators. A target can also "
-                    "be the path of a YAML file.\n");
+        tn_text_add(&l->text, "\n`tenon targets NAME` prints a target's operators, and "
+                              "NAME:VARIANT chooses a variant.\n"
+                              "A target can also be the path of a YAML file.\n");
     }
     return TN_OK;
 }
@@ -95,7 +102,7 @@ static void write_json(listing *l, const tn_target *target)
 static tn_status list_operators(listing *l, const char *name, tn_error *err)
 {
     const tn_target *target;
-    TN_TRY(tn_target_load(&l->module->arena, name, &target, err));
+    TN_TRY(tn_target_load_checked(&l->module->arena, name, &target, err));
     if (l->opset > 0 && target->is_runtime)
         return tn_fail(err, TN_INVALID_ARGUMENT, "the table of %s is one for all opsets",
                        target->name);

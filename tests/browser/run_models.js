@@ -23,9 +23,14 @@ async function serve(request, response) {
 
 // This function runs in the page.
 async function runInPage({ bundle, model, feeds }) {
+  // The log stays in the page, because a message costs milliseconds on its way out.
+  const log = (globalThis.placementLog ??= []);
+  log.length = 0;
+  for (const level of ["log", "info", "debug", "warn", "error"]) {
+    console[level] = (line) => String(line).includes("VerifyEachNodeIsAssignedToAnEp") && log.push(line);
+  }
   const ort = await import(`./dist/${bundle}`);
   ort.env.wasm.numThreads = 1;
-  ort.env.logLevel = "verbose";
   const session = await ort.InferenceSession.create(model, {
     executionProviders: ["webgpu"],
     graphOptimizationLevel: "disabled",
@@ -35,14 +40,16 @@ async function runInPage({ bundle, model, feeds }) {
   const mapValues = (object, change) =>
     Object.fromEntries(Object.entries(object).map(([name, value]) => [name, change(value)]));
   const outputs = await session.run(mapValues(feeds, ({ type, dims, data }) => new ort.Tensor(type, data, dims)));
-  await session.release();
-  return mapValues(outputs, ({ type, dims, data }) => ({ type, dims, data: Array.from(data, Number) }));
+  // The first session stays, or the device and its compiled shaders would go with each one.
+  globalThis.firstSession ??= session;
+  if (session !== globalThis.firstSession) await session.release();
+  const plain = ({ type, dims, data }) => ({ type, dims, data: Array.from(data, Number) });
+  return JSON.stringify({ outputs: mapValues(outputs, plain), log });
 }
 
 // The runtime logs a line for each provider and then one for each of its nodes, or else that one
 // provider took them all.
-function nodesOnCpu(log) {
-  const lines = log.filter((line) => line.includes("VerifyEachNodeIsAssignedToAnEp"));
+function nodesOnCpu(lines) {
   if (!lines.some((line) => line.includes("placed on"))) throw new Error("the log has no placements");
   if (lines.some((line) => line.includes("All nodes placed on [CPU"))) return ["*"];
   const names = [];
@@ -56,14 +63,11 @@ function nodesOnCpu(log) {
 }
 
 async function runJobs(page, origin, jobs) {
-  let log = [];
-  page.on("console", (message) => log.push(message.text()));
   const results = [];
   for (const [index, job] of jobs.entries()) {
     if (job.kernels !== jobs[index - 1]?.kernels || results.at(-1).error) await page.goto(origin);
-    log = [];
     try {
-      const outputs = await page.evaluate(runInPage, { ...job, bundle: BUNDLES[job.kernels] });
+      const { outputs, log } = JSON.parse(await page.evaluate(runInPage, { ...job, bundle: BUNDLES[job.kernels] }));
       results.push({ outputs, on_cpu: nodesOnCpu(log) });
     } catch (error) {
       results.push({ error: String(error) });

@@ -1,7 +1,5 @@
 """Converted models on ONNX Runtime Web's WebGPU provider: where nodes run, and what they give."""
 
-import json
-import subprocess
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -9,6 +7,7 @@ import numpy as np
 import onnx
 import pytest
 from onnx import TensorProto
+from webgpu import run_in_browser
 
 from detector import detector
 from mlx_support import cnn, integers, normal, trace, transformer
@@ -108,14 +107,6 @@ JOBS = [(name, "native") for name in SOURCES] + [
 ]
 
 
-def encoded(array):
-    return {"type": array.dtype.name, "dims": array.shape, "data": array.ravel().tolist()}
-
-
-def decoded(tensor):
-    return np.array(tensor["data"], tensor["type"]).reshape(tensor["dims"])
-
-
 @pytest.fixture(scope="module")
 def runs(tmp_path_factory):
     """For each job: the source, the converted model's path, and what the browser made of it."""
@@ -123,19 +114,9 @@ def runs(tmp_path_factory):
     sources = {name: make(tmp_path_factory.mktemp(name)) for name, make in SOURCES.items()}
     for name, source in sources.items():
         tenon("convert", source.path, "--target", "webgpu", "-o", folder / f"{name}.onnx")
-    jobs = [
-        {
-            "model": f"{name}.onnx",
-            "kernels": kernels,
-            "feeds": {key: encoded(array) for key, array in sources[name].feeds.items()},
-        }
-        for name, kernels in JOBS
-    ]
-    (folder / "jobs.json").write_text(json.dumps(jobs))
-    subprocess.run(
-        ["node", Path(__file__).with_name("run_models.js"), folder], check=True, timeout=900
+    results = run_in_browser(
+        folder, [(f"{name}.onnx", kernels, sources[name].feeds) for name, kernels in JOBS]
     )
-    results = json.loads((folder / "results.json").read_text())
     return {
         job: (sources[job[0]], folder / f"{job[0]}.onnx", result)
         for job, result in zip(JOBS, results, strict=True)
@@ -150,8 +131,7 @@ def test_nodes_are_where_tenon_says_and_results_match(job, runs):
     promised = {each["name"] for each in report["nodes"] if each["placement"] == "accelerator"}
     assert report["accelerated_compute"] > 0.9
     assert promised.isdisjoint(result["on_cpu"]) and result["on_cpu"] != ["*"]
-    outputs = {name: decoded(tensor) for name, tensor in result["outputs"].items()}
-    assert_same_results(outputs, source.expected, rtol=1e-3)
+    assert_same_results(result["outputs"], source.expected, rtol=1e-3)
 
 
 def test_log_shows_a_node_that_falls_back(runs):

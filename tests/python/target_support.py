@@ -107,6 +107,6 @@ def split(model, folder, target="metis", *flags, feeds=None, rtol=1e-4):
         parts[part["name"]] = load_valid(out / part["file"])
         tensors |= run_ort(out / part["file"], tensors)
     assert_same_results(tensors, want, rtol)
-    if "core" in parts:
-        tenon("check", out / "core.onnx", "--target", target, "--as-written", "--strict")
+    for core in out.glob("core*.onnx"):
+        tenon("check", core, "--target", target, "--as-written", "--strict")
     return parts

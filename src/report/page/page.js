@@ -95,8 +95,8 @@ function problemItem(problem) {
 }
 
 function showSummary() {
-  document.title = `${report.model} on ${report.target}`;
-  byId("subject").textContent = `${document.title}, opset ${report.opset}`;
+  document.title = `${report.model} on ${report.label}`;
+  byId("subject").textContent = `${document.title}, opset ${report.opset}. ${report.basis}`;
   byId("answer").textContent = report.answer + (report.fits && !report.passed ? ", but misses a gate" : "");
   byId("answer").classList.toggle("failed", !report.passed);
   byId("shares").tBodies[0].append(...places().filter((each) => each.nodes || each.compute).map(shareRow));
@@ -105,8 +105,12 @@ function showSummary() {
     `${report.total_nodes - running.length} folded away, ${report.unsupported_nodes} unsupported. ` +
     "Compute counts operations, not time.";
   byId("warnings").append(...report.warnings.map((text) => element("li", "", "Warning: ", ...withCode(text))));
+  for (const { cause, detail, fix } of report.model_problems) {
+    byId("problems").append(element("li", "", element("div", "", ...withCode(detail ? `${cause}: ${detail}` : cause)),
+      element("div", "faint", ...withCode(`The model as a whole. Fix: ${fix}.`))));
+  }
   for (const problem of report.problems) byId("problems").append(problemItem(problem));
-  if (report.problems.length === 0) byId("problems-title").textContent = "No problems";
+  if (!byId("problems").hasChildNodes()) byId("problems-title").textContent = "No problems";
   byId("notes").append(...withCode([...report.notes, report.source && `Source: ${report.source}`].join(" ")));
 }
 
@@ -117,11 +121,12 @@ const isShown = (node) => byId("folded").checked || !node.folded;
 
 function nodeRow(node) {
   const verdict = element("b", "", node.verdict);
+  const partition = node.partition && report.partitions > 1 ? `partition ${node.partition}` : "";
   const advice = [node.warning && `Warning: ${node.warning}.`, node.fix && `Fix: ${node.fix}.`];
   const row = element("tr", "", ...[
     [node.number],
     [element("b", "", node.op), element("div", "faint", node.name)],
-    [element("span", `key ${node.colour}`, node.placement), element("div", "faint", node.part ?? "")],
+    [element("span", `key ${node.colour}`, node.placement), element("div", "faint", node.part ?? partition)],
     [verdict, ...withCode(node.reason && `: ${node.reason}`),
       element("div", "faint", ...withCode(advice.filter(Boolean).join(" ")))],
     [node.folded ? "" : operations(node.compute)],

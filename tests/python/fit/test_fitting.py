@@ -104,8 +104,9 @@ METIS_CASES = {
 def test_rewrite_reaches_the_accelerator(name, tmp_path):
     shape, build, expected = METIS_CASES[name]
     model = built(shape, build)
-    assert not check(model, tmp_path, "metis", "--as-written", "--strict", ok=1)["passed"]
-    parts = split(model, tmp_path)
+    target = "metis:1.6" if "Unsqueeze" in expected else "metis"
+    assert not check(model, tmp_path, target, "--as-written", "--strict", ok=1)["passed"]
+    parts = split(model, tmp_path, target)
     assert list(parts) == ["core"]
     assert set(operators(parts["core"])) == set(expected.split())
 
@@ -125,15 +126,15 @@ def test_one_dimensional_network_becomes_one_core_of_planes(tmp_path):
     y = net.op("Concat", y, net.op("Mul", y, net.weight(8, 1)), axis=1)
     y = net.op("GlobalAveragePool", net.op("MaxPool", y, kernel_shape=[2], strides=[2]))
     parts = split(net.model(net.op("Gemm", net.op("Flatten", y), net.weight(16, 3))), tmp_path)
-    assert list(parts) == ["core"]
+    assert list(parts) == ["preamble", "core"]
     graph = parts["core"].graph
     ranks = {each.name: len(each.dims) for each in graph.initializer}
     assert [ranks[each.input[1]] for each in graph.node if each.op_type == "Conv"] == [4, 4]
-    assert operators(parts["core"]).count("Unsqueeze") == 1
+    assert operators(parts["preamble"]) == ["Unsqueeze"]
 
 
 def test_tokens_pass_a_perceptron_without_leaving_the_core(tmp_path):
-    parts = split(built([2, 7, 6], perceptron), tmp_path)
+    parts = split(built([2, 7, 6], perceptron), tmp_path, "metis:1.6")
     assert operators(parts["core"]).count("Gemm") == 2
 
 

@@ -129,7 +129,7 @@ def test_metis_condition(failed, op, inputs, attributes, tmp_path):
     ],
 )
 def test_metis_levels_and_doubts(op, inputs, opset, placement, uncertain, tmp_path):
-    (only,) = check(model_of(op, inputs, {}, opset), tmp_path, "metis", "--as-written")["nodes"]
+    (only,) = check(model_of(op, inputs, {}, opset), tmp_path, "metis:1.6", "--as-written")["nodes"]
     assert (only["placement"], only["uncertain"]) == (placement, uncertain)
 
 
@@ -230,7 +230,7 @@ def test_text_groups_causes_and_names_the_blocker(tmp_path):
         "'Sin_4' (Sin) keeps 'Relu_5'",
         "1 Neg: becomes Mul",
         "depends on the data",
-        "not the vendor's compiler",
+        "was not held against a tool",
     ):
         assert words in text
 
@@ -256,7 +256,11 @@ def test_gates_set_the_exit_status(gate, status, tmp_path):
 
 def test_without_a_target_each_built_in_gets_a_line():
     text = tenon("check", DIGITS / "model.onnx", "--dim", "batch=1").stdout
-    assert re.findall(r"^  (\w+) +fits", text, re.MULTILINE) == ["coelanox", "metis", "webgpu"]
+    assert re.findall(r"^  ([\w:]+) +fits", text, re.MULTILINE) == [
+        "coelanox",
+        "metis:latest",
+        "webgpu",
+    ]
 
 
 def test_unknown_operator_does_not_fit_the_cpu(tmp_path):
@@ -277,7 +281,7 @@ def test_several_models_give_the_union_of_what_they_lack(tmp_path):
     assert report["unsupported_ops_union"] == ["Cos", "Sin"]
     assert [each["unsupported_nodes"] for each in report["models"]] == [1, 0, 1, 1]
     assert (
-        "unsupported_ops_union on metis: Cos, Sin"
+        "unsupported_ops_union on metis:latest: Cos, Sin"
         in tenon("check", *paths, "--target", "metis").stdout
     )
 
@@ -309,12 +313,17 @@ def test_docs_have_the_current_tables():
 
 def test_table_by_opset():
     def unsqueeze_rows(opset):
-        rows = tenon_json("targets", "metis", "--opset", opset)["operators"]
+        rows = tenon_json("targets", "metis:1.6", "--opset", opset)["operators"]
         return [row["level"] for row in rows if row["op"] == "Unsqueeze"]
 
+    earlier, later = (
+        {row["op"] for row in tenon_json("targets", name)["operators"]}
+        for name in ("metis:1.6", "metis")
+    )
+    assert len(earlier - later) == 7 and later < earlier
     assert (unsqueeze_rows(14), unsqueeze_rows(15)) == ([], ["constrained"])
     assert re.search(
-        r"Gelu +host +host +Constrained +Constrained", tenon("targets", "metis").stdout
+        r"Gelu +host +host +Constrained +Constrained", tenon("targets", "metis:1.6").stdout
     )
     assert [each["name"] for each in tenon_json("targets")["targets"]] == [
         "coelanox",

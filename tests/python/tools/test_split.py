@@ -246,7 +246,7 @@ def test_calibration_adds_an_int8_core_and_its_scales(tmp_path):
 
 def test_target_without_a_core_cannot_split(tmp_path):
     done = tenon(
-        "split", DIGITS / "model.onnx", "--target", "webgpu", "-o", tmp_path / "parts", ok=2
+        "split", DIGITS / "model.onnx", "--target", "coelanox", "-o", tmp_path / "parts", ok=2
     )
     assert "nothing to split" in done.stderr
     assert not (tmp_path / "parts").exists()
