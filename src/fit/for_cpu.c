@@ -10,6 +10,7 @@
 #include "ops/handled.h"
 #include "ops/infer.h"
 #include "ops/table.h"
+#include "ops/widen.h"
 #include "passes/pin_ranks.h"
 #include "passes/tied_weights.h"
 
@@ -64,7 +65,8 @@ static bool accepts(void *context, const tn_node *node)
 
 tn_goal tn_cpu_goal(void)
 {
-    return (tn_goal){.accepts = accepts, .widens_halves = true};
+    static const tn_rewrite widen = {.rule = {"compute_in_float32", tn_compute_in_float32, false}};
+    return (tn_goal){.accepts = accepts, .widener = &widen};
 }
 
 static void record_offer(void *context, const tn_node *node, const tn_rewrite *step)

@@ -5,6 +5,7 @@
 #include "fit/opset.h"
 #include "fit/planning.h"
 #include "fit/rewrites/rewrites.h"
+#include "ops/widen.h"
 #include "target/match.h"
 #include "target/units.h"
 
@@ -172,15 +173,17 @@ static tn_status fit_to_rows(legalizer *l, tn_goal *goal, tn_error *err)
 {
     const tn_target *target = l->judge.target;
     tn_graph *graph = l->plan->graph;
-    bool is_finite = target->quantization.is_used;
-    goal->rewrite_lists = tn_target_rewrites(is_finite);
+    goal->rewrite_lists = tn_target_rewrites(target->quantization.is_used);
     l->tolerates_views = target->fallback == TN_FALLBACK_SPLIT;
     l->tolerates_casts = target->fallback != TN_FALLBACK_NONE;
     goal->follower = l->tolerates_views ? &tn_follow_views : NULL;
 
     TN_TRY(write_implied_attrs(graph, (void *)&target->always_write, err));
     tn_match_patterns(&l->judge, graph, remember_pattern, l);
-    TN_TRY(tn_fit_groups(graph, goal, tn_target_merges(is_finite), err));
+    TN_TRY(tn_fit_groups(graph, goal, tn_target_merges(), err));
+    /* A merge may have put a block into the form of a pattern. */
+    if (l->has_rewritten)
+        tn_match_patterns(&l->judge, graph, remember_pattern, l);
     TN_TRY(tn_fit(graph, goal, err));
     if (target->fallback == TN_FALLBACK_NODE) {
         tn_status status = tn_convert_opset(graph, l->plan->opset, err);
@@ -196,7 +199,7 @@ static tn_status fit_to_rows(legalizer *l, tn_goal *goal, tn_error *err)
     TN_TRY(write_implied_attrs(graph, (void *)&target->always_write, err));
     l->tolerates_views = l->tolerates_casts = false;
     goal->follower = NULL;
-    TN_TRY(tn_fit_groups(graph, goal, tn_target_merges(is_finite), err));
+    TN_TRY(tn_fit_groups(graph, goal, tn_target_merges(), err));
     TN_TRY(tn_fit(graph, goal, err));
     return write_implied_attrs(graph, (void *)&target->always_write, err);
 }
@@ -257,6 +260,14 @@ static tn_status fit_to_target(legalizer *l, tn_goal *goal, tn_error *err)
     return target->units.are_used ? separate_units(l->plan->graph, err) : TN_OK;
 }
 
+static const tn_rewrite *widener_for(const tn_target *target)
+{
+    static const tn_rewrite widen = {
+        .rule = {"hold_in_float32", tn_hold_in_float32, false},
+        .summary = "it works in float32, and is no longer rounded to 16 bits"};
+    return target->types && !tn_dtype_in(TN_FLOAT16, target->types) ? &widen : NULL;
+}
+
 tn_status tn_legalize(const tn_plan *plan, bool avoids, bool *met_avoided, tn_error *err)
 {
     const tn_target *target = plan->request.target;
@@ -270,7 +281,7 @@ tn_status tn_legalize(const tn_plan *plan, bool avoids, bool *met_avoided, tn_er
                     .context = &l,
                     .opset = plan->opset,
                     .allow_approximate = plan->request.allow_approximate,
-                    .widens_halves = target->is_runtime && cpu.widens_halves};
+                    .widener = target->is_runtime ? cpu.widener : widener_for(target)};
     tn_status status =
         target->is_runtime ? tn_fit(plan->graph, &goal, err) : fit_to_target(&l, &goal, err);
     *met_avoided = l.met_avoided;

@@ -5,7 +5,6 @@
 
 #include "ops/constant.h"
 #include "ops/table.h"
-#include "ops/widen.h"
 
 #define MOST_DEPTH 16
 /* Rewrites tried and dropped for one node, before it is given up. */
@@ -191,7 +190,6 @@ static tn_status try_lists(search *s, tn_node *node, tn_rewrite_lists lists, boo
 
 static tn_status fit_node(search *s, tn_node *node, const path *outer, bool *fitted)
 {
-    static const tn_rewrite widen = {.rule = {"compute_in_float32", tn_compute_in_float32, false}};
     const tn_goal *goal = s->goal;
     *fitted = tn_is_constant_node(node);
     if (goal->follower && has_newest_meaning(node))
@@ -203,8 +201,8 @@ static tn_status fit_node(search *s, tn_node *node, const path *outer, bool *fit
         return tn_each_subgraph(node, fit_graph, (void *)goal, s->err);
     if (!node->op)
         return TN_OK;
-    if (goal->widens_halves)
-        TN_TRY(try_rule(s, node, &widen, outer, fitted));
+    if (goal->widener)
+        TN_TRY(try_rule(s, node, goal->widener, outer, fitted));
     TN_TRY(try_lists(s, node, goal->rewrite_lists, true, outer, fitted));
     for (int i = 0; i < TN_MAX_RULES; i++)
         TN_TRY(try_rule(s, node, &(tn_rewrite){.rule = node->op->rules[i]}, outer, fitted));

@@ -31,9 +31,9 @@ typedef struct tn_goal {
 
     tn_rewrite_lists rewrite_lists; /* for nodes with the newest meaning of their operator */
     const tn_rewrite *follower;     /* tried first, and on accepted nodes too */
+    const tn_rewrite *widener;      /* takes 16-bit floats to float32, before any other rule */
     int opset;                      /* that `accepts` asks for, or 0 */
     bool allow_approximate;         /* only where no exact rewrite fits */
-    bool widens_halves;             /* tries computing in float32 before any other rule */
 } tn_goal;
 
 /* Rewrites each node that the goal does not accept, in subgraphs too. A rewrite is kept only when

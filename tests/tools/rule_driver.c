@@ -14,11 +14,11 @@
 #include "report/operators.h"
 #include "session/load.h"
 
-enum { MOST_REWRITES = 256 };
+enum { MOST_REWRITES = 1024 };
 
 static size_t list_rewrites(const tn_rewrite *all[MOST_REWRITES])
 {
-    const tn_rewrite_lists groups[] = {tn_target_rewrites(true), tn_target_merges(true)};
+    const tn_rewrite_lists groups[] = {tn_target_rewrites(true), tn_target_rewrites(false), tn_target_merges()};
     size_t count = 0;
     for (size_t i = 0; i < TN_COUNT(groups); i++)
         for (tn_rewrite_lists list = groups[i]; *list; list++)

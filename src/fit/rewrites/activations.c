@@ -114,6 +114,16 @@ static void extreme_by_choosing(tn_builder *b, const tn_node *node)
     tn_set_output(b, 0, tn_where(b, y_wins, y, other));
 }
 
+/* The difference of two activations is rounded no worse than either is in 8 bits. */
+static void extreme_by_relu(tn_builder *b, const tn_node *node)
+{
+    tn_value *x = node->inputs[0], *y = tn_input(node, 1);
+    if (node->input_count != 2 || !is_wide_float(x) || x->is_constant || y->is_constant)
+        return;
+    tn_value *excess = tn_unary(b, "Relu", tn_sub(b, x, y));
+    tn_set_output(b, 0, tn_is(node, "Max") ? tn_add(b, y, excess) : tn_sub(b, x, excess));
+}
+
 /* ---- Curves ---- */
 
 static void hard_sigmoid_with_slope_one_sixth(tn_builder *b, const tn_node *node)
@@ -143,6 +153,30 @@ static void erf_by_tanh(tn_builder *b, const tn_node *node)
     tn_value *cubic = tn_mul(b, x, affine(b, x, M_2_SQRTPI * ERF_CUBIC, 0));
     tn_set_output(b, 0, tn_unary(b, "Tanh", tn_mul(b, x, affine(b, cubic, 1, M_2_SQRTPI))));
 }
+
+/* A minimax fit of atanh(erf(x)) / x in powers of x * x. It is within 8e-8 of Erf, and keeps rising,
+ * so Tanh saturates for any larger x. */
+static void erf_as_tanh_of_polynomial(tn_builder *b, const tn_node *node)
+{
+    static const double terms[] = {1.1283793,      0.102768442,     -1.89986308e-4, -6.21541092e-4,
+                                   8.83171071e-05, -5.77915754e-06, 1.48073914e-07};
+    tn_value *x = node->inputs[0];
+    if (x->tensor.dtype != TN_FLOAT32)
+        return;
+    int last = (int)TN_COUNT(terms) - 1;
+    tn_value *square = tn_mul(b, x, x), *sum = affine(b, square, terms[last], terms[last - 1]);
+    for (int i = last - 2; i >= 0; i--)
+        sum = affine(b, tn_mul(b, sum, square), 1, terms[i]);
+    tn_set_output(b, 0, tn_unary(b, "Tanh", tn_mul(b, sum, x)));
+}
+
+const tn_rewrite tn_float_activation_rewrites[] = {
+    TN_REWRITE("Erf", erf_as_tanh_of_polynomial, "Erf is the Tanh of a polynomial, to rounding"),
+    TN_END_OF_REWRITES};
+
+const tn_rewrite tn_finite_activation_rewrites[] = {TN_REWRITE("Max", extreme_by_relu, NULL),
+                                                    TN_REWRITE("Min", extreme_by_relu, NULL),
+                                                    TN_END_OF_REWRITES};
 
 const tn_rewrite tn_activation_rewrites[] = {
     TN_RESTATEMENT("Clip", clip_as_hard_tanh, "it is scaled to the bounds -1 and 1"),

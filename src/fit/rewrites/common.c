@@ -7,24 +7,28 @@
 
 #define MOST_VIEWS_BACK 4
 
-#define EXACT_REWRITES                                                                             \
+#define CHEAP_REWRITES                                                                             \
     tn_window_rewrites, tn_arithmetic_rewrites, tn_activation_rewrites, tn_matrix_rewrites,        \
         tn_movement_rewrites, tn_resize_rewrites, tn_recurrence_rewrites, tn_index_rewrites,       \
-        tn_rank_rewrites
-#define EXACT_MERGES tn_window_merges, tn_arithmetic_merges, tn_matrix_merges, tn_index_merges
+        tn_rank_rewrites, tn_channel_rewrites
+/* They make many nodes, or copy much. */
+#define COSTLY_REWRITES tn_piece_rewrites, tn_expanding_rewrites, tn_large_window_rewrites
 
-tn_rewrite_lists tn_target_rewrites(bool is_finite)
+tn_rewrite_lists tn_target_rewrites(bool is_quantized)
 {
-    static const tn_rewrite *const exact[] = {EXACT_REWRITES, NULL};
-    static const tn_rewrite *const all[] = {EXACT_REWRITES, tn_sparse_rewrites, NULL};
-    return is_finite ? all : exact;
+    static const tn_rewrite *const in_floats[] = {CHEAP_REWRITES, tn_float_activation_rewrites,
+                                                  COSTLY_REWRITES, NULL};
+    static const tn_rewrite *const quantized[] = {
+        CHEAP_REWRITES, tn_sparse_rewrites, tn_finite_activation_rewrites, COSTLY_REWRITES, NULL};
+    return is_quantized ? quantized : in_floats;
 }
 
-tn_rewrite_lists tn_target_merges(bool is_finite)
+tn_rewrite_lists tn_target_merges(void)
 {
-    static const tn_rewrite *const exact[] = {EXACT_MERGES, NULL};
-    static const tn_rewrite *const all[] = {EXACT_MERGES, tn_sparse_merges, NULL};
-    return is_finite ? all : exact;
+    static const tn_rewrite *const merges[] = {tn_window_merges, tn_arithmetic_merges,
+                                               tn_matrix_merges, tn_index_merges,
+                                               tn_move_merges,   NULL};
+    return merges;
 }
 
 /* ---- Reading nodes ---- */

@@ -35,7 +35,12 @@ extern const tn_rewrite tn_resize_rewrites[];
 extern const tn_rewrite tn_recurrence_rewrites[];
 extern const tn_rewrite tn_index_rewrites[], tn_index_merges[];
 extern const tn_rewrite tn_rank_rewrites[];
-extern const tn_rewrite tn_sparse_rewrites[], tn_sparse_merges[];
+extern const tn_rewrite tn_channel_rewrites[], tn_expanding_rewrites[];
+extern const tn_rewrite tn_large_window_rewrites[];
+extern const tn_rewrite tn_piece_rewrites[];
+extern const tn_rewrite tn_move_merges[];
+extern const tn_rewrite tn_sparse_rewrites[], tn_finite_activation_rewrites[];
+extern const tn_rewrite tn_float_activation_rewrites[];
 
 /* Whether the node is one of ONNX's operators in `types`, a list separated by spaces. */
 bool tn_is_one_of(const tn_node *node, const char *types);

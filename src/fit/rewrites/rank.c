@@ -16,23 +16,22 @@ static int64_t elements_after(const tn_tensor *tensor, int axis)
 }
 
 /* The shape in which an operand that broadcasts over `out` does the same over `frame`, a view of
- * it. Each axis along which it varies must be an axis of the frame too. */
+ * it. It must vary along all of an axis of the frame, or along none of it. */
 static bool shape_in_frame(const tn_tensor *operand, const tn_tensor *out, const tn_tensor *frame,
                            tn_dim *shape)
 {
-    bool is_whole = tn_count(operand) == tn_count(out);
-    for (int k = 0; k < frame->rank; k++)
-        shape[k] = is_whole ? frame->dims[k] : 1;
-    for (int i = 0; i < operand->rank && !is_whole; i++) {
-        int64_t stride = elements_after(out, out->rank - operand->rank + i);
-        int k = 0;
-        while (k < frame->rank &&
-               (frame->dims[k] != operand->dims[i] || elements_after(frame, k) != stride))
-            k++;
-        if (k == frame->rank && operand->dims[i] != 1)
+    for (int k = 0; k < frame->rank; k++) {
+        int64_t low = elements_after(frame, k), high = low * frame->dims[k];
+        bool varies = false, repeats = false;
+        for (int i = 0; i < out->rank; i++) {
+            int own = i - (out->rank - operand->rank);
+            int64_t stride = elements_after(out, i);
+            if (TN_MAX(low, stride) < TN_MIN(high, stride * out->dims[i]))
+                *(own >= 0 && operand->dims[own] > 1 ? &varies : &repeats) = true;
+        }
+        if (varies && repeats)
             return false;
-        if (k < frame->rank)
-            shape[k] = operand->dims[i];
+        shape[k] = varies ? frame->dims[k] : 1;
     }
     return true;
 }

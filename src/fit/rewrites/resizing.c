@@ -1,5 +1,5 @@
 /* Rewrites of Resize between fixed sizes. */
-#include "fit/rewrites/common.h"
+#include "fit/rewrites/pieces.h"
 #include "ops/network/resample.h"
 
 #define MOST_TAPS 4
@@ -118,24 +118,72 @@ static tn_value *gather_tap(tn_builder *b, const tn_resizing *r, tn_value *x, in
     return blends ? tn_mul(b, picked, weights) : picked;
 }
 
-static void resize_by_gathering(tn_builder *b, const tn_node *node)
+static tn_value *gather_along(tn_builder *b, const tn_resizing *r, tn_value *x, int axis)
+{
+    tn_value *sum = gather_tap(b, r, x, axis, 0);
+    for (size_t tap = 1; tap < tap_count(r); tap++)
+        sum = tn_add(b, sum, gather_tap(b, r, x, axis, tap));
+    return sum;
+}
+
+/* Output line number `at`, from the input's lines. Taps at an edge may read the same one. */
+static tn_value *blend_line(tn_builder *b, const tn_resizing *r, tn_value *const *lines, int axis,
+                            int64_t at)
+{
+    tn_filter_tap taps[MOST_TAPS];
+    find_taps(r, axis, at, taps);
+    tn_value *sum = NULL;
+    for (size_t i = 0; i < tap_count(r); i++) {
+        if (i + 1 < tap_count(r) && taps[i + 1].source == taps[i].source) {
+            taps[i + 1].weight += taps[i].weight;
+        } else if (taps[i].weight != 0) {
+            tn_value *term = lines[taps[i].source];
+            term = taps[i].weight == 1 ? term : tn_with_number(b, "Mul", term, taps[i].weight);
+            sum = sum ? tn_add(b, sum, term) : term;
+        }
+    }
+    return sum ? sum : tn_with_number(b, "Mul", lines[0], 0);
+}
+
+static tn_value *blend_along(tn_builder *b, const tn_resizing *r, tn_value *x, int axis)
+{
+    int64_t count = r->axes[axis].output;
+    if (count > TN_MOST_PIECES)
+        tn_builder_fail(b, TN_UNSUPPORTED, "it gives more than %d rows or columns", TN_MOST_PIECES);
+    tn_value **lines = tn_split_evenly(b, x, axis, r->axes[axis].input);
+    tn_value **blends = lines ? tn_builder_allocate(b, (size_t)count, sizeof(tn_value *)) : NULL;
+    for (int64_t i = 0; blends && i < count; i++)
+        blends[i] = blend_line(b, r, lines, axis, i);
+    return tn_join(b, blends, count, axis);
+}
+
+typedef tn_value *(*axis_fn)(tn_builder *b, const tn_resizing *r, tn_value *x, int axis);
+
+static void resize_each_axis(tn_builder *b, const tn_node *node, axis_fn resize)
 {
     tn_resizing r;
     tn_value *x = node->inputs[0];
     if (!read_resizing(b, node, &r) || (tap_count(&r) > 1 && !tn_holds_floats(x)))
         return;
-    for (int axis = x->tensor.rank - 1; axis >= 0 && b->status == TN_OK; axis--) {
-        if (r.axes[axis].output == r.axes[axis].input && only_repeats(&r, axis))
-            continue;
-        tn_value *sum = gather_tap(b, &r, x, axis, 0);
-        for (size_t tap = 1; tap < tap_count(&r); tap++)
-            sum = tn_add(b, sum, gather_tap(b, &r, x, axis, tap));
-        x = sum;
-    }
+    for (int axis = x->tensor.rank - 1; axis >= 0 && b->status == TN_OK; axis--)
+        if (r.axes[axis].output != r.axes[axis].input || !only_repeats(&r, axis))
+            x = resize(b, &r, x, axis);
     tn_set_output(b, 0, x);
+}
+
+static void resize_by_gathering(tn_builder *b, const tn_node *node)
+{
+    resize_each_axis(b, node, gather_along);
+}
+
+static void resize_line_by_line(tn_builder *b, const tn_node *node)
+{
+    resize_each_axis(b, node, blend_along);
 }
 
 const tn_rewrite tn_resize_rewrites[] = {
     TN_RESTATEMENT("Resize", drop_idle_resize_settings, "settings with no effect are dropped"),
     TN_RESTATEMENT("Resize", resize_as_plain_repeats, "it is written as plain repeats"),
-    TN_REWRITE("Resize", resize_by_gathering, NULL), TN_END_OF_REWRITES};
+    TN_REWRITE("Resize", resize_by_gathering, NULL),
+    TN_REWRITE("Resize", resize_line_by_line, "each row and column is a fixed blend of its neighbours"),
+TN_END_OF_REWRITES};

@@ -4,11 +4,11 @@
 
 #include "fit/search.h"
 
-/* In order of preference. `is_finite` adds those that multiply by zero weights, which is exact only
- * for finite data, as an int8 core has. */
-tn_rewrite_lists tn_target_rewrites(bool is_finite);
+/* In order of preference. `is_quantized` adds those that are exact only for finite data, as an int8
+ * core has, and leaves out those whose steps 8 bits cannot hold. */
+tn_rewrite_lists tn_target_rewrites(bool is_quantized);
 /* The same for rewrites that replace a node together with its producers. */
-tn_rewrite_lists tn_target_merges(bool is_finite);
+tn_rewrite_lists tn_target_merges(void);
 
 /* Makes an element-wise node work in the shape that a rewrite left its input in, so that the views
  * between two rewritten nodes cancel. */

@@ -168,29 +168,6 @@ static void gather_channels_by_convolution(tn_builder *b, const tn_node *node)
     tn_set_output(b, 0, tn_binary(b, "Conv", x, weights));
 }
 
-/* Reshape to (N, groups, C / groups, ...), swap those two axes, and reshape back. */
-static void channel_shuffle_as_gather(tn_builder *b, const tn_node *node)
-{
-    const tn_node *swap = tn_made_by(node->inputs[0], "Transpose");
-    const tn_node *split = swap ? tn_made_by(swap->inputs[0], "Reshape") : NULL;
-    if (!split || !is_image(split->inputs[0]) || !tn_is_fixed(split->outputs[0]) ||
-        !tn_shape_same(&split->inputs[0]->tensor, &node->outputs[0]->tensor))
-        return;
-    tn_value *x = split->inputs[0];
-    const tn_dim *sizes = split->outputs[0]->tensor.dims;
-    size_t count;
-    const int64_t *perm = tn_attr_ints(swap, "perm", &count);
-    if (count < 3 || sizes[0] != x->tensor.dims[0] || sizes[1] * sizes[2] != x->tensor.dims[1])
-        return;
-    for (size_t i = 0; i < count; i++)
-        if (perm[i] != (int64_t)(i == 1 || i == 2 ? 3 - i : i))
-            return;
-    tn_value *order = tn_blank(b, TN_INT64, &x->tensor.dims[1], 1);
-    for (int64_t c = 0; c < x->tensor.dims[1] && b->status == TN_OK; c++)
-        tn_set_int(&order->tensor, (size_t)c, c % sizes[1] * sizes[2] + c / sizes[1]);
-    tn_set_output(b, 0, tn_gather(b, x, order, 1));
-}
-
 const tn_rewrite tn_sparse_rewrites[] = {
     TN_REWRITE("Conv", make_kernel_square, "zeros make its kernel square"),
     TN_REWRITE("Conv", join_groups, "zeros join its groups into one"),
@@ -200,8 +177,4 @@ const tn_rewrite tn_sparse_rewrites[] = {
     TN_REWRITE("SpaceToDepth", space_to_depth_as_convolution, NULL),
     TN_REWRITE("DepthToSpace", depth_to_space_as_convolution, NULL),
     TN_REWRITE("Gather", gather_channels_by_convolution, NULL),
-    TN_END_OF_REWRITES};
-
-const tn_rewrite tn_sparse_merges[] = {
-    TN_REWRITE("Reshape", channel_shuffle_as_gather, "it does a whole channel shuffle"),
     TN_END_OF_REWRITES};
