@@ -16,6 +16,7 @@ struct tn_builder {
     tn_node *results; /* holds what tn_set_output() was given, as its inputs; NULL until then */
     tn_status status;
     tn_error *err; /* never NULL */
+    void *context; /* of the pass that runs the rule, or NULL */
     tn_value placeholder;
 };
 

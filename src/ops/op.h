@@ -72,6 +72,36 @@ enum {
     TN_OP_ANY_TYPE = 1 << 6
 };
 
+/* What passes may rely on, so that none keeps a list of names. */
+enum {
+    /* Each element of the result follows from those at its place in the inputs, which broadcast. */
+    TN_ELEMENTWISE = 1 << 0,
+    /* The order of the inputs does not matter. */
+    TN_COMMUTATIVE = 1 << 1,
+    /* The result has the elements of input 0, in their order, in another shape. */
+    TN_RESHAPES = 1 << 2,
+    /* The results hold only elements of input 0. */
+    TN_SELECTS = 1 << 3,
+    /* It reduces input 0 over its "axes", or over all, and has "keepdims". */
+    TN_REDUCES = 1 << 4,
+    /* It works along the "axis" of input 0, and treats all other axes alike. */
+    TN_ALONG_AXIS = 1 << 5,
+    /* With that: every input is such an operand. */
+    TN_JOINS = 1 << 6,
+    /* Its lists have an item, or a run of items, for each of its "axes" or else for every axis. */
+    TN_PER_AXIS = 1 << 7,
+    /* It slides a window over the axes that follow the batch and the channels. */
+    TN_WINDOWED = 1 << 8,
+    /* It treats the axes that follow the batch and the channels as one. */
+    TN_PLANEWISE = 1 << 9,
+    /* It converts to or from codes; element by element, if it has a single scale. */
+    TN_QUANTIZES = 1 << 10
+};
+
+/* `.spellings = TN_SPELLINGS("Relu(x) = Max(x, 0)")`: how exporters write the operator out, in
+ * order of preference. passes/spelling.h has the notation. */
+#define TN_SPELLINGS(...) ((const char *const[]){__VA_ARGS__, NULL})
+
 /* One meaning of an operator, from opset `since` until the next entry of that name. Versions that
  * only add types, optional inputs, or attributes whose defaults keep the meaning share an entry.
  *
@@ -81,7 +111,7 @@ typedef struct tn_op {
     const char *domain; /* NULL is ONNX's own */
     const char *name;
     int since;
-    unsigned flags;
+    unsigned flags, traits;
 
     /* Only outside ONNX's own domain, whose signatures are in ops/signatures.inc. With none, the
      * entry checks its own inputs. */
@@ -90,6 +120,7 @@ typedef struct tn_op {
     tn_infer_fn infer;
     tn_kernel_fn run;
     tn_rule rules[TN_MAX_RULES];
+    const char *const *spellings; /* may be NULL */
 
     /* For a primitive whose kernel takes only some nodes; the rules get the others. */
     bool (*can_run)(const tn_node *node);
@@ -99,6 +130,12 @@ typedef struct tn_op {
     /* Arithmetic operations for known shapes. The default is one for each output element. */
     double (*cost)(const tn_call *c);
 } tn_op;
+
+/* Whether `node`, which may be NULL, has any of those traits. */
+static inline bool tn_has_trait(const tn_node *node, unsigned traits)
+{
+    return node && node->op && node->op->traits & traits;
+}
 
 /* The entries of one file. */
 typedef struct tn_op_family {

@@ -160,9 +160,15 @@ static void decompose_causal_conv(tn_builder *b, const tn_node *node)
 }
 
 static const tn_op ops[] = {
-    {.name = "Conv", .since = 1, .infer = infer_conv, .run = run_conv, .cost = conv_cost},
+    {.name = "Conv",
+     .since = 1,
+     .traits = TN_WINDOWED,
+     .infer = infer_conv,
+     .run = run_conv,
+     .cost = conv_cost},
     {.name = "ConvTranspose",
      .since = 1,
+     .traits = TN_WINDOWED,
      .infer = infer_conv_transpose,
      .run = run_conv_transpose,
      .cost = conv_transpose_cost},

@@ -359,6 +359,7 @@ static const tn_op ops[] = {
     {.name = "Resize", .since = 10, .rules = {TN_RULE(upgrade_resize)}},
     {.name = "Resize",
      .since = 11,
+     .traits = TN_PER_AXIS,
      .flags = TN_OP_ANY_TYPE,
      .infer = infer_resize,
      .run = run_resize,

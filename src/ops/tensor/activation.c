@@ -265,12 +265,10 @@ static void shrink_as_where(tn_builder *b, const tn_node *node)
     tn_set_output(b, 0, tn_cast(b, shrunk, dtype));
 }
 
-#define PRIMITIVE(op, opset, infer_fn, kernel, rule)                                               \
+#define PRIMITIVE(op, opset, infer_fn, kernel, rule, ...)                                          \
     {                                                                                              \
-        .name = (op), .since = (opset), .flags = TN_OP_IN_PLACE, .infer = (infer_fn),              \
-        .run = (kernel), .rules = {                                                                \
-            TN_RULE(rule)                                                                          \
-        }                                                                                          \
+        .name = (op), .since = (opset), .flags = TN_OP_IN_PLACE, .traits = TN_ELEMENTWISE,         \
+        .infer = (infer_fn), .run = (kernel), .rules = {TN_RULE(rule)}, __VA_ARGS__                \
     }
 
 static const tn_op ops[] = {
@@ -282,27 +280,32 @@ static const tn_op ops[] = {
     PRIMITIVE("Gelu", 20, tn_infer_like_input, run_gelu, gelu_by_definition),
     {.name = "Sigmoid",
      .since = 1,
+     .traits = TN_ELEMENTWISE,
      .flags = TN_OP_IN_PLACE,
      .infer = tn_infer_like_input,
      .run = run_sigmoid},
-    TN_UNARY_FORMULA("Clip", 1, clip_bounds_as_inputs),
+    TN_ELEMENTWISE_FORMULA("Clip", 1, clip_bounds_as_inputs),
     TN_UNARY_FORMULA("PRelu", 1, prelu_slopes_by_channel),
-    {.name = "PRelu", .since = 7, .infer = tn_infer_broadcast, .rules = {TN_RULE(prelu_by_halves)}},
-    TN_UNARY_FORMULA("Elu", 1, elu_by_halves),
-    TN_UNARY_FORMULA("Celu", 12, celu_by_halves),
-    TN_UNARY_FORMULA("Selu", 1, selu_as_scaled_elu), /* its defaults have fewer digits */
-    TN_UNARY_FORMULA("Selu", 6, selu_as_scaled_elu),
-    TN_UNARY_FORMULA("Softplus", 1, softplus_by_halves),
-    TN_UNARY_FORMULA("Softsign", 1, softsign_as_quotient),
-    TN_UNARY_FORMULA("Mish", 18, mish_as_product),
-    TN_UNARY_FORMULA("Swish", 24, swish_as_product),
+    {.name = "PRelu",
+     .since = 7,
+     .traits = TN_ELEMENTWISE,
+     .infer = tn_infer_broadcast,
+     .rules = {TN_RULE(prelu_by_halves)}},
+    TN_ELEMENTWISE_FORMULA("Elu", 1, elu_by_halves),
+    TN_ELEMENTWISE_FORMULA("Celu", 12, celu_by_halves),
+    TN_ELEMENTWISE_FORMULA("Selu", 1, selu_as_scaled_elu), /* its defaults have fewer digits */
+    TN_ELEMENTWISE_FORMULA("Selu", 6, selu_as_scaled_elu),
+    TN_ELEMENTWISE_FORMULA("Softplus", 1, softplus_by_halves),
+    TN_ELEMENTWISE_FORMULA("Softsign", 1, softsign_as_quotient),
+    TN_ELEMENTWISE_FORMULA("Mish", 18, mish_as_product),
+    TN_ELEMENTWISE_FORMULA("Swish", 24, swish_as_product),
     {.name = "SwiGLU",
      .since = 28,
      .infer = infer_gated,
      .rules = {TN_RULE(gated_unit_as_product)}},
     {.name = "GeGLU", .since = 29, .infer = infer_gated, .rules = {TN_RULE(gated_unit_as_product)}},
-    TN_UNARY_FORMULA("ThresholdedRelu", 10, thresholded_relu_as_where),
-    TN_UNARY_FORMULA("Shrink", 9, shrink_as_where),
+    TN_ELEMENTWISE_FORMULA("ThresholdedRelu", 10, thresholded_relu_as_where),
+    TN_ELEMENTWISE_FORMULA("Shrink", 9, shrink_as_where),
 };
 
 TN_OP_FAMILY(tn_activation_ops, ops);

@@ -295,20 +295,22 @@ static void floored_mod_by_fmod(tn_builder *b, const tn_node *node)
     tn_set_output(b, 0, tn_mul(b, tn_unary(b, "Abs", rest), sign));
 }
 
-#define BASIC(op, infer_fn, run_fn)                                                                \
+#define BASIC(op, infer_fn, run_fn, more_traits)                                                   \
     TN_OLD_BROADCAST(op),                                                                          \
     {                                                                                              \
-        .name = (op), .since = 7, .flags = TN_OP_IN_PLACE, .infer = (infer_fn), .run = (run_fn),   \
+        .name = (op), .since = 7, .flags = TN_OP_IN_PLACE,                                         \
+        .traits = TN_ELEMENTWISE | (more_traits), .infer = (infer_fn), .run = (run_fn),            \
         .rules = {TN_RULE(small_integers_in_int32)},                                               \
     }
 
 static const tn_op ops[] = {
-    BASIC("Add", infer_add, run_add),
-    BASIC("Sub", infer_sub, run_sub),
-    BASIC("Mul", infer_mul, run_mul),
-    BASIC("Div", infer_div, run_div),
+    BASIC("Add", infer_add, run_add, TN_COMMUTATIVE),
+    BASIC("Sub", infer_sub, run_sub, 0),
+    BASIC("Mul", infer_mul, run_mul, TN_COMMUTATIVE),
+    BASIC("Div", infer_div, run_div, 0),
     {.name = "Mod",
      .since = 10,
+     .traits = TN_ELEMENTWISE,
      .flags = TN_OP_IN_PLACE,
      .infer = infer_mod,
      .run = run_mod,
@@ -317,11 +319,13 @@ static const tn_op ops[] = {
     TN_OLD_BROADCAST("Pow"),
     {.name = "Pow",
      .since = 7,
+     .traits = TN_ELEMENTWISE,
      .flags = TN_OP_IN_PLACE,
      .infer = tn_infer_broadcast,
      .run = run_pow},
     {.name = "Min",
      .since = 1,
+     .traits = TN_ELEMENTWISE | TN_COMMUTATIVE,
      .flags = TN_OP_IN_PLACE,
      .infer = infer_min,
      .run = run_min,
@@ -329,34 +333,44 @@ static const tn_op ops[] = {
      .rules = {TN_RULE(extreme_by_pairs)}},
     {.name = "Max",
      .since = 1,
+     .traits = TN_ELEMENTWISE | TN_COMMUTATIVE,
      .flags = TN_OP_IN_PLACE,
      .infer = infer_max,
      .run = run_max,
      .can_run = has_two_inputs,
      .rules = {TN_RULE(extreme_by_pairs)}},
-    {.name = "Sum", .since = 1, .infer = tn_infer_broadcast, .rules = {TN_RULE(sum_by_pairs)}},
+    {.name = "Sum",
+     .since = 1,
+     .traits = TN_ELEMENTWISE | TN_COMMUTATIVE,
+     .infer = tn_infer_broadcast,
+     .rules = {TN_RULE(sum_by_pairs)}},
     {.name = "Mean",
      .since = 1,
+     .traits = TN_ELEMENTWISE | TN_COMMUTATIVE,
      .infer = tn_infer_broadcast,
      .rules = {TN_RULE(mean_as_sum_of_shares)}},
     {.name = "Neg",
      .since = 1,
+     .traits = TN_ELEMENTWISE,
      .flags = TN_OP_IN_PLACE,
      .infer = infer_neg,
      .run = run_neg,
      .rules = {TN_RULE(neg_as_product)}},
     {.name = "Abs",
      .since = 1,
+     .traits = TN_ELEMENTWISE,
      .flags = TN_OP_IN_PLACE,
      .infer = infer_abs,
      .run = run_abs,
      .rules = {TN_RULE(abs_as_max)}},
     {.name = "Reciprocal",
      .since = 1,
+     .traits = TN_ELEMENTWISE,
      .infer = tn_infer_like_input,
      .rules = {TN_RULE(reciprocal_as_quotient)}},
     {.name = "Sign",
      .since = 9,
+     .traits = TN_ELEMENTWISE,
      .infer = tn_infer_like_input,
      .rules = {TN_RULE(sign_by_comparison)}},
 };

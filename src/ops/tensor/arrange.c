@@ -196,6 +196,7 @@ static void space_to_depth_as_transpose(tn_builder *b, const tn_node *node)
 static const tn_op ops[] = {
     {.name = "Transpose",
      .since = 1,
+     .traits = TN_SELECTS,
      .flags = TN_OP_ANY_TYPE,
      .infer = infer_transpose,
      .run = run_transpose},
@@ -210,8 +211,14 @@ static const tn_op ops[] = {
      .infer = infer_tile,
      .run = run_tile,
      .rules = {TN_RULE(tile_as_expand)}},
-    {.name = "DepthToSpace", .since = 1, .rules = {TN_RULE(depth_to_space_as_transpose)}},
-    {.name = "SpaceToDepth", .since = 1, .rules = {TN_RULE(space_to_depth_as_transpose)}},
+    {.name = "DepthToSpace",
+     .since = 1,
+     .traits = TN_SELECTS,
+     .rules = {TN_RULE(depth_to_space_as_transpose)}},
+    {.name = "SpaceToDepth",
+     .since = 1,
+     .traits = TN_SELECTS,
+     .rules = {TN_RULE(space_to_depth_as_transpose)}},
 };
 
 TN_OP_FAMILY(tn_arrange_ops, ops);

@@ -251,6 +251,7 @@ static tn_status run_bit_cast(tn_call *c)
 static const tn_op ops[] = {
     {.name = "Cast",
      .since = 6,
+     .traits = TN_ELEMENTWISE,
      .flags = TN_OP_ANY_TYPE,
      .infer = infer_cast,
      .run = run_cast,

@@ -62,6 +62,13 @@ tn_value *tn_log1p(tn_builder *b, tn_value *x);
         .name = (op), .since = (opset), .infer = tn_infer_like_input, .rules = { TN_RULE(rule) }   \
     }
 
+/* The same for one that works element by element; more fields may follow the rule. */
+#define TN_ELEMENTWISE_FORMULA(op, opset, rule, ...)                                               \
+    {                                                                                              \
+        .name = (op), .since = (opset), .traits = TN_ELEMENTWISE, .infer = tn_infer_like_input,    \
+        .rules = {TN_RULE(rule)}, __VA_ARGS__                                                      \
+    }
+
 /* The rule of a binary operator before opset 7, whose `axis` says where the second input fits. */
 void tn_align_second_input(tn_builder *b, const tn_node *node);
 #define TN_OLD_BROADCAST(op)                                                                       \

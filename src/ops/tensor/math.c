@@ -144,8 +144,8 @@ static void atanh_by_log(tn_builder *b, const tn_node *node)
 
 #define PRIMITIVE(op, opset, kernel, ...)                                                          \
     {                                                                                              \
-        .name = (op), .since = (opset), .flags = TN_OP_IN_PLACE, .infer = tn_infer_like_input,     \
-        .run = (kernel), __VA_ARGS__                                                               \
+        .name = (op), .since = (opset), .flags = TN_OP_IN_PLACE, .traits = TN_ELEMENTWISE,         \
+        .infer = tn_infer_like_input, .run = (kernel), __VA_ARGS__                                 \
     }
 
 static const tn_op ops[] = {
@@ -161,15 +161,15 @@ static const tn_op ops[] = {
     PRIMITIVE("Erf", 9, run_erf),
     PRIMITIVE("Floor", 1, run_floor),
     PRIMITIVE("Round", 11, run_round),
-    TN_UNARY_FORMULA("Ceil", 1, ceil_as_floor),
-    TN_UNARY_FORMULA("Tan", 7, tan_as_quotient),
-    TN_UNARY_FORMULA("Asin", 7, asin_by_atan),
-    TN_UNARY_FORMULA("Acos", 7, acos_by_atan),
-    TN_UNARY_FORMULA("Cosh", 9, cosh_by_exp),
-    TN_UNARY_FORMULA("Sinh", 9, sinh_as_product),
-    TN_UNARY_FORMULA("Asinh", 9, asinh_by_log),
-    TN_UNARY_FORMULA("Acosh", 9, acosh_by_log),
-    TN_UNARY_FORMULA("Atanh", 9, atanh_by_log),
+    TN_ELEMENTWISE_FORMULA("Ceil", 1, ceil_as_floor),
+    TN_ELEMENTWISE_FORMULA("Tan", 7, tan_as_quotient),
+    TN_ELEMENTWISE_FORMULA("Asin", 7, asin_by_atan),
+    TN_ELEMENTWISE_FORMULA("Acos", 7, acos_by_atan),
+    TN_ELEMENTWISE_FORMULA("Cosh", 9, cosh_by_exp),
+    TN_ELEMENTWISE_FORMULA("Sinh", 9, sinh_as_product),
+    TN_ELEMENTWISE_FORMULA("Asinh", 9, asinh_by_log),
+    TN_ELEMENTWISE_FORMULA("Acosh", 9, acosh_by_log),
+    TN_ELEMENTWISE_FORMULA("Atanh", 9, atanh_by_log),
 };
 
 TN_OP_FAMILY(tn_math_ops, ops);

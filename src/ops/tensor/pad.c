@@ -264,9 +264,10 @@ static void center_crop_pad_as_pad(tn_builder *b, const tn_node *node)
 }
 
 static const tn_op ops[] = {
-    {.name = "Pad", .since = 2, .rules = {TN_RULE(pad_amounts_as_inputs)}},
+    {.name = "Pad", .since = 2, .traits = TN_PER_AXIS, .rules = {TN_RULE(pad_amounts_as_inputs)}},
     {.name = "Pad",
      .since = 11,
+     .traits = TN_PER_AXIS,
      .flags = TN_OP_ANY_TYPE,
      .infer = infer_pad,
      .run = run_pad,

@@ -300,14 +300,14 @@ static void log_sum_exp_by_shifting(tn_builder *b, const tn_node *node)
 
 #define OLD_REDUCE(op)                                                                             \
     {                                                                                              \
-        .name = (op), .since = 1, .cost = tn_cost_of_reading, .rules = {                           \
+        .name = (op), .since = 1, .traits = TN_REDUCES, .cost = tn_cost_of_reading, .rules = {     \
             TN_RULE(reduce_axes_as_input)                                                          \
         }                                                                                          \
     }
 #define REDUCE(op, infer_fn, kernel, ...)                                                          \
     OLD_REDUCE(op),                                                                                \
     {                                                                                              \
-        .name = (op), .since = 18, .infer = (infer_fn), .run = (kernel),                           \
+        .name = (op), .since = 18, .traits = TN_REDUCES, .infer = (infer_fn), .run = (kernel),     \
         .cost = tn_cost_of_reading, .rules = {                                                     \
             __VA_ARGS__                                                                            \
         }                                                                                          \
@@ -319,6 +319,7 @@ static const tn_op ops[] = {
     OLD_REDUCE("ReduceSum"),
     {.name = "ReduceSum",
      .since = 13,
+     .traits = TN_REDUCES,
      .infer = infer_reduce,
      .run = run_reduce_sum,
      .cost = tn_cost_of_reading},

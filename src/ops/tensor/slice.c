@@ -139,8 +139,16 @@ static void slice_bounds_as_inputs(tn_builder *b, const tn_node *node)
 }
 
 static const tn_op ops[] = {
-    {.name = "Slice", .since = 1, .rules = {TN_RULE(slice_bounds_as_inputs)}},
-    {.name = "Slice", .since = 10, .flags = TN_OP_ANY_TYPE, .infer = infer_slice, .run = run_slice},
+    {.name = "Slice",
+     .since = 1,
+     .traits = TN_PER_AXIS | TN_SELECTS,
+     .rules = {TN_RULE(slice_bounds_as_inputs)}},
+    {.name = "Slice",
+     .since = 10,
+     .traits = TN_PER_AXIS | TN_SELECTS,
+     .flags = TN_OP_ANY_TYPE,
+     .infer = infer_slice,
+     .run = run_slice},
 };
 
 TN_OP_FAMILY(tn_slice_ops, ops);
