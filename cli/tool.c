@@ -27,27 +27,36 @@ void cli_print_report(cli_call *call, tn_report *report)
     tn_report_free(report);
 }
 
-tn_status cli_report(cli_call *call, cli_reporter make, tn_error *err)
-{
-    tn_report *report;
-    CLI_TRY(cli_spare_models(call, "html", err));
-    CLI_TRY(cli_choose_format(call, err));
-    CLI_TRY(make(call, &report, err));
-    cli_print_report(call, report);
+/* Each of these flags names a file for the view of the same name. */
+static const char *const file_views[] = {"html", NULL};
 
-    const char *page = cli_value(call, "html");
-    if (!page)
-        return TN_OK;
-    tn_options_on_note(call->options, NULL, NULL); /* they would be the same again */
-    CLI_TRY(tn_options_set(call->options, "format", "html", err));
-    CLI_TRY(make(call, &report, err));
-    cli_progress_erase();
+static tn_status write_views(const cli_call *call, const tn_report *report, tn_error *err)
+{
     tn_outfiles *files;
     tn_status status = tn_outfiles_begin(call->options, &files, err);
-    if (status == TN_OK)
-        status = cli_add_report(files, page, report, err);
-    tn_report_free(report);
+    for (const char *const *view = file_views; *view && status == TN_OK; view++) {
+        tn_string content;
+        content.bytes = tn_report_view(report, *view, &content.length);
+        if (content.bytes)
+            status = tn_outfiles_add(files, cli_value(call, *view), &content, 1, err);
+    }
     return tn_outfiles_finish(files, status, err);
+}
+
+tn_status cli_report(cli_call *call, cli_reporter make, tn_error *err)
+{
+    for (const char *const *view = file_views; *view; view++) {
+        CLI_TRY(cli_spare_models(call, *view, err));
+        if (cli_value(call, *view))
+            CLI_TRY(tn_options_set(call->options, "view", *view, err));
+    }
+    CLI_TRY(cli_choose_format(call, err));
+    tn_report *report;
+    CLI_TRY(make(call, &report, err));
+    cli_progress_erase();
+    tn_status status = write_views(call, report, err);
+    cli_print_report(call, report);
+    return status;
 }
 
 static tn_status add_samples(cli_call *call, cli_samples *samples, tn_error *err)

@@ -11,7 +11,7 @@ void cli_print_report(cli_call *call, tn_report *report);
 
 typedef tn_status (*cli_reporter)(cli_call *call, tn_report **out, tn_error *err);
 
-/* Prints what `make` reports. With --html FILE, it is then called again for the page. */
+/* Prints what `make` reports. Flags such as --html FILE write other views of the same result. */
 tn_status cli_report(cli_call *call, cli_reporter make, tn_error *err);
 
 typedef tn_status (*cli_writer)(const tn_source *model, const char *path, const tn_options *options,

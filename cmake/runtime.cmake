@@ -1,10 +1,10 @@
 # libtenon_runtime.a: verifies and runs packages, and has no compiler in it.
 
 set(runtime_sources ${library_sources})
-list(FILTER runtime_sources EXCLUDE REGEX "/src/(fit|mlx|passes|quantize|report|target|tools)/[^.]*\\.c$")
+list(FILTER runtime_sources EXCLUDE REGEX "/src/(api|fit|mlx|passes|quantize|report|target|tools)/[^.]*\\.c$")
 list(FILTER runtime_sources EXCLUDE REGEX "/src/session/sample_run\\.c$")
-foreach(name arrays arrays_json arrays_pb report verify)
-  list(APPEND runtime_sources src/tools/${name}.c)
+foreach(name api/arrays api/report api/seals tools/arrays_json tools/arrays_pb tools/job tools/verify)
+  list(APPEND runtime_sources src/${name}.c)
 endforeach()
 
 add_library(tenon_runtime STATIC EXCLUDE_FROM_ALL ${runtime_sources} ${kernel_objects})

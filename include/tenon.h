@@ -322,6 +322,9 @@ typedef struct tn_report tn_report;
 
 /* The content, followed by a zero byte, until the report is freed. `size` may be NULL. */
 TN_API const char *tn_report_content(const tn_report *report, size_t *size);
+/* The same result in another format, which the list option "view" asked for; else NULL. However
+ * many views there are, the tool works once. */
+TN_API const char *tn_report_view(const tn_report *report, const char *format, size_t *size);
 /* False when the answer is no: the model does not fit, or a gate is missed. */
 TN_API bool tn_report_passed(const tn_report *report);
 TN_API void tn_report_free(tn_report *report);

@@ -176,7 +176,7 @@ static tn_status check_crossings(const tn_plan *plan, tn_error *err)
     return TN_OK;
 }
 
-tn_status tn_plan_cut_stages(const tn_plan *plan, tn_cut_part **out, int *count, tn_error *err)
+tn_status tn_plan_cut(const tn_plan *plan, tn_cut_part **out, int *count, tn_error *err)
 {
     TN_TRY(check_crossings(plan, err));
     TN_TRY(tn_fold_constants(plan->graph, err));
@@ -195,18 +195,5 @@ tn_status tn_plan_cut_stages(const tn_plan *plan, tn_cut_part **out, int *count,
         TN_TRY(finish_part(plan, &c.parts[i], i % 2, err));
     *out = c.parts;
     *count = c.part_count;
-    return TN_OK;
-}
-
-tn_status tn_plan_cut(const tn_plan *plan, tn_parts *out, tn_error *err)
-{
-    *out = (tn_parts){0};
-    tn_cut_part *stages;
-    int count;
-    TN_TRY(tn_plan_cut_stages(plan, &stages, &count, err));
-    for (int part = 0; part < TN_PART_COUNT; part++) {
-        out->graphs[part] = stages[part].graph;
-        out->opsets[part] = stages[part].opset;
-    }
     return TN_OK;
 }

@@ -98,25 +98,17 @@ tn_status tn_plan_require_fit(const tn_plan *plan, const tn_options *options, tn
 
 /* Each part reads the model's inputs and earlier parts' outputs by name, and each of the model's
  * outputs is an output of a part or else one of its inputs. */
-typedef struct tn_parts {
-    tn_graph *graphs[TN_PART_COUNT]; /* NULL for an empty part */
-    int opsets[TN_PART_COUNT];       /* to write each at; the host's may be newer than the core's */
-} tn_parts;
-
-/* Folds the constants of the plan's graph, and copies it into parts that are ready to write. They
- * share its weights and origins. The target must be one that splits. */
-tn_status tn_plan_cut(const tn_plan *plan, tn_parts *out, tn_error *err);
-
-/* The same for any target with a fallback. Host and accelerator take turns, so the odd stages are
- * the partitions. A stage with no graph is empty. */
 typedef struct tn_cut_part {
-    tn_graph *graph;
+    tn_graph *graph;  /* NULL for an empty part */
     const char *name; /* "core"; or "host_1", "core_1", "host_2" and so on */
-    int opset;
+    int opset;        /* to write it at; the host's may be newer than the core's */
     double cost;
 } tn_cut_part;
 
-tn_status tn_plan_cut_stages(const tn_plan *plan, tn_cut_part **out, int *count, tn_error *err);
+/* Folds the constants of the plan's graph, and copies it into parts that are ready to write. They
+ * share its weights and origins. Host and accelerator take turns, so the odd parts are the
+ * partitions. The target must have a fallback. */
+tn_status tn_plan_cut(const tn_plan *plan, tn_cut_part **out, int *count, tn_error *err);
 
 /* "preamble", "core" or "postamble". */
 const char *tn_part_name(tn_part part);

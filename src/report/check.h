@@ -40,10 +40,11 @@ void tn_print_answer(tn_text *text, const tn_check_result *result);
 
 /* Appends, as sentences, what the verdicts rest on: a tool that was observed, or documents. */
 void tn_print_basis(tn_text *text, const tn_check_result *result);
+/* The same as a line of its own. */
+void tn_write_basis(tn_text *text, const tn_check_result *result);
 
 void tn_json_words(tn_json *json, const char *key, const tn_words *words);
 
 void tn_write_check_text(tn_text *text, const tn_check_result *result, bool color);
-/* Writes the members of `tenon_check_v1` into an open object. The page wants the graph's edges. */
-void tn_write_check_json(tn_json *json, const tn_check_result *result, bool with_edges);
+void tn_write_check_json(tn_text *text, const tn_check_result *result);
 void tn_write_check_page(tn_text *text, const tn_check_result *result);

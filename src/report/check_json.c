@@ -155,7 +155,8 @@ void tn_json_words(tn_json *json, const char *key, const tn_words *words)
     tn_json_end_array(json);
 }
 
-void tn_write_check_json(tn_json *json, const tn_check_result *result, bool with_edges)
+/* The page wants the graph's edges. */
+static void write_members(tn_json *json, const tn_check_result *result, bool with_edges)
 {
     const tn_plan *plan = result->plan;
     const tn_target *target = plan->request.target;
@@ -185,6 +186,14 @@ void tn_write_check_json(tn_json *json, const tn_check_result *result, bool with
     tn_text_absorb(json->text, &w.scratch);
 }
 
+void tn_write_check_json(tn_text *text, const tn_check_result *result)
+{
+    tn_json json = {.text = text};
+    tn_json_object(&json, NULL);
+    write_members(&json, result, false);
+    tn_json_end_object(&json);
+}
+
 /* ---- The page ---- */
 
 static const char *page_part(const char *name)
@@ -206,7 +215,7 @@ static void write_page_data(tn_text *text, const tn_check_result *result)
     tn_json_string(&json, "basis", tn_text_string(&basis));
     tn_json_string(&json, "label", result->plan->request.target->label);
     tn_json_string(&json, "source", result->plan->request.target->source);
-    tn_write_check_json(&json, result, true);
+    write_members(&json, result, true);
     tn_json_end_object(&json);
     tn_text_absorb(text, &answer);
     tn_text_absorb(text, &basis);

@@ -230,6 +230,14 @@ static void write_notes(report *r)
     tn_prose_end_styled(&r->prose, TN_FAINT, 0, 0);
 }
 
+void tn_write_basis(tn_text *text, const tn_check_result *result)
+{
+    tn_prose prose = {.out = text};
+    tn_print_basis(&prose.line, result);
+    tn_prose_end(&prose, 0, 0);
+    tn_prose_finish(&prose);
+}
+
 void tn_write_check_text(tn_text *text, const tn_check_result *result, bool color)
 {
     const tn_plan *plan = result->plan;

@@ -8,6 +8,7 @@
 #include "graph/description.h"
 #include "ops/constant.h"
 #include "ops/infer.h"
+#include "package/package.h"
 
 typedef struct tally {
     const char *name;
@@ -16,9 +17,11 @@ typedef struct tally {
     bool is_known;
 } tally;
 
-typedef struct census {
+typedef struct tn_census {
     tn_graph *graph;
-    tn_arena arena;
+    const char *format;
+    const tn_package_file *package; /* may be NULL */
+    tn_arena *arena;
     tn_map by_name, weights_seen;
     tally **operators;
     size_t operator_count, node_count;
@@ -49,11 +52,11 @@ static tn_status count_weight(tn_value *value, void *context, tn_error *err)
 static tn_status count_node(census *c, const tn_node *node, tn_error *err)
 {
     const char *name =
-        tn_arena_format(&c->arena, "%s%s%s", node->domain, node->domain[0] ? ":" : "", node->type);
+        tn_arena_format(c->arena, "%s%s%s", node->domain, node->domain[0] ? ":" : "", node->type);
     tally *entry = name ? tn_map_get(&c->by_name, name) : NULL;
     if (!entry) {
-        entry = TN_NEW(&c->arena, tally, 1);
-        c->operators = tn_arena_grow(&c->arena, c->operators, c->operator_count, sizeof(tally *));
+        entry = TN_NEW(c->arena, tally, 1);
+        c->operators = tn_arena_grow(c->arena, c->operators, c->operator_count, sizeof(tally *));
         if (!name || !entry || !c->operators || !tn_map_put(&c->by_name, name, entry))
             return tn_out_of_memory(err);
         *entry = (tally){.name = name, .is_known = node->op != NULL};
@@ -80,7 +83,7 @@ static tn_status count_graph(tn_graph *graph, void *context, tn_error *err)
 static tn_status count_activations(census *c, tn_error *err)
 {
     tn_graph_number(c->graph);
-    double *freed = TN_NEW(&c->arena, double, c->graph->node_count + 1), alive = 0;
+    double *freed = TN_NEW(c->arena, double, c->graph->node_count + 1), alive = 0;
     if (!freed)
         return tn_out_of_memory(err);
     for (const tn_node *node = c->graph->first; node; node = node->next) {
@@ -320,28 +323,34 @@ static void write_census(tn_json *json, const census *c, const char *format)
     tn_json_end_array(json);
 }
 
-tn_status tn_write_inspection(tn_graph *graph, const char *format, const tn_package_file *package,
-                              bool as_json, tn_text *out, tn_error *err)
+tn_status tn_take_census(const tn_loaded *loaded, const tn_census **out, tn_error *err)
 {
-    census c = {.graph = graph, .by_name.arena = &c.arena, .weights_seen.arena = &c.arena};
-    tn_status status = count_graph(graph, &c, err);
-    if (status == TN_OK)
-        status = count_activations(&c, err);
-    if (status == TN_OK && c.operator_count > 0)
-        qsort((void *)c.operators, c.operator_count, sizeof(tally *), by_work);
-    if (status == TN_OK && as_json) {
-        tn_json json = {.text = out};
-        tn_json_object(&json, NULL);
-        write_census(&json, &c, format);
-        if (package)
-            write_package(&json, package);
-        tn_json_end_object(&json);
-        tn_text_add(out, "\n");
-    } else if (status == TN_OK) {
-        print_text(out, &c, format);
-        if (package)
-            print_package(out, package);
-    }
-    tn_arena_free(&c.arena);
-    return status;
+    tn_arena *arena = &loaded->module->arena;
+    census *c = TN_NEW(arena, census, 1);
+    if (!(*out = c))
+        return tn_out_of_memory(err);
+    *c = (census){loaded->module->graph, tn_format_name(loaded->format), loaded->package, arena,
+                  .by_name.arena = arena, .weights_seen.arena = arena};
+    TN_TRY(count_graph(c->graph, c, err));
+    if (c->operator_count > 0)
+        qsort((void *)c->operators, c->operator_count, sizeof(tally *), by_work);
+    return count_activations(c, err);
+}
+
+void tn_write_census_text(tn_text *out, const tn_census *c)
+{
+    print_text(out, c, c->format);
+    if (c->package)
+        print_package(out, c->package);
+}
+
+void tn_write_census_json(tn_text *out, const tn_census *c)
+{
+    tn_json json = {.text = out};
+    tn_json_object(&json, NULL);
+    write_census(&json, c, c->format);
+    if (c->package)
+        write_package(&json, c->package);
+    tn_json_end_object(&json);
+    tn_text_add(out, "\n");
 }

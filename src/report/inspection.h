@@ -1,9 +1,11 @@
 /* What `inspect` says of a model. */
 #pragma once
 
-#include "graph/graph.h"
-#include "package/package.h"
+#include "session/load.h"
 
-/* `package` may be NULL. The graph must be inferred. */
-tn_status tn_write_inspection(tn_graph *graph, const char *format, const tn_package_file *package,
-                              bool as_json, tn_text *out, tn_error *err);
+typedef struct tn_census tn_census;
+
+/* The census lives in the model's module. */
+tn_status tn_take_census(const tn_loaded *loaded, const tn_census **out, tn_error *err);
+void tn_write_census_text(tn_text *out, const tn_census *c);
+void tn_write_census_json(tn_text *out, const tn_census *c);

@@ -3,31 +3,22 @@
 
 #include <math.h>
 
-#include "base/shell.h"
 #include "fit/for_cpu.h"
 #include "fit/lower_mlx.h"
-#include "fit/plan.h"
 #include "package/package.h"
-#include "quantize/calibrate.h"
 #include "session/graph_names.h"
-#include "tools/report.h"
-#include "tools/side_by_side.h"
+#include "tools/compilation.h"
 
-#define COMPARE_OPTIONS                                                                            \
-    TN_LOAD_OPTIONS TN_PLAN_OPTIONS TN_QUANTIZE_OPTIONS                                            \
-        "calibration-samples min-snr min-agreement tolerance threads format color"
+#define COMPARE_OPTIONS TN_COMPILE_OPTIONS "calibration-samples min-snr min-agreement tolerance threads"
 
 /* Of the largest value in a tensor: well above float32 rounding, well below a mistake. */
 #define TOLERANCE 1e-3
 #define HALF_TOLERANCE 2e-2
 
 typedef struct job {
-    const tn_options *options;
-    tn_loaded loaded[2];
+    tn_compilation base; /* of the first model */
     tn_side sides[2];
     tn_sample_set compared;
-    const tn_plan *uncut_plan; /* of a target that takes the model whole, or NULL */
-    tn_scales quantized;
     tn_comparison result;
 } job;
 
@@ -47,40 +38,29 @@ static tn_status read_parts(const tn_loaded *loaded, bool in_int8, tn_side *side
     return TN_OK;
 }
 
-static tn_status make_float_pipe(job *j, const tn_plan_request *request, tn_error *err)
+static tn_status make_float_pipe(job *j, tn_error *err)
 {
-    tn_graph *graph = j->loaded[0].module->graph;
-    tn_side *side = &j->sides[0];
-    tn_plan *plan = NULL;
-    *side = (tn_side){graph, {[TN_CORE] = graph}};
-    if (!request->target->is_runtime) {
-        TN_TRY(tn_plan_create(graph, request, &plan, err));
-        TN_TRY(tn_plan_require_fit(plan, graph->module->options, err));
+    tn_compilation *c = &j->base;
+    j->sides[0] = (tn_side){c->graph, {[TN_CORE] = c->graph}};
+    if (!c->request.target->is_runtime)
+        TN_TRY(tn_compile_fit(c, (tn_gates){0}, err));
+    if (c->request.target->fallback != TN_FALLBACK_SPLIT) {
+        TN_TRY(tn_mlx_lower(c->graph, err));
+        return tn_compile_for_package(c->graph, err);
     }
-    if (!plan || request->target->fallback != TN_FALLBACK_SPLIT) {
-        j->uncut_plan = plan;
-        TN_TRY(tn_mlx_lower(graph, err));
-        return tn_compile_for_package(graph, err);
-    }
-    tn_parts parts;
-    TN_TRY(tn_plan_cut(plan, &parts, err));
+    TN_TRY(tn_compile_cut(c, err));
     for (tn_part part = TN_PREAMBLE; part < TN_PART_COUNT; part++)
-        side->parts[part] = parts.graphs[part];
-    if (!side->parts[TN_CORE])
-        return tn_fail(err, TN_UNSUPPORTED,
-                       "no node runs on the accelerator, so the pipes are the same; `tenon check "
-                       "--target %s` says why",
-                       tn_shell_word(tn_option_text(j->options, "target", "cpu")).text);
-    return TN_OK;
+        j->sides[0].parts[part] = c->parts[part].graph;
+    return tn_compile_copy_core(c, &j->sides[0].parts[TN_CORE], err);
 }
 
 /* A model does better on what it was calibrated on, so no sample serves for both. */
 static tn_status divide_samples(job *j, tn_sample_set *calibrating, tn_error *err)
 {
-    tn_arena *arena = &j->loaded[0].module->arena;
-    size_t count = j->options->samples.count;
+    tn_arena *arena = &j->base.source.module->arena;
+    size_t count = j->base.job.options->samples.count;
     int64_t given = 0;
-    TN_TRY(tn_option_int(j->options, "calibration-samples", 0, INT64_MAX, &given, err));
+    TN_TRY(tn_option_int(j->base.job.options, "calibration-samples", 0, INT64_MAX, &given, err));
     if ((uint64_t)given >= count)
         return tn_fail(err, TN_INVALID_ARGUMENT, "no sample is left to compare after calibration");
     if (count == 1)
@@ -99,39 +79,36 @@ static tn_status divide_samples(job *j, tn_sample_set *calibrating, tn_error *er
 
 static tn_status calibrate_pipes(job *j, tn_error *err)
 {
-    tn_module *module = j->loaded[0].module;
-    tn_plan_request request;
-    TN_TRY(tn_plan_request_read(&module->arena, j->options, &request, err));
-    request.will_quantize = true;
-    TN_TRY(make_float_pipe(j, &request, err));
+    TN_TRY(tn_compile_aim(&j->base, err));
+    const tn_target *target = j->base.request.target;
+    j->base.request.will_quantize = true;
+    TN_TRY(make_float_pipe(j, err));
     TN_TRY(tn_name_layers(j->sides[0].parts[TN_CORE], err));
     j->sides[1] = j->sides[0];
     tn_graph *core = j->sides[1].parts[TN_CORE] = tn_graph_clone(j->sides[0].parts[TN_CORE]);
     if (!core)
         return tn_out_of_memory(err);
-    j->result.simulated = request.target->is_accelerator ? request.target->name : NULL;
-    tn_calibration calibration = {
-        module->graph,  j->sides[0].parts[TN_PREAMBLE],   core,
-        request.target, .seen = &j->result.calibrated_on, .plan = j->uncut_plan};
+    j->result.simulated = target->is_accelerator ? target->name : NULL;
+    tn_calibration calibration = {.graph = core, .seen = &j->result.calibrated_on};
     TN_TRY(divide_samples(j, &calibration.samples, err));
-    return tn_calibrate_and_quantize(&calibration, &j->quantized, err);
+    return tn_compile_quantize(&j->base, calibration, err);
 }
 
 /* A package does not say which layers were kept in float, so all of its core counts. */
 static tn_status list_core_layers(job *j, tn_error *err)
 {
     const tn_graph *core = j->sides[0].parts[TN_CORE];
-    j->quantized.layers.arena = &j->loaded[0].module->arena;
+    j->base.scales.layers.arena = &j->base.source.module->arena;
     for (tn_node *node = core ? core->first : NULL; node; node = node->next)
         if (node->output_count > 0 && node->outputs[0]->name &&
-            !tn_map_put(&j->quantized.layers, node->outputs[0]->name, node))
+            !tn_map_put(&j->base.scales.layers, node->outputs[0]->name, node))
             return tn_out_of_memory(err);
     return TN_OK;
 }
 
 static tn_status prepare_pipes(job *j, tn_error *err)
 {
-    const tn_loaded *loaded = &j->loaded[0];
+    const tn_loaded *loaded = &j->base.source;
     const tn_manifest *manifest = loaded->package ? tn_package_manifest(loaded->package) : NULL;
     j->result.is_pipes = true;
     if (manifest && tn_manifest_entry(manifest, TN_ENTRY_QUANTIZED))
@@ -140,9 +117,9 @@ static tn_status prepare_pipes(job *j, tn_error *err)
                        "`tenon compare SOURCE PACKAGE`");
     if (!manifest || !tn_package_has_graph(loaded->package, TN_GRAPH_CORE_INT8))
         return calibrate_pipes(j, err);
-    if (tn_option_text(j->options, "keep-float", NULL) ||
-        tn_option_text(j->options, "calibration", NULL) ||
-        tn_option_text(j->options, "calibration-samples", NULL))
+    if (tn_option_text(j->base.job.options, "keep-float", NULL) ||
+        tn_option_text(j->base.job.options, "calibration", NULL) ||
+        tn_option_text(j->base.job.options, "calibration-samples", NULL))
         return tn_fail(
             err, TN_INVALID_ARGUMENT,
             "this package is calibrated already; to try other settings, compare its source");
@@ -159,11 +136,11 @@ static void add_miss(job *j, const char *sentence)
 
 static tn_status judge(job *j, tn_error *err)
 {
-    tn_arena *arena = &j->loaded[0].module->arena;
+    tn_arena *arena = &j->base.source.module->arena;
     const tn_comparison *result = &j->result;
     double least_snr = -INFINITY, least_agreement = 0, snr = INFINITY, error = 0;
-    TN_TRY(tn_option_number(j->options, "min-snr", -1000, 1000, &least_snr, err));
-    TN_TRY(tn_option_number(j->options, "min-agreement", 0, 1, &least_agreement, err));
+    TN_TRY(tn_option_number(j->base.job.options, "min-snr", -1000, 1000, &least_snr, err));
+    TN_TRY(tn_option_number(j->base.job.options, "min-agreement", 0, 1, &least_agreement, err));
     for (size_t i = 0; i < result->output_count; i++) {
         snr = fmin(snr, tn_snr_db(&result->outputs[i]));
         error = fmax(error, tn_relative_error(&result->outputs[i]));
@@ -186,7 +163,7 @@ static tn_status judge(job *j, tn_error *err)
                                  agreement, least_agreement));
     if (result->are_detections && !all_agree)
         error = INFINITY;
-    if (tn_option_text(j->options, "tolerance", NULL) && error > result->tolerance)
+    if (tn_option_text(j->base.job.options, "tolerance", NULL) && error > result->tolerance)
         add_miss(j, tn_arena_format(
                         arena, "Missed: an output's relative error is %.2g, above --tolerance %g.",
                         error, result->tolerance));
@@ -204,76 +181,90 @@ static tn_status refuse_pipe_options(const tn_options *options, tn_error *err)
     return TN_OK;
 }
 
-static tn_status compare(job *j, const tn_source *model, const tn_source *other, tn_error *err)
+static tn_status prepare_models(job *j, tn_error *err)
 {
+    tn_loaded other;
+    TN_TRY(refuse_pipe_options(j->base.job.options, err));
+    TN_TRY(tn_job_load(&j->base.job, 1, &other, err));
+    j->result.second = other.label;
+    TN_TRY(read_parts(&j->base.source, true, &j->sides[0], err));
+    return read_parts(&other, true, &j->sides[1], err);
+}
+
+static tn_status compare(void *state, tn_error *err)
+{
+    job *j = state;
     j->result.tolerance = TOLERANCE;
-    TN_TRY(tn_option_number(j->options, "tolerance", 0, 1e9, &j->result.tolerance, err));
-    if (!j->options || j->options->samples.count == 0)
+    TN_TRY(tn_option_number(j->base.job.options, "tolerance", 0, 1e9, &j->result.tolerance, err));
+    if (!j->base.job.options || j->base.job.options->samples.count == 0)
         return tn_fail(err, TN_INVALID_ARGUMENT, "a comparison needs samples, and none were given");
-    j->compared.count = j->options->samples.count;
-    TN_TRY(tn_load(model, j->options, &j->loaded[0], err));
-    j->result.first = j->result.second = j->loaded[0].label;
-    if (other) {
-        TN_TRY(refuse_pipe_options(j->options, err));
-        TN_TRY(tn_load(other, j->options, &j->loaded[1], err));
-        j->result.second = j->loaded[1].label;
-        for (int i = 0; i < 2; i++)
-            TN_TRY(read_parts(&j->loaded[i], true, &j->sides[i], err));
-    } else {
-        tn_status status = prepare_pipes(j, err);
-        if (status != TN_OK)
-            return tn_wrap(err, status, "%s", j->loaded[0].label);
-    }
+    j->compared.count = j->base.job.options->samples.count;
+    TN_TRY(tn_job_load(&j->base.job, 0, &j->base.source, err));
+    j->base.graph = j->base.source.module->graph;
+    j->result.first = j->result.second = j->base.source.label;
+    TN_TRY(j->base.job.source_count > 1 ? prepare_models(j, err)
+                                        : tn_compile_blame(&j->base, prepare_pipes(j, err), err));
     TN_TRY(tn_run_side_by_side(j->sides, &j->compared, true, &j->result, err));
     if (j->result.also_calibrated > 0)
-        tn_note(j->options, "%zu of the %zu compared samples are in the calibration data too",
+        tn_note(j->base.job.options, "%zu of the %zu compared samples are in the calibration data too",
                 j->result.also_calibrated, j->result.sample_count);
     for (size_t i = 0; i < j->result.tensor_count; i++) {
         tn_compared *tensor = &j->result.tensors[i];
-        tensor->stays_float = !other && !tn_map_get(&j->quantized.layers, tensor->name);
+        tensor->stays_float = j->result.is_pipes && !tn_map_get(&j->base.scales.layers, tensor->name);
     }
-    return judge(j, err);
+    TN_TRY(judge(j, err));
+    j->base.job.failed = j->result.miss_count > 0;
+    return TN_OK;
 }
 
-tn_status tn_compare(const tn_source *model, const tn_source *other, const tn_options *options,
-                     tn_report **out, tn_error *err)
+static void as_text(const void *state, tn_text *out)
 {
-    static void (*const writers[])(const tn_comparison *, tn_text *) = {
-        tn_comparison_text, tn_comparison_json, tn_comparison_html};
-    tn_error unread;
-    err = err ? err : &unread;
-    if (!out)
-        return tn_fail(err, TN_INVALID_ARGUMENT, "there is nowhere to put the report");
-    *out = NULL;
-    int format = 0;
-    TN_TRY(tn_options_allow(options, COMPARE_OPTIONS, err));
-    TN_TRY(tn_option_choice(options, "format", "text json html", &format, err));
-
-    job j = {.options = options};
-    tn_text text = {0};
-    tn_status status = compare(&j, model, other, err);
-    if (status == TN_OK)
-        writers[format](&j.result, &text);
-    tn_module_free(j.loaded[0].module);
-    tn_module_free(j.loaded[1].module);
-    return status == TN_OK ? tn_report_create(&text, j.result.miss_count == 0, out, err) : status;
+    tn_comparison_text(&((const job *)state)->result, out);
 }
 
-tn_status tn_compare_outputs(tn_graph *reference, tn_graph *changed, tn_verification *out,
-                             tn_error *err)
+static void as_json(const void *state, tn_text *out)
 {
-    const tn_side sides[] = {{reference, {reference}}, {changed, {changed}}};
+    tn_comparison_json(&((const job *)state)->result, out);
+}
+
+static void as_html(const void *state, tn_text *out)
+{
+    tn_comparison_html(&((const job *)state)->result, out);
+}
+
+const tn_tool tn_compare_tool = {COMPARE_OPTIONS, sizeof(job), compare,
+    {{"text", as_text}, {"json", as_json}, {"html", as_html}}};
+
+/* ---- Verifying what a tool has made ---- */
+
+tn_status tn_verify_outputs(tn_graph *source, const tn_side *made, tn_verification *out,
+                            tn_error *err)
+{
+    TN_TRY(tn_mlx_lower(source, err));
+    const tn_side sides[] = {{source, {source}}, *made};
     tn_comparison *result = &out->comparison;
-    tn_text *text = &out->text;
-    const tn_options *options = reference->module->options;
+    const tn_options *options = source->module->options;
     const tn_sample_set all = {.count = options ? options->samples.count : 0};
-    TN_TRY(tn_run_side_by_side(sides, &all, false, result, err));
+    tn_status status = tn_run_side_by_side(sides, &all, false, result, err);
+    if (status != TN_OK)
+        return tn_wrap(err, status, "cannot verify");
+    if (!(out->is_close = TN_NEW(&source->module->arena, bool, result->output_count)))
+        return tn_out_of_memory(err);
     out->agrees = !result->are_detections || result->agreed == result->agreement_total;
     for (size_t i = 0; i < result->output_count; i++) {
+        bool is_half = tn_dtype_in(tn_output(source, (int)i)->tensor.dtype, TN_TYPES_HALF);
+        out->is_close[i] =
+            tn_relative_error(&result->outputs[i]) <= (is_half ? HALF_TOLERANCE : TOLERANCE);
+        out->agrees &= out->is_close[i];
+    }
+    return TN_OK;
+}
+
+void tn_print_verification(tn_text *text, const tn_verification *verified)
+{
+    const tn_comparison *result = &verified->comparison;
+    for (size_t i = 0; i < result->output_count; i++) {
         const tn_difference *d = &result->outputs[i];
-        bool is_half = tn_dtype_in(tn_output(reference, (int)i)->tensor.dtype, TN_TYPES_HALF);
-        bool is_close = tn_relative_error(d) <= (is_half ? HALF_TOLERANCE : TOLERANCE);
-        out->agrees &= is_close;
         tn_text_add(text, "  ");
         tn_text_name(text, result->output_names[i]);
         if (d->shapes_differ)
@@ -284,10 +275,9 @@ tn_status tn_compare_outputs(tn_graph *reference, tn_graph *changed, tn_verifica
         else
             tn_text_format(
                 text, ": largest difference %.2g, which is %.1e of the largest value%s\n",
-                d->largest_error, tn_relative_error(d), is_close ? "" : ": beyond rounding");
+                d->largest_error, tn_relative_error(d), verified->is_close[i] ? "" : ": beyond rounding");
     }
     if (result->are_detections)
         tn_text_format(text, "  %" PRIu64 " of %" PRIu64 " detections match by overlap\n",
                        result->agreed, result->agreement_total);
-    return TN_OK;
 }

@@ -1,17 +1,17 @@
 /* Running two graphs on the same samples. */
 #pragma once
 
-#include "graph/graph.h"
-#include "report/comparison.h"
+#include "tools/side_by_side.h"
 
 typedef struct tn_verification {
     tn_comparison comparison;
-    tn_text text; /* a line for each output; the caller frees it */
-    bool agrees;  /* whether all are within rounding */
+    bool *is_close; /* for each output, whether it is within rounding */
+    bool agrees;    /* whether all are */
 } tn_verification;
 
-/* How far the outputs of `changed` are from those of `reference`, on the samples in the options of
- * reference's module. It works on copies, so neither graph changes; they may be in different
- * modules. `out` starts as zeros. */
-tn_status tn_compare_outputs(tn_graph *reference, tn_graph *changed, tn_verification *out,
-                             tn_error *err);
+/* How far the outputs of `made` are from those of `source`, which may be Graph IR, on the samples
+ * in the options of the source's module. The result lives there. `out` starts as zeros. */
+tn_status tn_verify_outputs(tn_graph *source, const tn_side *made, tn_verification *out,
+                            tn_error *err);
+/* Appends a line for each output. */
+void tn_print_verification(tn_text *text, const tn_verification *verified);

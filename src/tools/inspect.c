@@ -1,22 +1,29 @@
 /* Describing a model. */
 #include "report/inspection.h"
-#include "session/load.h"
-#include "tools/report.h"
+#include "tools/job.h"
 
-tn_status tn_inspect(const tn_source *model, const tn_options *options, tn_report **out,
-                     tn_error *err)
+typedef struct inspector {
+    tn_job job;
+    const tn_census *census;
+} inspector;
+
+static tn_status inspect(void *state, tn_error *err)
 {
-    if (!out)
-        return tn_fail(err, TN_INVALID_ARGUMENT, "there is nowhere to put the report");
-    *out = NULL;
-    bool as_json = false;
+    inspector *i = state;
     tn_loaded loaded;
-    TN_TRY(tn_options_allow(options, TN_LOAD_OPTIONS "format color", err));
-    TN_TRY(tn_wants_json(options, &as_json, err));
-    TN_TRY(tn_load(model, options, &loaded, err));
-    tn_text text = {0};
-    tn_status status = tn_write_inspection(loaded.module->graph, tn_format_name(loaded.format),
-                                           loaded.package, as_json, &text, err);
-    tn_module_free(loaded.module);
-    return status == TN_OK ? tn_report_create(&text, true, out, err) : status;
+    TN_TRY(tn_job_load(&i->job, 0, &loaded, err));
+    return tn_take_census(&loaded, &i->census, err);
 }
+
+static void as_text(const void *state, tn_text *out)
+{
+    tn_write_census_text(out, ((const inspector *)state)->census);
+}
+
+static void as_json(const void *state, tn_text *out)
+{
+    tn_write_census_json(out, ((const inspector *)state)->census);
+}
+
+const tn_tool tn_inspect_tool = {
+    TN_LOAD_OPTIONS, sizeof(inspector), inspect, {{"text", as_text}, {"json", as_json}}};

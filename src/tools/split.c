@@ -1,42 +1,29 @@
 /* Writing a model as the parts that the host and the accelerator run in turn. */
-#include "base/shell.h"
 #include "onnx/writer.h"
-#include "quantize/calibrate.h"
-#include "report/check.h"
 #include "report/prose.h"
 #include "report/target_table.h"
-#include "session/defaults.h"
-#include "session/load.h"
 #include "target/layout.h"
-#include "tools/report.h"
+#include "tools/compilation.h"
 #include "tools/split_folder.h"
 
-#define SPLIT_OPTIONS TN_LOAD_OPTIONS TN_PLAN_OPTIONS TN_QUANTIZE_OPTIONS "format color"
 #define INT8_CORE_FILE "core.int8.onnx"
 
 typedef struct splitter {
-    const char *folder;
-    const tn_options *options;
-    bool calibrates, reports_json;
-    tn_loaded loaded;
-    tn_check_result result;
-    tn_cut_part *parts; /* the odd ones are the accelerator's */
-    int part_count;
+    tn_compilation base;
     tn_graph *int8_core; /* NULL without calibration */
-    tn_scales scales;
-    tn_text manifest;
+    const char *manifest;
 } splitter;
 
 static const char *file_of(const splitter *s, const char *part)
 {
-    return tn_arena_format(&s->loaded.module->arena, "%s.onnx", part);
+    return tn_arena_format(&s->base.source.module->arena, "%s.onnx", part);
 }
 
 /* ---- The manifest ---- */
 
 static void write_size(const splitter *s, tn_json *json, tn_dim size)
 {
-    const tn_dim_info *symbol = tn_dim_lookup(&s->loaded.module->dims, size);
+    const tn_dim_info *symbol = tn_dim_lookup(&s->base.source.module->dims, size);
     if (size >= 0)
         tn_json_int(json, NULL, size);
     else
@@ -45,7 +32,7 @@ static void write_size(const splitter *s, tn_json *json, tn_dim size)
 
 static void write_device_shape(const splitter *s, tn_json *json, const tn_value *value)
 {
-    const tn_target *target = s->result.plan->request.target;
+    const tn_target *target = s->base.fitted.plan->request.target;
     if (value->tensor.rank < 0 || (target->has_batch_axis && !target->is_channels_last))
         return;
     bool is_input = value->is_input;
@@ -78,7 +65,7 @@ static void write_tensor(const splitter *s, tn_json *json, const char *name, con
         tn_json_end_array(json);
     if (is_of_core)
         write_device_shape(s, json, value);
-    const tn_scale *scale = is_of_core && s->int8_core ? tn_scale_of(&s->scales, name) : NULL;
+    const tn_scale *scale = is_of_core && s->int8_core ? tn_scale_of(&s->base.scales, name) : NULL;
     if (scale) {
         tn_json_number(json, "scale", scale->scale);
         tn_json_int(json, "zero_point", scale->zero_point);
@@ -116,19 +103,19 @@ static void write_part(const splitter *s, tn_json *json, const tn_cut_part *part
 }
 
 /* Leaves the object open, for the list of files. */
-static tn_json begin_manifest(splitter *s)
+static tn_json begin_manifest(const splitter *s, tn_text *manifest)
 {
-    const tn_plan *plan = s->result.plan;
-    tn_json json = {.text = &s->manifest};
+    const tn_plan *plan = s->base.fitted.plan;
+    tn_json json = {.text = manifest};
     tn_json_object(&json, NULL);
     tn_json_string(&json, "format", TN_SPLIT_FORMAT);
     tn_write_target_used(&json, plan->request.target);
-    tn_json_number(&json, "accelerated_compute", s->result.accelerated_share);
+    tn_json_number(&json, "accelerated_compute", s->base.fitted.accelerated_share);
     write_interface(s, &json, plan->graph, false);
     tn_json_array(&json, "parts");
-    for (int i = 0; i < s->part_count; i++)
-        if (s->parts[i].graph)
-            write_part(s, &json, &s->parts[i], i % 2);
+    for (int i = 0; i < s->base.part_count; i++)
+        if (s->base.parts[i].graph)
+            write_part(s, &json, &s->base.parts[i], i % 2);
     tn_json_end_array(&json);
     tn_json_words(&json, "notes", &plan->request.target->notes);
     return json;
@@ -138,7 +125,7 @@ static tn_json begin_manifest(splitter *s)
 
 static const char *path_of(const splitter *s, const char *file)
 {
-    return tn_arena_format(&s->loaded.module->arena, "%s/%s", s->folder, file);
+    return tn_arena_format(&s->base.source.module->arena, "%s/%s", s->base.job.name, file);
 }
 
 /* `graph` is NULL for a part that this split lacks. One that an earlier split left would be chained
@@ -149,21 +136,21 @@ static tn_status add_model(const splitter *s, tn_graph *graph, int opset, const 
     if (!name)
         return tn_out_of_memory(err);
     const char *path = path_of(s, name);
-    const char *data_name = tn_arena_format(&s->loaded.module->arena, "%s.data", name);
+    const char *data_name = tn_arena_format(&s->base.source.module->arena, "%s.data", name);
     if (!path || !data_name)
         return tn_out_of_memory(err);
     if (graph)
         TN_TRY(tn_onnx_write(graph, &(tn_onnx_options){.opset = opset}, path, files, err));
-    TN_TRY(tn_split_claim(files, s->folder, name, listing, err));
-    return tn_split_claim(files, s->folder, data_name, listing, err);
+    TN_TRY(tn_split_claim(files, s->base.job.name, name, listing, err));
+    return tn_split_claim(files, s->base.job.name, data_name, listing, err);
 }
 
 static tn_status add_parts(const splitter *s, int first, tn_outfiles *files, tn_json *listing,
                            tn_error *err)
 {
-    for (int i = first; i < s->part_count; i += 2) {
-        const tn_cut_part *part = &s->parts[i];
-        if (part->graph || s->result.plan->request.target->fallback == TN_FALLBACK_SPLIT)
+    for (int i = first; i < s->base.part_count; i += 2) {
+        const tn_cut_part *part = &s->base.parts[i];
+        if (part->graph || s->base.fitted.plan->request.target->fallback == TN_FALLBACK_SPLIT)
             TN_TRY(add_model(s, part->graph, part->opset, file_of(s, part->name), files, listing,
                              err));
     }
@@ -172,67 +159,62 @@ static tn_status add_parts(const splitter *s, int first, tn_outfiles *files, tn_
 
 /* The cores are named first, so they are there only when the host's parts are. The manifest is
  * named last, so it can vouch for whatever a kill leaves. */
-static tn_status add_files(splitter *s, tn_outfiles *files, tn_error *err)
+static tn_status add_files(splitter *s, tn_text *manifest, tn_outfiles *files, tn_error *err)
 {
-    bool is_numbered = s->result.plan->request.target->fallback == TN_FALLBACK_NODE;
-    tn_json json = begin_manifest(s);
+    bool is_numbered = s->base.fitted.plan->request.target->fallback == TN_FALLBACK_NODE;
+    tn_json json = begin_manifest(s, manifest);
     tn_json_array(&json, "files");
     TN_TRY(add_parts(s, TN_CORE, files, &json, err));
-    TN_TRY(add_model(s, s->int8_core, s->parts[TN_CORE].opset, INT8_CORE_FILE, files, &json, err));
+    TN_TRY(add_model(s, s->int8_core, s->base.parts[TN_CORE].opset, INT8_CORE_FILE, files, &json, err));
     TN_TRY(add_parts(s, TN_PREAMBLE, files, &json, err));
     for (tn_part part = TN_PREAMBLE; is_numbered && part < TN_PART_COUNT; part++)
         TN_TRY(add_model(s, NULL, 0, file_of(s, tn_part_name(part)), files, &json, err));
-    TN_TRY(tn_split_remove_numbered(files, s->folder, err));
+    TN_TRY(tn_split_remove_numbered(files, s->base.job.name, err));
     tn_json_end_array(&json);
     tn_json_end_object(&json);
-    tn_text_add(&s->manifest, "\n");
+    tn_text_add(manifest, "\n");
     const char *path = path_of(s, TN_SPLIT_MANIFEST);
-    if (!path || s->manifest.failed)
+    s->manifest = tn_arena_format(&s->base.job.arena, "%s", tn_text_string(manifest));
+    if (!path || manifest->failed || !s->manifest)
         return tn_out_of_memory(err);
-    return tn_outfiles_add(files, path, &(tn_string){s->manifest.bytes, s->manifest.length}, 1,
-                           err);
+    return tn_outfiles_add(files, path, &(tn_string){s->manifest, manifest->length}, 1, err);
 }
 
 static tn_status write_files(splitter *s, tn_error *err)
 {
-    TN_TRY(tn_split_check_manifest(s->folder, err));
-    TN_TRY(tn_make_folders(s->folder, err));
+    TN_TRY(tn_split_check_manifest(s->base.job.name, err));
+    TN_TRY(tn_make_folders(s->base.job.name, err));
     tn_outfiles *files;
-    TN_TRY(tn_outfiles_begin_after(&s->loaded.module->arena, s->options, &files, err));
-    return tn_outfiles_finish(files, add_files(s, files, err), err);
+    TN_TRY(tn_outfiles_begin_after(&s->base.source.module->arena, s->base.job.options, &files, err));
+    tn_text manifest = {0};
+    tn_status status = add_files(s, &manifest, files, err);
+    tn_text_free(&manifest);
+    return tn_outfiles_finish(files, status, err);
 }
 
 /* ---- The whole job ---- */
 
-static tn_status quantize_core(splitter *s, const tn_plan *plan, tn_error *err)
+static tn_status compile(splitter *s, tn_error *err)
 {
-    const tn_target *target = plan->request.target;
-    if (!s->parts[TN_CORE].graph)
-        return tn_fail(err, TN_UNSUPPORTED,
-                       "no node runs on the accelerator, so there is no core to quantize; "
-                       "`tenon check --target %s` says why",
-                       tn_shell_word(target->name).text);
-    if (!(s->int8_core = tn_graph_clone(s->parts[TN_CORE].graph)))
-        return tn_out_of_memory(err);
-    tn_calibration job = {plan->graph, s->parts[TN_PREAMBLE].graph, s->int8_core, .target = target};
-    return tn_calibrate_and_quantize(&job, &s->scales, err);
+    TN_TRY(tn_compile_fit(&s->base, (tn_gates){0}, err));
+    TN_TRY(tn_compile_cut(&s->base, err));
+    if (!s->base.calibrates)
+        return TN_OK;
+    TN_TRY(tn_compile_copy_core(&s->base, &s->int8_core, err));
+    return tn_compile_quantize(&s->base, (tn_calibration){.graph = s->int8_core}, err);
 }
 
-static tn_status cut(splitter *s, const tn_plan_request *request, tn_error *err)
+static void as_json(const void *state, tn_text *text)
 {
-    tn_plan *plan;
-    TN_TRY(tn_plan_create(s->loaded.module->graph, request, &plan, err));
-    TN_TRY(tn_plan_require_fit(plan, s->options, err));
-    TN_TRY(tn_summarize_plan(s->loaded.label, plan, (tn_gates){0}, &s->result, err));
-    TN_TRY(tn_plan_cut_stages(plan, &s->parts, &s->part_count, err));
-    return s->calibrates ? quantize_core(s, plan, err) : TN_OK;
+    tn_text_add(text, ((const splitter *)state)->manifest);
 }
 
-static void describe(const splitter *s, tn_text *text)
+static void as_text(const void *state, tn_text *text)
 {
-    const tn_plan *plan = s->result.plan;
-    for (int i = 0; i < s->part_count; i++) {
-        const tn_cut_part *part = &s->parts[i];
+    const splitter *s = state;
+    const tn_plan *plan = s->base.fitted.plan;
+    for (int i = 0; i < s->base.part_count; i++) {
+        const tn_cut_part *part = &s->base.parts[i];
         if (!part->graph)
             continue;
         tn_text_format(text, "%s%-*s %-12s %5zu node%s, ", part->name, 15 - (int)strlen(part->name),
@@ -254,57 +236,32 @@ static void describe(const splitter *s, tn_text *text)
             &prose.line, "To run on %s itself, %s must still be compiled by the vendor's tool. ",
             plan->request.target->label,
             plan->request.target->fallback == TN_FALLBACK_SPLIT ? "core.onnx" : "each core");
-    tn_print_basis(&prose.line, &s->result);
+    tn_print_basis(&prose.line, &s->base.fitted);
     tn_prose_end(&prose, 0, 0);
     tn_prose_finish(&prose);
 }
 
-static tn_status split(splitter *s, tn_text *text, tn_error *err)
+static tn_status split(void *state, tn_error *err)
 {
-    tn_plan_request request;
-    TN_TRY(tn_plan_request_read(&s->loaded.module->arena, s->options, &request, err));
-    if (request.target->fallback == TN_FALLBACK_NONE)
+    splitter *s = state;
+    if (!s->base.job.name || !s->base.job.name[0])
+        return tn_fail(err, TN_INVALID_ARGUMENT, "the parts need a folder to be written to");
+    TN_TRY(tn_compile_load(&s->base, err));
+    TN_TRY(tn_compile_aim(&s->base, err));
+    const tn_target *target = s->base.request.target;
+    if (target->fallback == TN_FALLBACK_NONE)
         return tn_fail(err, TN_INVALID_ARGUMENT,
                        "%s takes a model whole, so there is nothing to split; use `tenon convert`, "
                        "or a target with a fallback",
-                       request.target->name);
-    if (s->calibrates && request.target->fallback == TN_FALLBACK_NODE)
+                       target->name);
+    if (s->base.calibrates && target->fallback == TN_FALLBACK_NODE)
         return tn_fail(err, TN_INVALID_ARGUMENT,
                        "%s may have several partitions; quantize the whole model with `tenon "
                        "convert --calibrate`, and split the result",
-                       request.target->name);
-    tn_status status = cut(s, &request, err);
-    if (status != TN_OK)
-        return tn_wrap(err, status, "%s", s->loaded.label);
-    TN_TRY(write_files(s, err));
-    if (s->reports_json)
-        tn_text_add(text, tn_text_string(&s->manifest));
-    else
-        describe(s, text);
-    return TN_OK;
+                       target->name);
+    TN_TRY(tn_compile_blame(&s->base, compile(s, err), err));
+    return write_files(s, err);
 }
 
-tn_status tn_split(const tn_source *model, const char *folder, const tn_options *options,
-                   tn_report **out, tn_error *err)
-{
-    tn_error unread;
-    err = err ? err : &unread;
-    if (out)
-        *out = NULL;
-    if (!folder || !folder[0])
-        return tn_fail(err, TN_INVALID_ARGUMENT, "the parts need a folder to be written to");
-    splitter s = {.folder = folder, .options = options};
-    TN_TRY(tn_options_allow(options, SPLIT_OPTIONS, err));
-    TN_TRY(tn_wants_json(options, &s.reports_json, err));
-    TN_TRY(tn_wants_calibration(options, &s.calibrates, err));
-    TN_TRY(tn_load(model, options, &s.loaded, err));
-    tn_note_frozen_inputs(s.loaded.module->graph, options);
-    tn_text text = {0};
-    tn_status status = split(&s, &text, err);
-    if (status == TN_OK)
-        status = tn_report_create(&text, true, out, err);
-    tn_text_free(&text);
-    tn_text_free(&s.manifest);
-    tn_module_free(s.loaded.module);
-    return status;
-}
+const tn_tool tn_split_tool = {
+    TN_COMPILE_OPTIONS, sizeof(splitter), split, {{"text", as_text}, {"json", as_json}}};

@@ -4,67 +4,39 @@
 #include "report/operators.h"
 #include "report/prose.h"
 #include "report/target_table.h"
-#include "tools/report.h"
-
-typedef enum form { AS_TEXT, AS_MARKDOWN, AS_JSON } form;
+#include "tools/job.h"
 
 typedef struct listing {
-    tn_module *module; /* for its arena and its operator table */
-    form form;
-    bool color;
+    tn_job job;
+    const tn_target **builtins; /* up to a NULL */
+    const tn_target *target;    /* NULL lists the built-in ones */
+    const tn_op_table *kernels; /* if the target is tenon's own runtime */
     int opset;
-    tn_text text;
 } listing;
 
-static void list_one(listing *l, tn_json *json, const tn_target *target)
+static void list_builtins(const listing *l, bool as_markdown, tn_text *out)
 {
-    tn_text opsets = {0}, variants = {0};
-    tn_print_target_opsets(&opsets, target);
-    tn_print_variants(&variants, target);
-    if (l->form == AS_JSON) {
-        tn_json_object(json, NULL);
-        tn_write_target_facts(json, target);
-        tn_json_end_object(json);
-    } else if (l->form == AS_MARKDOWN) {
-        tn_text_format(&l->text, "| `%s` | %s | %s | %s |\n", target->name, tn_text_string(&opsets),
-                       target->title, tn_text_string(&variants));
-    } else {
-        tn_text_format(&l->text, "%-12s %-7s %s\n", target->name, tn_text_string(&opsets),
-                       target->title);
-        if (variants.length > 0)
-            tn_text_format(&l->text, "%21s%s\n", "", variants.bytes);
+    tn_text_add(out, as_markdown
+                         ? "| Target | Opsets | What it is | Variants |\n|---|---|---|---|\n"
+                         : "Target       Opsets\n");
+    for (const tn_target **each = l->builtins; *each; each++) {
+        const tn_target *target = *each;
+        tn_text opsets = {0}, variants = {0};
+        tn_print_target_opsets(&opsets, target);
+        tn_print_variants(&variants, target);
+        tn_text_format(out, as_markdown ? "| `%s` | %s | %s | " : "%-12s %-7s %s\n", target->name,
+                       tn_text_string(&opsets), target->title);
+        if (as_markdown)
+            tn_text_format(out, "%s |\n", tn_text_string(&variants));
+        else if (variants.length > 0)
+            tn_text_format(out, "%21s%s\n", "", variants.bytes);
+        tn_text_absorb(out, &variants);
+        tn_text_absorb(out, &opsets);
     }
-    tn_text_absorb(&l->text, &variants);
-    tn_text_absorb(&l->text, &opsets);
-}
-
-static tn_status list_builtins(listing *l, tn_error *err)
-{
-    tn_json json = {.text = &l->text};
-    if (l->form == AS_JSON) {
-        tn_json_object(&json, NULL);
-        tn_json_string(&json, "format", "tenon_targets_v1");
-        tn_json_array(&json, "targets");
-    } else {
-        tn_text_add(&l->text,
-                    l->form == AS_MARKDOWN
-                        ? "| Target | Opsets | What it is | Variants |\n|---|---|---|---|\n"
-                        : "Target       Opsets\n");
-    }
-    for (size_t i = 0; tn_builtin_target(i); i++) {
-        const tn_target *target;
-        TN_TRY(tn_target_load(&l->module->arena, tn_builtin_target(i), &target, err));
-        list_one(l, &json, target);
-    }
-    if (l->form == AS_JSON) {
-        tn_json_end_array(&json);
-        tn_json_end_object(&json);
-    } else if (l->form == AS_TEXT) {
-        tn_text_add(&l->text, "\n`tenon targets NAME` prints a target's operators, and "
-                              "NAME:VARIANT chooses a variant.\n"
-                              "A target can also be the path of a YAML file.\n");
-    }
-    return TN_OK;
+    if (!as_markdown)
+        tn_text_add(out, "\n`tenon targets NAME` prints a target's operators, and "
+                         "NAME:VARIANT chooses a variant.\n"
+                         "A target can also be the path of a YAML file.\n");
 }
 
 static void write_kernel_rows(tn_json *json, const tn_op_table *table)
@@ -86,62 +58,91 @@ static void write_kernel_rows(tn_json *json, const tn_op_table *table)
     tn_json_end_array(json);
 }
 
-static void write_json(listing *l, const tn_target *target)
+static void as_json(const void *state, tn_text *out)
 {
-    tn_json json = {.text = &l->text};
+    const listing *l = state;
+    tn_json json = {.text = out};
     tn_json_object(&json, NULL);
-    tn_json_string(&json, "format", "tenon_target_v1");
-    tn_write_target_facts(&json, target);
-    if (target->is_runtime)
-        write_kernel_rows(&json, l->module->ops);
-    else
-        tn_write_target_rows(&json, target, l->opset);
+    tn_json_string(&json, "format", l->target ? "tenon_target_v1" : "tenon_targets_v1");
+    if (l->target) {
+        tn_write_target_facts(&json, l->target);
+        if (l->kernels)
+            write_kernel_rows(&json, l->kernels);
+        else
+            tn_write_target_rows(&json, l->target, l->opset);
+    } else {
+        tn_json_array(&json, "targets");
+        for (const tn_target **each = l->builtins; *each; each++) {
+            tn_json_object(&json, NULL);
+            tn_write_target_facts(&json, *each);
+            tn_json_end_object(&json);
+        }
+        tn_json_end_array(&json);
+    }
     tn_json_end_object(&json);
+    tn_text_add(out, "\n");
 }
 
-static tn_status list_operators(listing *l, const char *name, tn_error *err)
+static void write_table(const listing *l, bool as_markdown, tn_text *out)
 {
-    const tn_target *target;
-    TN_TRY(tn_target_load_checked(&l->module->arena, name, &target, err));
-    if (l->opset > 0 && target->is_runtime)
-        return tn_fail(err, TN_INVALID_ARGUMENT, "the table of %s is one for all opsets",
-                       target->name);
-    if (l->opset > 0)
-        TN_TRY(tn_target_check_opset(target, l->opset, err));
-    if (target->is_runtime)
-        TN_TRY(tn_module_add_operators(l->module, NULL, err));
-
-    if (l->form == AS_JSON)
-        write_json(l, target);
-    else if (target->is_runtime)
-        tn_report_operators(&l->text, l->module->ops, l->form == AS_MARKDOWN);
-    else if (l->form == AS_MARKDOWN)
-        tn_write_target_markdown(&l->text, target, l->opset);
+    if (!l->target)
+        list_builtins(l, as_markdown, out);
+    else if (l->kernels)
+        tn_report_operators(out, l->kernels, as_markdown);
+    else if (as_markdown)
+        tn_write_target_markdown(out, l->target, l->opset);
     else
-        tn_write_target_text(&l->text, target, l->opset, l->color);
+        tn_write_target_text(out, l->target, l->opset, l->job.color);
+}
+
+static void as_text(const void *state, tn_text *out)
+{
+    write_table(state, false, out);
+}
+
+static void as_markdown(const void *state, tn_text *out)
+{
+    write_table(state, true, out);
+}
+
+static tn_status load_builtins(listing *l, tn_error *err)
+{
+    size_t count = 0;
+    while (tn_builtin_target(count))
+        count++;
+    if (!(l->builtins = TN_NEW(&l->job.arena, const tn_target *, count + 1)))
+        return tn_out_of_memory(err);
+    for (size_t i = 0; i < count; i++)
+        TN_TRY(tn_target_load(&l->job.arena, tn_builtin_target(i), &l->builtins[i], err));
     return TN_OK;
 }
 
-tn_status tn_targets(const char *target, const tn_options *options, tn_report **out, tn_error *err)
+static tn_status load_kernels(listing *l, tn_error *err)
 {
-    if (out)
-        *out = NULL;
-    listing l = {0};
-    int chosen = AS_TEXT;
-    int64_t opset = 0;
-    TN_TRY(tn_options_allow(options, "format color opset", err));
-    TN_TRY(tn_option_choice(options, "format", "text markdown json", &chosen, err));
-    TN_TRY(tn_option_bool(options, "color", &l.color, err));
-    TN_TRY(tn_option_int(options, "opset", 1, TN_NEWEST_OPSET, &opset, err));
-    TN_TRY(tn_module_create(NULL, &l.module, err));
-    l.form = (form)chosen;
-    l.opset = (int)opset;
-
-    tn_status status = target ? list_operators(&l, target, err) : list_builtins(&l, err);
-    tn_text_add(&l.text, l.form == AS_JSON ? "\n" : "");
-    if (status == TN_OK)
-        status = tn_report_create(&l.text, true, out, err);
-    tn_text_free(&l.text);
-    tn_module_free(l.module);
-    return status;
+    if (l->opset > 0)
+        return tn_fail(err, TN_INVALID_ARGUMENT, "the table of %s is one for all opsets",
+                       l->target->name);
+    tn_module *module;
+    TN_TRY(tn_module_create(NULL, &module, err));
+    TN_TRY(tn_job_keep(&l->job, module, err));
+    TN_TRY(tn_module_add_operators(module, NULL, err));
+    l->kernels = module->ops;
+    return TN_OK;
 }
+
+static tn_status list(void *state, tn_error *err)
+{
+    listing *l = state;
+    int64_t opset = 0;
+    TN_TRY(tn_option_int(l->job.options, "opset", 1, TN_NEWEST_OPSET, &opset, err));
+    l->opset = (int)opset;
+    if (!l->job.name)
+        return load_builtins(l, err);
+    TN_TRY(tn_target_load_checked(&l->job.arena, l->job.name, &l->target, err));
+    if (l->target->is_runtime)
+        return load_kernels(l, err);
+    return l->opset > 0 ? tn_target_check_opset(l->target, l->opset, err) : TN_OK;
+}
+
+const tn_tool tn_targets_tool = {"opset", sizeof(listing), list,
+    {{"text", as_text}, {"markdown", as_markdown}, {"json", as_json}}};

@@ -1,16 +1,20 @@
-/* tn_verify() and tn_keygen(). */
-#include <string.h>
-
+/* Checking a package's seal and signature. */
 #include "base/json_writer.h"
-#include "base/options.h"
-#include "package/keys.h"
-#include "session/load.h"
-#include "tools/report.h"
+#include "package/package.h"
+#include "tools/job.h"
 
-static void print_json(tn_text *text, const tn_package_file *package, bool is_trusted)
+typedef struct verifier {
+    tn_job job;
+    tn_limits limits;
+    const char *key_path;
+    tn_package_file *package;
+} verifier;
+
+static void as_json(const void *state, tn_text *text)
 {
-    const tn_package_info *info = tn_package_describe(package);
-    const tn_manifest *manifest = tn_package_manifest(package);
+    const verifier *v = state;
+    const tn_package_info *info = tn_package_describe(v->package);
+    const tn_manifest *manifest = tn_package_manifest(v->package);
     tn_json json = {.text = text};
     tn_json_object(&json, NULL);
     tn_json_string(&json, "format", "tenon_verify_v1");
@@ -19,7 +23,7 @@ static void print_json(tn_text *text, const tn_package_file *package, bool is_tr
     tn_json_int(&json, "format_version", info->format_version);
     tn_json_bool(&json, "compressed", info->is_compressed);
     tn_json_string(&json, "signer", info->is_signed ? info->signer.text : NULL);
-    tn_json_bool(&json, "signature_checked", is_trusted);
+    tn_json_bool(&json, "signature_checked", v->key_path != NULL);
     tn_json_string(&json, "source_sha256", manifest->source_sha256);
     tn_json_string(&json, "tenon_version", manifest->version);
     tn_json_string(&json, "target", manifest->target);
@@ -27,11 +31,12 @@ static void print_json(tn_text *text, const tn_package_file *package, bool is_tr
     tn_text_add(text, "\n");
 }
 
-static void print_text(tn_text *text, const tn_package_file *package, bool is_trusted)
+static void as_text(const void *state, tn_text *text)
 {
-    const tn_package_info *info = tn_package_describe(package);
+    const verifier *v = state;
+    const tn_package_info *info = tn_package_describe(v->package);
     tn_text_format(text, "Seal       intact, %s\nSignature  ", info->seal.text);
-    if (is_trusted)
+    if (v->key_path)
         tn_text_format(text, "valid, by the given key (%.16s...)\n", info->signer.text);
     else if (info->is_signed)
         tn_text_add(text, "present but not checked; give --key PUBLIC.pem to check it\n");
@@ -39,45 +44,27 @@ static void print_text(tn_text *text, const tn_package_file *package, bool is_tr
         tn_text_add(text, "none\n");
 }
 
-static tn_status verify(tn_arena *arena, const tn_source *source, const char *key_path,
-                        const tn_limits *limits, tn_package_file **out, tn_error *err)
+static tn_status open_package(verifier *v, const tn_source *source, tn_error *err)
 {
     tn_file file = {.bytes = source->bytes, .size = source->size};
     if (!source->bytes)
-        TN_TRY(tn_file_open(arena, source->path, &file, err));
-    return tn_package_open(arena, &file, &(tn_package_request){key_path, limits, TN_USE_MANIFEST},
-                           out, err);
+        TN_TRY(tn_file_open(&v->job.arena, source->path, &file, err));
+    tn_package_request request = {v->key_path, &v->limits, TN_USE_MANIFEST};
+    return tn_package_open(&v->job.arena, &file, &request, &v->package, err);
 }
 
-tn_status tn_verify(const tn_source *package, const tn_options *options, tn_report **out,
-                    tn_error *err)
+static tn_status verify(void *state, tn_error *err)
 {
-    if (out)
-        *out = NULL;
-    if (!package || (!package->path && !package->bytes))
+    verifier *v = state;
+    const tn_source *source = v->job.sources;
+    if (!source || (!source->path && !source->bytes))
         return tn_fail(err, TN_INVALID_ARGUMENT, "no package was given");
-    bool as_json = false;
-    tn_limits limits = tn_default_limits();
-    TN_TRY(tn_options_allow(options, "format color" TN_LOAD_OPTIONS, err));
-    TN_TRY(tn_wants_json(options, &as_json, err));
-    TN_TRY(tn_limits_read(options, &limits, err));
-    const char *key_path = tn_option_text(options, "key", NULL);
-
-    tn_arena arena = {0};
-    tn_text text = {0};
-    tn_package_file *opened;
-    tn_status status = verify(&arena, package, key_path, &limits, &opened, err);
-    if (status == TN_OK)
-        (as_json ? print_json : print_text)(&text, opened, key_path != NULL);
-    tn_arena_free(&arena);
-    if (status != TN_OK)
-        return tn_wrap(err, status, "%s", package->path ? package->path : "package");
-    return tn_report_create(&text, true, out, err);
+    v->limits = tn_default_limits();
+    v->key_path = tn_option_text(v->job.options, "key", NULL);
+    TN_TRY(tn_limits_read(v->job.options, &v->limits, err));
+    tn_status status = open_package(v, source, err);
+    return status == TN_OK ? TN_OK : tn_wrap(err, status, "%s", source->path ? source->path : "package");
 }
 
-tn_status tn_keygen(const char *private_path, const char *public_path, tn_error *err)
-{
-    if (!private_path || !public_path || !strcmp(private_path, public_path))
-        return tn_fail(err, TN_INVALID_ARGUMENT, "the two keys need two different paths");
-    return tn_write_key_pair(private_path, public_path, err);
-}
+const tn_tool tn_verify_tool = {
+    TN_LOAD_OPTIONS, sizeof(verifier), verify, {{"text", as_text}, {"json", as_json}}};

@@ -1,10 +1,11 @@
 /* tn_arrays_decode() and tn_arrays_encode(). */
 #include "tools/arrays.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 #include "graph/tensor.h"
-#include "tools/report.h"
+#include "tools/job.h"
 
 static tn_status check_call(const char *format, const tn_port *const *ports, size_t count,
                             tn_error *err)
@@ -54,11 +55,17 @@ tn_status tn_arrays_encode(const char *format, const tn_port *const *ports, cons
     bool is_pb = !strcmp(format, "pb");
     if (is_pb && count != 1)
         return tn_fail(err, TN_INVALID_ARGUMENT, "a pb file holds one array, not %zu", count);
-    tn_text text = {0};
-    tn_status status = is_pb ? tn_encode_pb(ports[0], arrays, &text, err)
-                             : tn_encode_json(ports, arrays, count, &text, err);
-    if (status == TN_OK)
-        return tn_report_create(&text, true, out, err);
-    tn_text_free(&text);
+    tn_report *report = calloc(1, sizeof *report);
+    if (!report)
+        return tn_out_of_memory(err);
+    report->passed = true;
+    tn_status status = is_pb ? tn_encode_pb(ports[0], arrays, report->texts, err)
+                             : tn_encode_json(ports, arrays, count, report->texts, err);
+    if (status == TN_OK && report->texts->failed)
+        status = tn_out_of_memory(err);
+    if (status == TN_OK && out)
+        *out = report;
+    else
+        tn_report_free(report);
     return status;
 }

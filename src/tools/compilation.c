@@ -1,0 +1,57 @@
+/* The steps from a source to fitted, cut and quantized graphs. */
+#include "tools/compilation.h"
+
+#include "base/shell.h"
+#include "session/defaults.h"
+
+tn_status tn_compile_load(tn_compilation *c, tn_error *err)
+{
+    TN_TRY(tn_wants_calibration(c->job.options, &c->calibrates, err));
+    TN_TRY(tn_job_load(&c->job, 0, &c->source, err));
+    c->source.module->output_path = c->job.name;
+    c->graph = c->source.module->graph;
+    tn_note_frozen_inputs(c->graph, c->job.options);
+    return TN_OK;
+}
+
+tn_status tn_compile_aim(tn_compilation *c, tn_error *err)
+{
+    return tn_plan_request_read(&c->source.module->arena, c->job.options, &c->request, err);
+}
+
+tn_status tn_compile_fit(tn_compilation *c, tn_gates gates, tn_error *err)
+{
+    tn_plan *plan;
+    TN_TRY(tn_plan_create(c->graph, &c->request, &plan, err));
+    TN_TRY(tn_plan_require_fit(plan, c->job.options, err));
+    return tn_summarize_plan(c->source.label, plan, gates, &c->fitted, err);
+}
+
+tn_status tn_compile_cut(tn_compilation *c, tn_error *err)
+{
+    return tn_plan_cut(c->fitted.plan, &c->parts, &c->part_count, err);
+}
+
+tn_status tn_compile_copy_core(const tn_compilation *c, tn_graph **out, tn_error *err)
+{
+    if (!c->parts[TN_CORE].graph)
+        return tn_fail(err, TN_UNSUPPORTED,
+                       "no node runs on the accelerator, so there is no core to quantize; "
+                       "`tenon check --target %s` says why",
+                       tn_shell_word(tn_option_text(c->job.options, "target", "cpu")).text);
+    return (*out = tn_graph_clone(c->parts[TN_CORE].graph)) ? TN_OK : tn_out_of_memory(err);
+}
+
+tn_status tn_compile_quantize(tn_compilation *c, tn_calibration calibration, tn_error *err)
+{
+    calibration.whole = c->graph;
+    calibration.target = c->request.target;
+    calibration.preamble = c->parts ? c->parts[TN_PREAMBLE].graph : NULL;
+    calibration.plan = c->parts ? NULL : c->fitted.plan;
+    return tn_calibrate_and_quantize(&calibration, &c->scales, err);
+}
+
+tn_status tn_compile_blame(const tn_compilation *c, tn_status status, tn_error *err)
+{
+    return status == TN_OK ? TN_OK : tn_wrap(err, status, "%s", c->source.label);
+}
