@@ -11,7 +11,7 @@ PIP_INSTALL := -m pip install --quiet --disable-pip-version-check --requirement
 PYTEST := $(VENV)/bin/python -m pytest
 MAKEFLAGS += --no-print-directory
 
-.PHONY: all demo install test test-models test-browser test-installs bench fuzz lint format clean
+.PHONY: all demo install test test-models test-browser test-installs test-vendors bench fuzz lint format clean
 .NOTPARALLEL:
 
 all:
@@ -45,6 +45,10 @@ test-browser: packages-browser all $(VENV)/.ready
 test-installs: packages-test all $(VENV)/.ready
 	$(VENV)/bin/python $(PIP_INSTALL) tests/installs/requirements.txt
 	$(PYTEST) tests/installs
+
+# Holds the proved targets against their vendors' tools, each in an environment of its own.
+test-vendors: packages-test all $(VENV)/.ready
+	PYTHON=$(PYTHON) tests/vendors/run $(RECORDS)
 
 # The peers are newer than the tests' pinned ONNX Runtime, so they get an environment of their own.
 bench: packages-test all build/bench/venv/.ready
