@@ -139,13 +139,18 @@ operators:
     uncertain: *types_untried
 
   com.microsoft:BiasAdd, com.microsoft:BiasSplitGelu, com.microsoft:FastGelu: supported
-  com.microsoft:FusedConv, com.microsoft:Gelu, com.microsoft:GroupQueryAttention: supported
+  com.microsoft:Gelu, com.microsoft:GroupQueryAttention: supported
   com.microsoft:MatMulNBits, com.microsoft:QuickGelu, com.microsoft:RotaryEmbedding: supported
   com.microsoft:SkipLayerNormalization, com.microsoft:SkipSimplifiedLayerNormalization: supported
   com.microsoft:GatherBlockQuantized:
     types: any
     uncertain: *types_untried
 
+  com.microsoft:FusedConv:
+    require:
+      - that: inputs[3] is absent
+        fatal: true
+        note: the input Z is ignored
   com.microsoft:Attention:
     require:
       - that: inputs[3] is absent and inputs[4] is absent

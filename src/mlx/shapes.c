@@ -119,6 +119,7 @@ static tn_status guess_unknown_shapes(const tn_node *node, tn_error *err)
         value->declared = tn_arena_copy(&node->graph->module->arena, &guess, sizeof guess);
         if (!value->declared)
             return tn_out_of_memory(err);
+        value->is_assured = true;
     }
     return TN_OK;
 }

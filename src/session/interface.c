@@ -195,6 +195,24 @@ static tn_dim size_by_name(const tn_dims *dims, const shape_option *shapes, size
     return size;
 }
 
+/* Nodes traced from MLX hold the symbols too. */
+static tn_status fix_symbols(tn_dims *dims, const shape_option *shape, tn_error *err)
+{
+    for (int axis = 0; axis < shape->before.rank; axis++) {
+        tn_dim_info *info = tn_dim_lookup(dims, shape->before.dims[axis]);
+        tn_dim size = shape->input->tensor.dims[axis];
+        if (!info || info->op != TN_DIM_SYMBOL)
+            continue;
+        if (size < info->least || size > info->most)
+            return tn_fail(err, TN_INVALID_ARGUMENT,
+                           "--shape: axis %d of '%s' is %" PRId64 ", but the model ties it to an "
+                           "axis that was given %" PRId64,
+                           axis, shape->input->name, size, info->least);
+        info->least = info->most = size;
+    }
+    return TN_OK;
+}
+
 /* A name that a shape fixes is fixed in the other required inputs too, unless they have their own.
  */
 static tn_status fix_shapes(tn_graph *graph, const tn_options *options, bool will_cut,
@@ -217,6 +235,8 @@ static tn_status fix_shapes(tn_graph *graph, const tn_options *options, bool wil
             tensor->dims[axis] =
                 size_by_name(&graph->module->dims, shapes, count, tensor->dims[axis]);
     }
+    for (size_t i = 0; i < count; i++)
+        TN_TRY(fix_symbols(&graph->module->dims, &shapes[i], err));
     return TN_OK;
 }
 

@@ -174,7 +174,7 @@ def test_rows_of_any_size_keep_their_own_accuracy():
     g.check(g.Div(y, g.input(value=sizes)))
 
 
-@pytest.mark.parametrize("isa", ["portable", "avx2", "avx512"])
+@pytest.mark.parametrize("isa", ["portable", ""])
 def test_a_huge_feature_leaves_alone_the_columns_that_ignore_it(isa):
     g, x, w = Graph(), randn(64, 256), randn(256, 256) / 16
     x[:, 3], w[3, :128] = 1.7e9, 0

@@ -130,7 +130,7 @@ def test_one_dimensional_network_becomes_one_core_of_planes(tmp_path):
     graph = parts["core"].graph
     ranks = {each.name: len(each.dims) for each in graph.initializer}
     assert [ranks[each.input[1]] for each in graph.node if each.op_type == "Conv"] == [4, 4]
-    assert operators(parts["preamble"]) == ["Unsqueeze"]
+    assert operators(parts["preamble"]) == ["Reshape"]
 
 
 def test_tokens_pass_a_perceptron_without_leaving_the_core(tmp_path):
@@ -187,8 +187,12 @@ def test_partly_supported_model_is_refused_by_name(tmp_path):
 
 def test_approximation_needs_consent_and_reports_its_error(tmp_path):
     model = built(IMAGE, lambda n: n.op("Gelu", "x"), opset=20)
-    assert "--allow-approximate" in check(model, tmp_path, "coelanox", ok=1)["nodes"][0]["fix"]
-    flags = ["--target", "coelanox", "--allow-approximate"]
+    target = tmp_path / "int8.yaml"
+    target.write_text(
+        "tenon_target: 1\nquantization: {activations: minmax}\noperators: [Add, Mul, Tanh]\n"
+    )
+    assert "--allow-approximate" in check(model, tmp_path, target, ok=1)["nodes"][0]["fix"]
+    flags = ["--target", target, "--allow-approximate"]
     convert(model, tmp_path, *flags, rtol=1e-3)
     done = tenon(
         "convert", tmp_path / "source.onnx", "-o", tmp_path / "out.onnx", "--verify", *flags

@@ -28,7 +28,6 @@ VECTOR = helper.make_tensor_type_proto(TensorProto.FLOAT, [2])
 NO_EFFECT = {
     # They say how to compute, and tenon is at least as exact.
     "LinearAttention.chunk_size",
-    "RMSNormalization.stash_type",
     "Range.stash_type",
     "TopK.sorted",
     "SequenceEmpty.dtype",  # only types what is inserted later
