@@ -14,8 +14,10 @@
 #define TN_POISON(start, size) ASAN_POISON_MEMORY_REGION(start, size)
 #define TN_UNPOISON(start, size) ASAN_UNPOISON_MEMORY_REGION(start, size)
 #define TN_GUARD_GAP 16
+#define TN_IS_SANITIZED true
 #else
 #define TN_POISON(start, size) ((void)(start), (void)(size))
 #define TN_UNPOISON(start, size) ((void)(start), (void)(size))
 #define TN_GUARD_GAP 0
+#define TN_IS_SANITIZED false
 #endif

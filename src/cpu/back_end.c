@@ -5,25 +5,34 @@
 #include "cpu/fuse/int8.h"
 #include "cpu/fuse/sequence.h"
 #include "kernels/isa.h"
+#include "ops/table.h"
+#include "passes/raise.h"
+#include "passes/verify.h"
+
+static bool has_kernel(void *context, tn_node *whole, const tn_parts *parts)
+{
+    (void)context, (void)parts;
+    return tn_is_primitive(whole);
+}
 
 tn_status tn_fuse(tn_graph *graph, tn_error *err)
 {
     TN_TRY(tn_check_isa_setting(err));
-    TN_TRY(tn_recognize_formulas(graph, err));
-    TN_TRY(tn_fuse_rotations(graph, err));
-    TN_TRY(tn_fuse_attention(graph, err));
-    TN_TRY(tn_absorb_padding(graph, err));
-    TN_TRY(tn_move_channels_last(graph, err));
-    TN_TRY(tn_fuse_int8(graph, err));
-    TN_TRY(tn_fuse_convolutions(graph, err));
-    TN_TRY(tn_fuse_products(graph, err));
-    TN_TRY(tn_fuse_recurrences(graph, err));
-    TN_TRY(tn_tune_attention(graph, err));
-    TN_TRY(tn_tune_rows(graph, err));
-    TN_TRY(tn_tune_block_products(graph, err));
-    TN_TRY(tn_tune_resizes(graph, err));
-    TN_TRY(tn_tune_transposes(graph, err));
-    TN_TRY(tn_fuse_elementwise(graph, err));
+    TN_RUN_PASS(tn_raise_formulas, graph, has_kernel, NULL, err);
+    TN_RUN_PASS(tn_fuse_rotations, graph, err);
+    TN_RUN_PASS(tn_fuse_attention, graph, err);
+    TN_RUN_PASS(tn_absorb_padding, graph, err);
+    TN_RUN_PASS(tn_move_channels_last, graph, err);
+    TN_RUN_PASS(tn_fuse_int8, graph, err);
+    TN_RUN_PASS(tn_fuse_convolutions, graph, err);
+    TN_RUN_PASS(tn_fuse_products, graph, err);
+    TN_RUN_PASS(tn_fuse_recurrences, graph, err);
+    TN_RUN_PASS(tn_tune_attention, graph, err);
+    TN_RUN_PASS(tn_tune_rows, graph, err);
+    TN_RUN_PASS(tn_tune_block_products, graph, err);
+    TN_RUN_PASS(tn_tune_resizes, graph, err);
+    TN_RUN_PASS(tn_tune_transposes, graph, err);
+    TN_RUN_PASS(tn_fuse_elementwise, graph, err);
     tn_remove_dead_nodes(graph);
     return TN_OK;
 }

@@ -11,8 +11,11 @@
 #include "ops/infer.h"
 #include "ops/table.h"
 #include "ops/widen.h"
+#include "passes/canonical.h"
+#include "passes/driver.h"
 #include "passes/pin_ranks.h"
-#include "passes/tied_weights.h"
+#include "passes/rules.h"
+#include "passes/verify.h"
 
 /* The nodes of one operator that cannot run. */
 typedef struct misfit {
@@ -187,15 +190,15 @@ static tn_status compile(tn_graph *graph, bool approximates, tn_error *err)
     bool optimize = true;
     TN_TRY(tn_option_bool(graph->module->options, "optimize", &optimize, err));
     if (optimize) {
-        TN_TRY(tn_simplify(graph, err));
-        TN_TRY(tn_keep_embeddings_tied(graph, err));
+        TN_TRY(tn_canonicalize(graph, err));
+        TN_RUN_PASS(tn_run_sweep, graph, TN_RULES(tn_keep_embeddings_tied), err);
     } else {
-        TN_TRY(tn_inline_branches(graph, err));
+        TN_RUN_PASS(tn_inline_branches, graph, err);
     }
-    TN_TRY(tn_pin_declared_ranks(graph, err));
+    TN_RUN_PASS(tn_pin_declared_ranks, graph, err);
     TN_TRY(fit_to_primitives(graph, approximates, err));
     if (optimize)
-        TN_TRY(tn_simplify(graph, err));
+        TN_RUN_PASS(tn_simplify, graph, err);
     return tn_fold_constants(graph, err);
 }
 

@@ -1,16 +1,7 @@
-/* The passes between an inferred graph and one that can be written or run. */
+/* The passes between an inferred graph and one that can be run. */
 #pragma once
 
 #include "fit/search.h"
-
-/* Rewrites that help every target: known values become constants, an If on a constant becomes its
- * branch, nodes that do nothing and dead or duplicate ones go, and batch normalization folds into
- * the weights before it. Large weights are not computed yet; tn_fold_constants() does that. */
-tn_status tn_simplify(tn_graph *graph, tn_error *err);
-
-/* Only the part of tn_simplify() that cannot be skipped: a branch that is never taken need not be
- * valid, so an If on a constant becomes its other branch. */
-tn_status tn_inline_branches(tn_graph *graph, tn_error *err);
 
 /* What the cpu target accepts. It uses no context, so a caller may set its own. */
 tn_goal tn_cpu_goal(void);

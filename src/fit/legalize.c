@@ -6,6 +6,9 @@
 #include "fit/planning.h"
 #include "fit/rewrites/rewrites.h"
 #include "ops/widen.h"
+#include "passes/canonical.h"
+#include "passes/raise.h"
+#include "passes/verify.h"
 #include "target/match.h"
 #include "target/units.h"
 
@@ -169,6 +172,36 @@ static tn_status write_implied_attrs(tn_graph *graph, void *names, tn_error *err
     return TN_OK;
 }
 
+/* A formula becomes its operator where the target lacks a part of it, unless that would only be
+ * taken apart again with nothing gained. */
+static bool wants_whole(void *context, tn_node *whole, const tn_parts *parts)
+{
+    static const tn_rewrite raise = {.summary = "it stands for the whole formula that it ends"};
+    const tn_goal *goal = context;
+    bool lacks_part = false, is_stuck = false;
+    for (int i = 0; i < parts->count; i++) {
+        if (leaves(goal->context, parts->nodes[i]))
+            return false;
+        lacks_part |= !accepts(goal->context, parts->nodes[i]);
+    }
+    if (!lacks_part)
+        return false;
+    bool is_taken = accepts(goal->context, whole);
+    for (int i = 0; i < parts->count && !is_taken; i++)
+        is_stuck = is_stuck || !tn_could_fit(parts->nodes[i], goal);
+    if (!is_taken && !(is_stuck && tn_could_fit(whole, goal)))
+        return false;
+    record_step(goal->context, whole, &raise);
+    return true;
+}
+
+static tn_status raise_within(tn_graph *graph, void *goal, tn_error *err)
+{
+    for (const tn_node *node = graph->first; node; node = node->next)
+        TN_TRY(tn_each_subgraph(node, raise_within, goal, err));
+    return tn_raise_formulas(graph, wants_whole, goal, err);
+}
+
 static tn_status fit_to_rows(legalizer *l, tn_goal *goal, tn_error *err)
 {
     const tn_target *target = l->judge.target;
@@ -180,6 +213,7 @@ static tn_status fit_to_rows(legalizer *l, tn_goal *goal, tn_error *err)
 
     TN_TRY(write_implied_attrs(graph, (void *)&target->always_write, err));
     tn_match_patterns(&l->judge, graph, remember_pattern, l);
+    TN_RUN_PASS(raise_within, graph, goal, err);
     TN_TRY(tn_fit_groups(graph, goal, tn_target_merges(), err));
     /* A merge may have put a block into the form of a pattern. */
     if (l->has_rewritten)
@@ -195,7 +229,7 @@ static tn_status fit_to_rows(legalizer *l, tn_goal *goal, tn_error *err)
         return TN_OK;
 
     /* Tidying may undo a little, and the views that remain must now fit too. */
-    TN_TRY(tn_simplify(graph, err));
+    TN_TRY(tn_canonicalize(graph, err));
     TN_TRY(write_implied_attrs(graph, (void *)&target->always_write, err));
     l->tolerates_views = l->tolerates_casts = false;
     goal->follower = NULL;

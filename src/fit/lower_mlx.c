@@ -7,13 +7,15 @@
 
 #include "base/json_writer.h"
 #include "base/options.h"
+#include "fit/opset.h"
 #include "fit/search.h"
 #include "mlx/layers.h"
 #include "mlx/primitives.h"
 #include "ops/constant.h"
 #include "ops/formula.h"
-#include "ops/sweep.h"
-#include "passes/tidy/tidy.h"
+#include "passes/canonical.h"
+#include "passes/driver.h"
+#include "passes/verify.h"
 
 static void note_narrowing(const tn_graph *graph)
 {
@@ -58,15 +60,17 @@ static void shield_zero_padding(tn_builder *b, const tn_node *node)
 /* Not tn_fit(), which would leave the nodes on constants for later; the tidying reads those too. */
 tn_status tn_mlx_lower(tn_graph *graph, tn_error *err)
 {
-    static const tn_rule_fn lower[] = {tn_mlx_lower_node}, shield[] = {shield_zero_padding};
     if (!tn_module_opset(graph->module, TN_MLX_DOMAIN))
         return TN_OK;
     tn_remove_dead_nodes(graph);
-    TN_TRY(tn_mlx_find_layers(graph, err));
-    TN_TRY(tn_sweep(graph, lower, TN_COUNT(lower), err));
+    TN_RUN_PASS(tn_mlx_find_layers, graph, err);
+    /* A rule may leave a primitive that reads what could not be lowered. */
+    static const tn_rule_fn lower = tn_mlx_lower_node;
+    static const tn_sweep lowering = {&lower, 1, .offers_once = true};
+    TN_RUN_PASS(tn_run_sweep, graph, &lowering, err);
     note_narrowing(graph);
-    TN_TRY(tn_tidy(graph, err));
-    return tn_sweep(graph, shield, TN_COUNT(shield), err);
+    TN_TRY(tn_canonicalize_trace(graph, tn_natural_opset(graph->module), err));
+    return tn_run_sweep(graph, TN_RULES(shield_zero_padding), err);
 }
 
 static bool is_standard(void *context, const tn_node *node)

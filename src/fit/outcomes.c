@@ -141,7 +141,7 @@ static int weight_of(const tn_piece *piece)
     bool is_refused = !tn_is_taken(&piece->finding);
     if (is_refused && piece->placement == TN_NOWHERE)
         return 3;
-    return tn_is_view(piece->node) || piece->node->only_reshapes ? is_refused : 2;
+    return tn_has_trait(piece->node, TN_RESHAPES) || piece->node->only_reshapes ? is_refused : 2;
 }
 
 void tn_choose_main_pieces(const tn_plan *plan)

@@ -3,10 +3,10 @@
 
 #include <string.h>
 
-#include "fit/for_cpu.h"
 #include "fit/lower_mlx.h"
 #include "fit/opset.h"
 #include "fit/planning.h"
+#include "passes/canonical.h"
 
 #define NEGLIGIBLE_SHARE 0.02
 
@@ -138,7 +138,7 @@ static tn_status choose_rewrites(const tn_plan *plan, bool *avoids, tn_error *er
 static tn_status rewrite(tn_plan *plan, tn_error *err)
 {
     TN_TRY(tn_mlx_lower(plan->graph, err));
-    TN_TRY(tn_simplify(plan->graph, err));
+    TN_TRY(tn_canonicalize(plan->graph, err));
     tn_record_work(plan);
     bool avoids = true, met_avoided;
     if (plan->request.target->fallback == TN_FALLBACK_SPLIT)

@@ -5,6 +5,7 @@
 
 #include "ops/constant.h"
 #include "ops/table.h"
+#include "passes/verify.h"
 
 #define MOST_DEPTH 16
 /* Rewrites tried and dropped for one node, before it is given up. */
@@ -250,7 +251,7 @@ static tn_status fit_graph(tn_graph *graph, void *goal, tn_error *err)
 tn_status tn_fit(tn_graph *graph, const tn_goal *goal, tn_error *err)
 {
     tn_error unread;
-    TN_TRY(fit_graph(graph, (void *)goal, err ? err : &unread));
+    TN_RUN_PASS(fit_graph, graph, (void *)goal, err ? err : &unread);
     tn_remove_dead_nodes(graph);
     return TN_OK;
 }
@@ -318,7 +319,8 @@ tn_status tn_fit_groups(tn_graph *graph, const tn_goal *goal, tn_rewrite_lists m
                         tn_error *err)
 {
     tn_error unread;
-    TN_TRY(fit_groups_in(graph, &(group_search){goal, merges}, err ? err : &unread));
+    group_search groups = {goal, merges};
+    TN_RUN_PASS(fit_groups_in, graph, &groups, err ? err : &unread);
     tn_remove_dead_nodes(graph);
     return TN_OK;
 }

@@ -7,6 +7,7 @@
 #include "base/options.h"
 #include "base/pages.h"
 #include "base/reads.h"
+#include "base/sanitizer.h"
 
 #define MOST_BYTES_IN_MEMORY ((uint64_t)512 << 20)
 #define LEAST_BYTES_ON_DISK ((size_t)1 << 20)
@@ -28,6 +29,7 @@ tn_status tn_module_create(const tn_options *options, tn_module **out, tn_error 
     module->dims.interned.arena = &module->arena;
     module->limits = limits;
     module->options = options;
+    module->verifies = TN_IS_SANITIZED || getenv("TENON_VERIFY");
     *out = module;
     return TN_OK;
 }

@@ -26,6 +26,7 @@ typedef struct tn_module {
     tn_arena arena; /* also releases the mappings that weights point into */
     tn_dims dims;
     tn_limits limits;
+    bool verifies; /* each pass is checked; see passes/verify.h */
     const struct tn_op_table *ops;
     const tn_options *options; /* for notes and settings; NULL once the call that loads it ends */
     struct tn_graph *graph;

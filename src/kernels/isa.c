@@ -4,10 +4,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#ifdef __x86_64__
-#include <cpuid.h>
-#endif
-
 const char *tn_isa_name(tn_isa isa)
 {
     static const char *const names[TN_ISA_COUNT] = {"portable", "neon", "avx2", "avx512"};
@@ -58,14 +54,4 @@ tn_status tn_check_isa_setting(tn_error *err)
                    "TENON_ISA is '%s', which this build cannot run on this processor; unset it to "
                    "use '%s', or set it to 'portable'",
                    wanted, chosen);
-}
-
-bool tn_has_sha_instructions(void)
-{
-#ifdef __x86_64__
-    unsigned a = 0, b = 0, c = 0, d = 0;
-    return __get_cpuid_count(7, 0, &a, &b, &c, &d) && (b & bit_SHA);
-#else
-    return false;
-#endif
 }

@@ -27,8 +27,6 @@ tn_isa tn_choose_isa(void);
 /* Fails if TENON_ISA is set and names no usable set. */
 tn_status tn_check_isa_setting(tn_error *err);
 const char *tn_isa_name(tn_isa isa);
-/* Whether this is an x86 processor with its own instructions for SHA-256. */
-bool tn_has_sha_instructions(void);
 
 #ifdef __aarch64__
 #define TN_IF_NEON(table) (&(table))

@@ -3,7 +3,7 @@
 
 #include "mlx/emit.h"
 #include "ops/constant.h"
-#include "ops/sweep.h"
+#include "passes/driver.h"
 
 /* ---- Broadcasts ------------------------------------------------------------------------------ */
 
@@ -187,11 +187,11 @@ static void find_unpacking(tn_builder *b, const tn_node *node)
 
 tn_status tn_mlx_find_layers(tn_graph *graph, tn_error *err)
 {
-    static const tn_rule_fn rules[] = {find_mean, find_max_pooling, find_upsampling, find_softmax,
-                                       find_unpacking};
     for (const tn_node *node = graph->first; node; node = node->next)
         if (tn_attr_given(node, TN_MLX_REFUSAL))
             return TN_OK; /* a layer must not hide it, and the model will not be written anyway */
     drop_broadcasts(graph);
-    return tn_sweep(graph, rules, TN_COUNT(rules), err);
+    return tn_run_sweep(
+        graph, TN_RULES(find_mean, find_max_pooling, find_upsampling, find_softmax, find_unpacking),
+        err);
 }

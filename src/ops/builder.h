@@ -15,8 +15,9 @@ struct tn_builder {
     tn_origin *origin;
     tn_node *results; /* holds what tn_set_output() was given, as its inputs; NULL until then */
     tn_status status;
-    tn_error *err; /* never NULL */
-    void *context; /* of the pass that runs the rule, or NULL */
+    tn_error *err;   /* never NULL */
+    void *context;   /* of the pass that runs the rule, or NULL */
+    bool has_edited; /* the rule changed existing nodes, so it can no longer give up */
     tn_value placeholder;
 };
 

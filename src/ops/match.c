@@ -2,6 +2,7 @@
 #include "ops/match.h"
 
 #include <math.h>
+#include <string.h>
 
 #include "ops/constant.h"
 
@@ -12,6 +13,11 @@ bool tn_is_float32(const tn_value *value, int rank)
 {
     return value && value->tensor.dtype == TN_FLOAT32 && value->tensor.rank >= rank &&
            !value->tensor.is_sequence && !value->tensor.is_optional;
+}
+
+bool tn_is_usual_float(const tn_value *value)
+{
+    return value->tensor.dtype == TN_FLOAT32 || value->tensor.dtype == TN_FLOAT16;
 }
 
 tn_dim tn_row_length(const tn_value *x)
@@ -39,7 +45,7 @@ tn_value *tn_match_number(const tn_value *value, const char *op, double *number)
         return NULL;
     if (tn_is_number_for(node->inputs[1], node->inputs[0], number))
         return node->inputs[0];
-    bool commutes = tn_is(node, "Add") || tn_is(node, "Mul");
+    bool commutes = tn_has_trait(node, TN_COMMUTATIVE);
     return commutes && tn_is_number_for(node->inputs[0], node->inputs[1], number) ? node->inputs[1]
                                                                                   : NULL;
 }
@@ -54,9 +60,7 @@ tn_value *tn_match_scaling(const tn_value *value, double *factor)
 
 tn_value *tn_reshaped_from(const tn_value *value)
 {
-    const tn_node *node = value ? value->producer : NULL;
-    bool reshapes = tn_is(node, "Reshape") || tn_is(node, "Squeeze") || tn_is(node, "Unsqueeze");
-    return reshapes ? node->inputs[0] : NULL;
+    return value && tn_has_trait(value->producer, TN_RESHAPES) ? value->producer->inputs[0] : NULL;
 }
 
 bool tn_is_gathered(const tn_value *value)
@@ -74,11 +78,67 @@ bool tn_is_on_last_axis(const tn_node *node)
     return axis == -1 || (axis >= 0 && axis == node->inputs[0]->tensor.rank - 1);
 }
 
-void tn_read_perm(const tn_node *node, int *perm)
+void tn_read_perm(const tn_node *node, int64_t *perm)
 {
     size_t count;
     const int64_t *given = tn_attr_ints(node, "perm", &count);
     int rank = TN_MAX(node->inputs[0]->tensor.rank, node->outputs[0]->tensor.rank);
     for (int i = 0; i < rank; i++)
-        perm[i] = (size_t)i < count ? (int)(given[i] + rank) % rank : rank - 1 - i;
+        perm[i] = (size_t)i < count ? (given[i] + rank) % rank : rank - 1 - i;
+}
+
+bool tn_moves_only_units(const tn_tensor *x, const int64_t *perm)
+{
+    int64_t last = -1;
+    for (int i = 0; i < x->rank; i++) {
+        if (x->dims[perm[i]] == 1)
+            continue;
+        if (perm[i] < last)
+            return false;
+        last = perm[i];
+    }
+    return x->rank >= 0;
+}
+
+bool tn_keeps_order(const tn_node *node)
+{
+    int64_t perm[TN_MAX_RANK];
+    if (!tn_is(node, "Transpose"))
+        return tn_has_trait(node, TN_RESHAPES);
+    tn_read_perm(node, perm);
+    return tn_moves_only_units(&node->inputs[0]->tensor, perm);
+}
+
+int tn_input_called(const tn_node *node, const char *name)
+{
+    for (int i = 0; node->signature && node->signature->inputs[i].name; i++)
+        if (!strcmp(node->signature->inputs[i].name, name))
+            return i;
+    return -1;
+}
+
+int tn_read_axes(const tn_node *node, int64_t *axes)
+{
+    size_t listed;
+    const int64_t *given = tn_attr_ints(node, "axes", &listed);
+    int input = tn_input_called(node, "axes"), rank = node->inputs[0]->tensor.rank;
+    int count = listed <= TN_MAX_RANK ? (int)listed : -1;
+    if (input >= 0 && tn_input(node, input))
+        count = tn_read_ints(&node->inputs[input]->tensor, axes, TN_MAX_RANK);
+    for (int i = 0; i < count; i++) {
+        int64_t axis = listed ? given[i] : axes[i];
+        if (axis < -rank || axis >= rank)
+            return -1;
+        axes[i] = axis < 0 ? axis + rank : axis;
+    }
+    return count;
+}
+
+unsigned tn_reduced_axes(const tn_node *node)
+{
+    int64_t axes[TN_MAX_RANK];
+    unsigned bits = 0;
+    for (int i = tn_has_trait(node, TN_REDUCES) ? tn_read_axes(node, axes) : 0; i > 0; i--)
+        bits |= 1U << axes[i - 1];
+    return bits;
 }

@@ -95,12 +95,14 @@ enum {
     /* It treats the axes that follow the batch and the channels as one. */
     TN_PLANEWISE = 1 << 9,
     /* It converts to or from codes; element by element, if it has a single scale. */
-    TN_QUANTIZES = 1 << 10
+    TN_QUANTIZES = 1 << 10,
+    /* Its "axis" is one of input 0, though it does not treat the others alike. */
+    TN_NAMES_AXIS = 1 << 11
 };
 
-/* `.spellings = TN_SPELLINGS("Relu(x) = Max(x, 0)")`: how exporters write the operator out, in
- * order of preference. passes/spelling.h has the notation. */
-#define TN_SPELLINGS(...) ((const char *const[]){__VA_ARGS__, NULL})
+/* `TN_SPELLINGS("Relu(x) = Max(x, 0)")`: how exporters write the operator out. passes/spelling.h
+ * has the notation. */
+#define TN_SPELLINGS(...) .spellings = ((const char *const[]){__VA_ARGS__, NULL})
 
 /* One meaning of an operator, from opset `since` until the next entry of that name. Versions that
  * only add types, optional inputs, or attributes whose defaults keep the meaning share an entry.

@@ -6,7 +6,6 @@
 #include <sys/mman.h>
 
 #include "base/pages.h"
-#include "kernels/digests.h"
 #include "kernels/layout.h"
 #include "package/seal.h"
 
@@ -17,28 +16,16 @@ static size_t chunk_start(size_t chunk)
 
 /* ---- Hashing every chunk ---- */
 
-/* A task takes a batch of whole chunks. One more takes what is left of the body. */
 typedef struct hashing {
     const tn_file *file;
-    const tn_digest_kernels *kernels; /* NULL if libcrypto is quicker, and a batch is one chunk */
-    size_t whole_chunks, batches, batch_size;
     tn_digest *digests;
     char *copy;                     /* of the whole file, or NULL */
-    char *windows[TN_MOST_HELPERS]; /* without a copy, each thread's room for a batch */
+    char *windows[TN_MOST_HELPERS]; /* without a copy, each thread's room for a chunk */
     atomic_bool has_failed;
     tn_error failure;
 } hashing;
 
-/* Sixteen lanes beat the processor's SHA instructions, and eight beat plain arithmetic. */
-static const tn_digest_kernels *choose_kernels(size_t chunks)
-{
-    tn_isa isa = tn_choose_isa();
-    const tn_digest_kernels *kernels = tn_digest_kernels_for(isa);
-    bool is_wide = isa == TN_ISA_AVX512 || (isa == TN_ISA_AVX2 && !tn_has_sha_instructions());
-    return is_wide && chunks >= kernels->lanes / 2 ? kernels : NULL;
-}
-
-static tn_status get_batch(hashing *work, size_t offset, size_t size, int thread, const char **out,
+static tn_status get_chunk(hashing *work, size_t offset, size_t size, int thread, const char **out,
                            tn_error *err)
 {
     const tn_file *file = work->file;
@@ -52,51 +39,34 @@ static tn_status get_batch(hashing *work, size_t offset, size_t size, int thread
         return TN_OK;
     }
     if (!work->copy && !work->windows[thread])
-        work->windows[thread] = tn_pages_allocate(work->batch_size);
+        work->windows[thread] = tn_pages_allocate(TN_SEAL_CHUNK);
     char *into = work->copy ? work->copy + offset : work->windows[thread];
     *out = into;
     return into ? file->store->read(file->store, offset, size, into, err) : tn_out_of_memory(err);
 }
 
-/* Each batch is hashed as soon as it is read, while it is in the cache. */
-static void hash_batch(void *context, size_t batch, int thread)
+/* Each chunk is hashed as soon as it is read, while it is in the cache. */
+static void hash_chunk(void *context, size_t chunk, int thread)
 {
     hashing *work = context;
     if (work->has_failed)
         return;
-    bool is_rest = batch == work->batches;
-    tn_span chunks = is_rest ? (tn_span){work->whole_chunks, work->whole_chunks}
-                             : tn_share(work->whole_chunks, work->batches, batch);
-    size_t count = chunks.end - chunks.first, offset = chunk_start(chunks.first);
-    size_t size = is_rest ? work->file->size - offset : count * TN_SEAL_CHUNK;
+    size_t size = TN_MIN(work->file->size - chunk_start(chunk), TN_SEAL_CHUNK);
     const char *bytes;
     tn_error err;
-    if (get_batch(work, offset, size, thread, &bytes, &err) != TN_OK) {
-        if (!atomic_exchange(&work->has_failed, true))
-            work->failure = err;
-    } else if (work->kernels && !is_rest) {
-        work->kernels->hash(bytes, TN_SEAL_CHUNK, count, work->digests + chunks.first);
-    } else {
-        work->digests[chunks.first] = tn_sha256(bytes, size);
-    }
+    if (get_chunk(work, chunk_start(chunk), size, thread, &bytes, &err) == TN_OK)
+        work->digests[chunk] = tn_sha256(bytes, size);
+    else if (!atomic_exchange(&work->has_failed, true))
+        work->failure = err;
 }
 
 static tn_status hash_chunks(const tn_file *file, char *copy, size_t count, tn_digest *digests,
                              tn_error *err)
 {
-    size_t whole = (file->size - sizeof(tn_header)) / TN_SEAL_CHUNK;
-    const tn_digest_kernels *kernels = choose_kernels(whole);
-    size_t lanes = kernels ? kernels->lanes : 1;
-    hashing work = {.file = file,
-                    .kernels = kernels,
-                    .whole_chunks = whole,
-                    .batches = tn_ceil_div(whole, lanes),
-                    .batch_size = lanes * TN_SEAL_CHUNK,
-                    .digests = digests,
-                    .copy = copy};
-    tn_share_work(file->size, work.batches + (count > whole), hash_batch, &work);
+    hashing work = {.file = file, .digests = digests, .copy = copy};
+    tn_share_work(file->size, count, hash_chunk, &work);
     for (int i = 0; i < TN_MOST_HELPERS; i++)
-        tn_pages_free(work.windows[i], work.batch_size);
+        tn_pages_free(work.windows[i], TN_SEAL_CHUNK);
     if (!work.has_failed)
         return TN_OK;
     if (err)

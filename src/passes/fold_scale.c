@@ -1,9 +1,8 @@
 /* Folding a per-channel scale and shift into the layer before it. */
-#include "passes/fold_scale.h"
-
 #include <math.h>
 
 #include "ops/formula.h"
+#include "passes/rules.h"
 
 /* y = (x - mean) * scale + shift along axis 1. Each part is a vector, or NULL. */
 typedef struct affine {

@@ -1,8 +1,6 @@
 /* Turning a graph into steps and slots. */
 #include "runtime/program.h"
 
-#include "base/options.h"
-#include "cpu/back_end.h"
 #include "ops/constant.h"
 #include "runtime/sizes.h"
 
@@ -27,9 +25,10 @@ static bool is_unused_capture(const tn_node *node, int capture)
     return true;
 }
 
-static tn_status build(tn_graph *graph, bool optimize, tn_program **out, tn_error *err);
+static tn_status build(tn_graph *graph, tn_back_end fuse, tn_program **out, tn_error *err);
 
-static tn_status build_subprograms(tn_program *program, tn_node *node, bool optimize, tn_error *err)
+static tn_status build_subprograms(tn_program *program, tn_node *node, tn_back_end fuse,
+                                   tn_error *err)
 {
     tn_arena *arena = &program->graph->module->arena;
     for (int i = 0; i < node->attr_count; i++) {
@@ -41,7 +40,7 @@ static tn_status build_subprograms(tn_program *program, tn_node *node, bool opti
             return tn_out_of_memory(err);
         program->subprograms = list;
         share_constants(node, node->attrs[i].graph);
-        TN_TRY(build(node->attrs[i].graph, optimize, &list[program->subprogram_count++], err));
+        TN_TRY(build(node->attrs[i].graph, fuse, &list[program->subprogram_count++], err));
     }
     for (int i = 0; i < node->capture_count; i++)
         if (is_unused_capture(node, i))
@@ -122,10 +121,10 @@ static tn_status lay_out(tn_program *program, tn_graph *graph, tn_error *err)
     return TN_OK;
 }
 
-static tn_status build(tn_graph *graph, bool optimize, tn_program **out, tn_error *err)
+static tn_status build(tn_graph *graph, tn_back_end fuse, tn_program **out, tn_error *err)
 {
-    if (optimize)
-        TN_TRY(tn_fuse(graph, err));
+    if (fuse)
+        TN_TRY(fuse(graph, err));
     TN_TRY(tn_fold_constants(graph, err));
     tn_program *program = TN_NEW(&graph->module->arena, tn_program, 1);
     tn_program_step *steps = TN_NEW(&graph->module->arena, tn_program_step, graph->node_count);
@@ -136,17 +135,15 @@ static tn_status build(tn_graph *graph, bool optimize, tn_program **out, tn_erro
     for (tn_node *node = graph->first; node; node = node->next) {
         steps[program->step_count++] =
             (tn_program_step){.node = node, .first_subprogram = program->subprogram_count};
-        TN_TRY(build_subprograms(program, node, optimize, err));
+        TN_TRY(build_subprograms(program, node, fuse, err));
     }
     *out = program;
     return lay_out(program, graph, err);
 }
 
-tn_status tn_program_create(tn_graph *graph, tn_program **out, tn_error *err)
+tn_status tn_program_create(tn_graph *graph, tn_back_end fuse, tn_program **out, tn_error *err)
 {
-    bool optimize = true;
-    TN_TRY(tn_option_bool(graph->module->options, "optimize", &optimize, err));
-    if (optimize)
+    if (fuse)
         TN_TRY(tn_compute_sizes_directly(graph, err));
-    return build(graph, optimize, out, err);
+    return build(graph, fuse, out, err);
 }

@@ -31,6 +31,9 @@ typedef struct tn_program {
     int subprogram_count;
 } tn_program;
 
-/* Fuses the graph in place, unless the option "optimize" is "false", and lays out its steps. The
- * graph must be inferred, with constants folded. The program lives in the module's arena. */
-tn_status tn_program_create(tn_graph *graph, tn_program **out, tn_error *err);
+/* Puts fused steps into one graph, leaving its subgraphs alone. */
+typedef tn_status (*tn_back_end)(tn_graph *graph, tn_error *err);
+
+/* Lays out the steps of an inferred graph whose constants are folded, after `fuse`, unless that is
+ * NULL, has changed it in place. The program lives in the module's arena. */
+tn_status tn_program_create(tn_graph *graph, tn_back_end fuse, tn_program **out, tn_error *err);

@@ -12,6 +12,7 @@
 #include "session/graph_names.h"
 
 #ifndef TN_RUNTIME_ONLY
+#include "cpu/back_end.h"
 #include "fit/for_cpu.h"
 #include "fit/lower_mlx.h"
 #endif
@@ -57,11 +58,13 @@ static tn_status create(tn_graph *whole, tn_model **out, tn_error *err)
 
 static tn_status add_stage(tn_model *model, tn_graph *graph, const char *part, tn_error *err)
 {
+    bool optimize = true;
     tn_program *program;
     tn_stage *stage = &model->stages[model->stage_count++];
     TN_TRY(tn_fold_constants(graph, err));
     TN_TRY(tn_add_custom_kernels(graph, &model->custom_nodes, err));
-    TN_TRY(tn_program_create(graph, &program, err));
+    TN_TRY(tn_option_bool(model->module->options, "optimize", &optimize, err));
+    TN_TRY(tn_program_create(graph, optimize ? tn_fuse : NULL, &program, err));
     *stage = (tn_stage){part, program, TN_NEW(&model->module->arena, tn_feed, graph->input_count)};
     return stage->feeds ? TN_OK : tn_out_of_memory(err);
 }

@@ -2,7 +2,6 @@
 #include <string.h>
 #include <strings.h>
 
-#include "fit/for_cpu.h"
 #include "fit/lower_mlx.h"
 #include "fit/opset.h"
 #include "mlx/stub.h"
@@ -10,13 +9,15 @@
 #include "ops/constant.h"
 #include "ops/table.h"
 #include "package/package.h"
+#include "passes/canonical.h"
 #include "report/target_table.h"
 #include "session/graph_names.h"
 #include "tools/compare.h"
 #include "tools/compilation.h"
 
-#define CONVERT_OPTIONS \
-    TN_COMPILE_OPTIONS "verify external-data external-data-file external-data-threshold model-name output-format"
+#define CONVERT_OPTIONS                                                                            \
+    TN_COMPILE_OPTIONS                                                                             \
+        "verify external-data external-data-file external-data-threshold model-name output-format"
 
 /* The oldest opset at which a package's primitives are written, unless one is asked for. */
 #define PACKAGE_OPSET 18
@@ -47,7 +48,6 @@ static tn_status read_options(conversion *c, tn_error *err)
     return TN_OK;
 }
 
-
 /* ---- Fitting ---- */
 
 static int oldest_opset_for(const tn_graph *graph)
@@ -71,7 +71,7 @@ static tn_status fit(conversion *c, tn_graph *graph, tn_error *err)
         c->onnx.opset = c->base.fitted.plan->opset;
     } else {
         TN_TRY(tn_mlx_lower(graph, err));
-        TN_TRY(tn_simplify(graph, err));
+        TN_TRY(tn_canonicalize(graph, err));
         c->onnx.opset = c->base.request.opset ? c->base.request.opset : tn_natural_opset(module);
     }
     return TN_OK;
@@ -134,8 +134,8 @@ static bool is_refused(const conversion *c)
 static void print_verification(const conversion *c, tn_text *text)
 {
     if (c->verifies && c->base.calibrates)
-        tn_text_add(text,
-            "On the calibration samples, which flatter it (`tenon compare` takes others):\n");
+        tn_text_add(
+            text, "On the calibration samples, which flatter it (`tenon compare` takes others):\n");
     tn_print_verification(text, &c->verified);
 }
 
@@ -151,7 +151,8 @@ static tn_status add_stub(const conversion *c, tn_graph *graph, tn_outfiles *fil
     tn_text stub = {0};
     tn_status status = encode(c, graph, &stub, err);
     if (status == TN_OK)
-        status = tn_outfiles_add(files, c->base.job.name, &(tn_string){stub.bytes, stub.length}, 1, err);
+        status =
+            tn_outfiles_add(files, c->base.job.name, &(tn_string){stub.bytes, stub.length}, 1, err);
     tn_text_free(&stub);
     return status;
 }
@@ -160,8 +161,9 @@ static tn_status write_model(const conversion *c, tn_graph *graph, tn_error *err
 {
     tn_outfiles *files;
     TN_TRY(tn_outfiles_begin_after(&graph->module->arena, c->base.job.options, &files, err));
-    tn_status status = c->writes_stub ? add_stub(c, graph, files, err)
-                                      : tn_onnx_write(graph, &c->onnx, c->base.job.name, files, err);
+    tn_status status = c->writes_stub
+                           ? add_stub(c, graph, files, err)
+                           : tn_onnx_write(graph, &c->onnx, c->base.job.name, files, err);
     return tn_outfiles_finish(files, status, err);
 }
 
@@ -239,7 +241,9 @@ static tn_status convert(void *state, tn_error *err)
         return tn_out_of_memory(err);
     TN_TRY(tn_compile_blame(&c->base, prepare(c, graph, err), err));
     if (c->verifies)
-        TN_TRY(tn_compile_blame(&c->base, tn_verify_outputs(source, &(tn_side){graph, {graph}}, &c->verified, err), err));
+        TN_TRY(tn_compile_blame(
+            &c->base, tn_verify_outputs(source, &(tn_side){graph, {graph}}, &c->verified, err),
+            err));
     note_lost_pipe(c);
     if ((c->base.job.failed = is_refused(c)))
         return TN_OK;

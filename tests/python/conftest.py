@@ -1,5 +1,7 @@
 """Fixtures for every test in this folder."""
 
+import os
+
 import numpy as np
 import pytest
 
@@ -7,6 +9,7 @@ from support import TENON
 
 
 def pytest_sessionstart():
+    os.environ["TENON_VERIFY"] = "1"
     if not TENON.exists():
         pytest.exit(f"{TENON} is not built; run make, or set TENON", returncode=2)
 

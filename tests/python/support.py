@@ -40,6 +40,7 @@ def tenon(*args, ok=0, env=None, cwd=None, timeout=120):
     allowed = (ok,) if isinstance(ok, int) else ok
     command = " ".join(map(str, args))
     assert done.returncode in allowed, f"tenon {command}\n{done.stderr}{done.stdout[:2000]}"
+    assert "a fault in tenon" not in done.stderr + done.stdout
     return done
 
 

@@ -2,6 +2,7 @@
  *
  *     rule_driver entries             prints "domain:name since rule..." for each entry
  *     rule_driver rewrites            prints the name of each rewrite for other targets
+ *     rule_driver spellings           prints each spelling
  *     rule_driver table               prints the Markdown of docs/operators.md
  *     rule_driver apply RULE IN OUT   rewrites the last node of IN that RULE takes, prints the
  *                                     operators that it made, and writes OUT in primitives */
@@ -18,7 +19,8 @@ enum { MOST_REWRITES = 1024 };
 
 static size_t list_rewrites(const tn_rewrite *all[MOST_REWRITES])
 {
-    const tn_rewrite_lists groups[] = {tn_target_rewrites(true), tn_target_rewrites(false), tn_target_merges()};
+    const tn_rewrite_lists groups[] = {tn_target_rewrites(true), tn_target_rewrites(false),
+                                       tn_target_merges()};
     size_t count = 0;
     for (size_t i = 0; i < TN_COUNT(groups); i++)
         for (tn_rewrite_lists list = groups[i]; *list; list++)
@@ -45,6 +47,13 @@ static void print_entries(const tn_op_table *table)
     }
 }
 
+static void print_spellings(const tn_op_table *table)
+{
+    for (size_t i = 0; i < table->count; i++)
+        for (const char *const *text = table->ops[i]->spellings; text && *text; text++)
+            puts(*text);
+}
+
 static tn_status describe(const char *what, tn_error *err)
 {
     tn_module *module;
@@ -54,6 +63,8 @@ static tn_status describe(const char *what, tn_error *err)
         print_entries(module->ops);
     } else if (status == TN_OK && strcmp(what, "rewrites") == 0) {
         print_rewrites();
+    } else if (status == TN_OK && strcmp(what, "spellings") == 0) {
+        print_spellings(module->ops);
     } else if (status == TN_OK) {
         tn_text text = {0};
         tn_report_operators(&text, module->ops, true);

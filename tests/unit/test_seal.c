@@ -1,6 +1,5 @@
-/* Hashing in vector lanes against libcrypto, and the seal's two ways of reading a body. */
+/* The seal's two ways of reading a body. */
 #include "kernel_test.h"
-#include "kernels/digests.h"
 #include "package/body.h"
 #include "package/seal.h"
 
@@ -13,32 +12,6 @@ static uint8_t *random_bytes(uint64_t *seed, size_t size)
     for (size_t i = 0; i < size; i++)
         bytes[i] = (uint8_t)random_bits(seed);
     return bytes;
-}
-
-/* The messages start at an odd address, and end where their allocation does. */
-static void check_lanes(const tn_digest_kernels *kernels, size_t size, size_t count, uint64_t *seed)
-{
-    uint8_t *block = random_bytes(seed, 1 + count * size), *messages = block + 1;
-    tn_digest *digests = calloc(count, sizeof *digests);
-    kernels->hash(messages, size, count, digests);
-    for (size_t i = 0; i < count; i++) {
-        tn_digest want = tn_sha256(messages + i * size, size);
-        assert_memory_equal(&digests[i], &want, sizeof want);
-    }
-    free(digests);
-    free(block);
-}
-
-static void each_lane_gives_the_digest_of_its_message(void **state)
-{
-    (void)state;
-    uint64_t seed = 1;
-    FOR_EACH_ISA (isa) {
-        const tn_digest_kernels *kernels = tn_digest_kernels_for(isa);
-        for (size_t count = 1; count <= kernels->lanes; count++)
-            for (size_t blocks = 0; blocks < 40; blocks = blocks * 3 + 1)
-                check_lanes(kernels, blocks * TN_DIGEST_BLOCK, count, &seed);
-    }
 }
 
 static void check_body(const uint8_t *bytes, size_t size)
@@ -76,7 +49,6 @@ static void a_whole_file_has_the_digest_that_was_written(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(each_lane_gives_the_digest_of_its_message),
         cmocka_unit_test(a_whole_file_has_the_digest_that_was_written),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -194,7 +194,8 @@ static tn_value *match_nan_guard(const tn_value *value)
  */
 static tn_value *match_output(tn_value *result, tn_operand *out)
 {
-    int rank = result->tensor.rank, perm[TN_MAX_RANK];
+    int rank = result->tensor.rank;
+    int64_t perm[TN_MAX_RANK];
     *out = tn_whole_operand(rank);
     const tn_node *next = tn_only_consumer(result);
     if (!tn_is(next, "Transpose"))

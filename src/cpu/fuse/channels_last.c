@@ -10,57 +10,41 @@
 #include "cpu/steps/image.h"
 #include "cpu/weights.h"
 #include "ops/formula.h"
+#include "passes/any_layout.h"
 
 /* The nodes to look through for one that gains from the order. */
 #define LOOKAHEAD 64
 
-static tn_value *moved_from(const tn_value *value, bool from_last)
+typedef struct order {
+    int64_t places[TN_MAX_RANK];
+} order;
+
+static order last_order(int rank)
 {
-    const tn_node *node = tn_made_by(value, "Transpose");
-    int rank = node ? value->tensor.rank : 0, perm[TN_MAX_RANK];
-    if (!tn_is_image_rank(rank) || node->inputs[0]->tensor.rank != rank)
-        return NULL;
-    tn_read_perm(node, perm);
-    for (int axis = 0; axis < rank; axis++) {
-        int64_t moved = tn_axis_when_last(axis, rank);
-        if (from_last ? perm[axis] != moved : perm[moved] != axis)
-            return NULL;
-    }
-    return node->inputs[0];
+    order last = {0};
+    for (int axis = 0; axis < rank; axis++)
+        last.places[axis] = tn_axis_when_last(axis, rank);
+    return last;
 }
 
 tn_value *tn_moved_from_last(const tn_value *value)
 {
-    return moved_from(value, true);
+    int rank = value ? value->tensor.rank : 0;
+    return tn_is_image_rank(rank) ? tn_held_in_layout(value, last_order(rank).places, rank) : NULL;
 }
 
 tn_value *tn_moved_from_first(const tn_value *value)
 {
-    return moved_from(value, false);
-}
-
-/* A move of `x` that an earlier node asked for. */
-static tn_value *earlier_move(const tn_builder *b, const tn_value *x)
-{
-    const tn_node *node = b->before->previous;
-    for (int left = LOOKAHEAD; node && left > 0; node = node->previous, left--)
-        if (tn_is(node, "Transpose") && tn_moved_from_first(node->outputs[0]) == x)
-            return node->outputs[0];
-    return NULL;
+    int64_t places[TN_MAX_RANK];
+    int rank = value ? value->tensor.rank : 0;
+    for (int axis = 0; axis < rank; axis++)
+        places[tn_axis_when_last(axis, rank)] = axis;
+    return tn_is_image_rank(rank) ? tn_held_in_layout(value, places, rank) : NULL;
 }
 
 tn_value *tn_channels_last(tn_builder *b, tn_value *x, int rank)
 {
-    static const int64_t leading[] = {0, 1, 2, 3, 4};
-    if (x->tensor.rank >= 0 && x->tensor.rank < rank)
-        x = tn_unsqueeze(b, x, leading, rank - x->tensor.rank);
-    tn_value *known = tn_moved_from_last(x) ? tn_moved_from_last(x) : earlier_move(b, x);
-    if (known)
-        return known;
-    int64_t perm[TN_MAX_RANK];
-    for (int axis = 0; axis < rank; axis++)
-        perm[tn_axis_when_last(axis, rank)] = axis;
-    return tn_transpose(b, x, perm, rank);
+    return tn_to_layout(b, x, last_order(rank).places, rank);
 }
 
 void tn_substitute_last(tn_builder *b, tn_value *old, tn_value *last)
@@ -68,50 +52,12 @@ void tn_substitute_last(tn_builder *b, tn_value *old, tn_value *last)
     if (last->tensor.rank == TN_UNKNOWN_RANK)
         tn_set_rank(&last->tensor, old->tensor.rank);
     int rank = last->tensor.rank;
-    int64_t perm[TN_MAX_RANK];
-    for (int axis = 0; axis < rank; axis++) {
-        perm[axis] = tn_axis_when_last(axis, rank);
-        /* Keeping the old symbols keeps sizes provably equal to those of other branches. */
-        if (old->tensor.rank == rank && last->tensor.dims[perm[axis]] < 0)
-            last->tensor.dims[perm[axis]] = old->tensor.dims[axis];
-    }
-    tn_substitute(b, old, tn_transpose(b, last, perm, rank));
-}
-
-static bool is_any_of(const tn_node *node, const char *const *types, size_t count)
-{
-    for (size_t i = 0; i < count; i++)
-        if (tn_is(node, types[i]))
-            return true;
-    return false;
-}
-
-#define IS_ANY_OF(node, ...) is_any_of((node), TN_LIST_(const char *, __VA_ARGS__))
-
-static bool is_number(const tn_value *x)
-{
-    return tn_shape_is_known(&x->tensor) && tn_count(&x->tensor) == 1;
-}
-
-static bool converts_by_one_scale(const tn_node *node)
-{
-    return IS_ANY_OF(node, "QuantizeLinear", "DequantizeLinear") && is_number(node->inputs[1]) &&
-           tn_attr_int(node, "block_size") == 0;
-}
-
-static bool slides_window(const tn_node *node)
-{
-    return IS_ANY_OF(node, "Conv", "ConvTranspose", "QLinearConv", "ConvInteger", "MaxPool",
-                     "AveragePool");
-}
-
-static bool is_elementwise(const tn_node *node)
-{
-    return IS_ANY_OF(node, "Add", "Sub", "Mul", "Div", "Pow", "Min", "Max", "Neg", "Abs", "Relu",
-                     "LeakyRelu", "Clip", "Sigmoid", "HardSigmoid", "HardSwish", "Gelu", "Tanh",
-                     "Erf", "Exp", "Log", "Sqrt", "Reciprocal", "Sin", "Cos", "Floor", "Round",
-                     "Sign", "Equal", "Less", "Not", "And", "Or", "Where", "Cast", "Identity") ||
-           converts_by_one_scale(node);
+    order moved = last_order(rank);
+    /* Keeping the old symbols keeps sizes provably equal to those of other branches. */
+    for (int axis = 0; axis < rank && old->tensor.rank == rank; axis++)
+        if (last->tensor.dims[moved.places[axis]] < 0)
+            last->tensor.dims[moved.places[axis]] = old->tensor.dims[axis];
+    tn_substitute(b, old, tn_transpose(b, last, moved.places, rank));
 }
 
 /* Whether a convolution, a pool or a Transpose lies ahead, through nodes that can go either way. */
@@ -119,13 +65,13 @@ static bool is_wanted_last(const tn_value *value, int *budget)
 {
     for (const tn_use *use = value->uses; use && --*budget > 0; use = use->next) {
         const tn_node *node = use->node;
-        if (slides_window(node) || IS_ANY_OF(node, "GlobalAveragePool", "InstanceNormalization",
-                                             "GroupNormalization", "Transpose"))
+        bool goes_either_way =
+            tn_has_trait(node, TN_ELEMENTWISE | TN_QUANTIZES | TN_PER_AXIS | TN_JOINS) ||
+            tn_is(node, "BatchNormalization") || tn_is(node, "Split") || tn_is(node, "Reshape");
+        if (!goes_either_way &&
+            (tn_has_trait(node, TN_WINDOWED | TN_PLANEWISE) || tn_is(node, "Transpose")))
             return true;
-        if (!is_elementwise(node) && !IS_ANY_OF(node, "BatchNormalization", "Concat", "Split",
-                                                "Slice", "Pad", "Resize", "Reshape"))
-            continue;
-        for (int i = 0; i < node->output_count; i++)
+        for (int i = 0; i < node->output_count && goes_either_way; i++)
             if (is_wanted_last(node->outputs[i], budget))
                 return true;
     }
@@ -141,114 +87,48 @@ static bool gains_from_last(const tn_node *node)
     return false;
 }
 
-/* Replaces the node by a copy on those inputs, with `attr` in the place of any of its name. */
-static void remake(tn_builder *b, tn_node *node, tn_inputs inputs, tn_attr attr)
+/* Those that copy or scan along an axis are quicker in one order than in the other. */
+static bool is_worth_carrying(const tn_node *node, int rank)
 {
-    tn_value **outputs = tn_builder_allocate(b, (size_t)node->output_count, sizeof(tn_value *));
-    if (!outputs)
-        return;
-    if (attr.kind != TN_ATTR_NONE && !tn_node_set_attr(b->module, node, attr))
-        tn_builder_fail(b, TN_NO_MEMORY, "out of memory");
-    tn_emit_like(b, node, inputs, outputs);
-    for (int i = 0; i < node->output_count && node->graph; i++)
+    if (tn_has_trait(node, TN_ELEMENTWISE | TN_QUANTIZES | TN_REDUCES))
+        return true;
+    if (tn_has_trait(node, TN_JOINS | TN_SELECTS | TN_PER_AXIS))
+        return gains_from_last(node) && !tn_attr_is(node, "mode", "cubic");
+    return tn_axis_when_last(tn_attr_int(node, "axis"), rank) == rank - 1;
+}
+
+static bool carry_order(tn_builder *b, tn_node *node)
+{
+    int rank = 0;
+    for (int i = 0; i < node->input_count; i++)
+        if (tn_moved_from_last(node->inputs[i]) && tn_has_layout(node, i))
+            rank = TN_MAX(rank, node->inputs[i]->tensor.rank);
+    order last = last_order(rank);
+    if (rank == 0 || !tn_works_in_layout(node, last.places, rank) || !is_worth_carrying(node, rank))
+        return false;
+    bool keeps_order = tn_keeps_layout(node, rank);
+    tn_value **results = tn_emit_in_layout(b, node, last.places, rank);
+    for (int i = 0; results && i < node->output_count && node->graph; i++)
         if (node->outputs[i]->uses)
-            tn_substitute_last(b, node->outputs[i], outputs[i]);
+            (keeps_order ? tn_substitute_last : tn_substitute)(b, node->outputs[i], results[i]);
+    return true;
 }
 
-/* For nodes whose inputs all have the axes of the result, or broadcast to them. */
-static void carry_through_all(tn_builder *b, tn_node *node, tn_attr attr)
+static bool averages_planes(const tn_node *node)
 {
-    int rank = node->outputs[0]->tensor.rank;
-    bool any_is_last = false;
-    for (int i = 0; i < node->input_count; i++) {
-        const tn_value *x = node->inputs[i];
-        if (x && x->tensor.rank == TN_UNKNOWN_RANK)
-            return;
-        any_is_last |= tn_moved_from_last(x) && x->tensor.rank == rank;
-    }
-    tn_value **inputs =
-        any_is_last ? tn_builder_allocate(b, (size_t)node->input_count, sizeof(tn_value *)) : NULL;
-    if (!inputs)
-        return;
-    for (int i = 0; i < node->input_count; i++) {
-        tn_value *x = node->inputs[i];
-        inputs[i] =
-            !x || (is_number(x) && !tn_moved_from_last(x)) ? x : tn_channels_last(b, x, rank);
-    }
-    remake(b, node, (tn_inputs){inputs, node->input_count}, attr);
+    return tn_is(node, "GlobalAveragePool") ||
+           (tn_is(node, "ReduceMean") &&
+            tn_reduced_axes(node) == (1U << node->inputs[0]->tensor.rank) - 4);
 }
 
-static tn_attr moved_axis(const tn_node *node, int rank)
+static void average_last(tn_builder *b, tn_node *node, tn_value *last)
 {
-    return tn_int("axis", tn_axis_when_last(tn_attr_int(node, "axis"), rank));
-}
-
-/* Moves the listed axes, or if there is no list, the first `count`. */
-static void move_axes(const int64_t *listed, int count, int rank, int64_t *out)
-{
-    for (int i = 0; i < count; i++)
-        out[i] = tn_axis_when_last(listed ? listed[i] : i, rank);
-}
-
-/* For Slice and Pad, whose input 3 lists the axes that the others describe. */
-static void carry_through_listed(tn_builder *b, tn_node *node, tn_value *last)
-{
-    const tn_value *listed = tn_input(node, 3);
-    const tn_tensor *starts = &node->inputs[1]->tensor;
-    int64_t axes[TN_MAX_RANK], rank = last->tensor.rank;
-    int64_t count = listed               ? tn_read_ints(&listed->tensor, axes, TN_MAX_RANK)
-                    : tn_is(node, "Pad") ? rank
-                    : starts->rank == 1  ? starts->dims[0]
-                                         : -1;
-    if (count <= 0 || count > rank)
-        return;
-    move_axes(listed ? axes : NULL, (int)count, (int)rank, axes);
-    tn_value *moved = tn_int_list(b, axes, (int)count);
-    if (tn_is(node, "Slice") && starts->dtype != TN_INT64)
-        moved = tn_cast(b, moved, starts->dtype);
-    tn_value *inputs[] = {last, node->inputs[1], tn_input(node, 2), moved, tn_input(node, 4)};
-    tn_value *result = tn_emit(b, node->type, (tn_inputs){inputs, 5}, tn_attrs_of(node));
-    tn_substitute_last(b, node->outputs[0], result);
-}
-
-static void carry_through_resize(tn_builder *b, tn_node *node, tn_value *last)
-{
-    size_t count;
-    const int64_t *listed = tn_attr_ints(node, "axes", &count);
-    int64_t axes[TN_MAX_RANK];
-    int rank = last->tensor.rank;
-    if (count > (size_t)rank || tn_attr_is(node, "mode", "cubic"))
-        return;
-    move_axes(count ? listed : NULL, count ? (int)count : rank, rank, axes);
-    if (!tn_node_set_attr(b->module, node, tn_ints("axes", axes, count ? count : (size_t)rank)))
-        tn_builder_fail(b, TN_NO_MEMORY, "out of memory");
-    tn_value *inputs[] = {last, tn_input(node, 1), tn_input(node, 2), tn_input(node, 3)};
-    tn_value *result = tn_emit(b, "Resize", (tn_inputs){inputs, 4}, tn_attrs_of(node));
-    tn_substitute_last(b, node->outputs[0], result);
-}
-
-static void carry_through_reduction(tn_builder *b, tn_node *node, tn_value *last)
-{
-    int64_t axes[TN_MAX_RANK];
-    int rank = last->tensor.rank;
-    int count = tn_input(node, 1) ? tn_read_ints(&node->inputs[1]->tensor, axes, rank) : -1;
-    if (count <= 0)
-        return;
-    move_axes(axes, count, rank, axes);
-    unsigned reduced = 0, spatial = (1U << (rank - 1)) - 2;
-    for (int i = 0; i < count; i++)
-        reduced |= 1U << axes[i];
-
-    bool keeps_axes = tn_attr_int(node, "keepdims") != 0;
-    if (!keeps_axes && reduced != spatial)
-        return;
-    tn_value *result = tn_is(node, "ReduceMean") && reduced == spatial && tn_is_image(last)
-                           ? tn_emit_image_means(b, last)
-                           : tn_reduce(b, node->type, last, axes, count, TN_KEEP_DIMS);
-    if (keeps_axes)
-        tn_substitute_last(b, node->outputs[0], result);
+    static const int64_t planes[] = {1, 2, 3};
+    tn_value *means = tn_emit_image_means(b, last);
+    if (tn_keeps_layout(node, last->tensor.rank))
+        tn_substitute_last(b, node->outputs[0], means);
     else
-        tn_substitute(b, node->outputs[0], tn_squeeze(b, result, axes, count));
+        tn_substitute(b, node->outputs[0], tn_squeeze(b, means, planes, last->tensor.rank - 2));
 }
 
 /* A Reshape of the spatial axes alone, as between images and the tokens of a transformer. */
@@ -259,18 +139,18 @@ static void carry_through_reshape(tn_builder *b, tn_node *node, tn_value *last)
         in->dims[1] <= 0 || in->dims[1] != out->dims[1] || !gains_from_last(node))
         return;
     tn_value *shape = node->inputs[1];
-    int64_t order[TN_MAX_RANK], sizes[TN_MAX_RANK];
+    int64_t picks[TN_MAX_RANK], sizes[TN_MAX_RANK];
     int unknown = 0;
     for (int axis = 0; axis < out->rank; axis++) {
         int64_t moved = tn_axis_when_last(axis, out->rank);
-        order[moved] = axis;
+        picks[moved] = axis;
         sizes[moved] = axis == 0 ? 0 : TN_MAX(out->dims[axis], -1);
         unknown += axis > 0 && out->dims[axis] <= 0 ? 1 + (out->dims[axis] == 0) : 0;
     }
     /* A 0 in the node's own list would copy a size from another axis after the move. */
     if (unknown > 1 && !tn_attr_int(node, "allowzero"))
         return;
-    shape = unknown > 1 ? tn_gather(b, shape, tn_int_list(b, order, out->rank), 0)
+    shape = unknown > 1 ? tn_gather(b, shape, tn_int_list(b, picks, out->rank), 0)
                         : tn_int_list(b, sizes, out->rank);
     tn_value *result =
         tn_emit(b, "Reshape", TN_IN(last, shape), TN_ATTRS(tn_int("allowzero", unknown > 1)));
@@ -279,8 +159,8 @@ static void carry_through_reshape(tn_builder *b, tn_node *node, tn_value *last)
 
 static void merge_transposes(tn_builder *b, tn_node *node, tn_value *last)
 {
-    int rank = last->tensor.rank, perm[TN_MAX_RANK];
-    int64_t merged[TN_MAX_RANK];
+    int rank = last->tensor.rank;
+    int64_t perm[TN_MAX_RANK], merged[TN_MAX_RANK];
     bool cancels = true;
     tn_read_perm(node, perm);
     for (int i = 0; i < rank; i++) {
@@ -333,13 +213,19 @@ static void carry_through_batch_norm(tn_builder *b, tn_node *node, tn_value *las
     tn_substitute_last(b, node->outputs[0], tn_add(b, tn_mul(b, last, scale), shift));
 }
 
-/* For nodes whose only image is input 0. */
-static void carry_through(tn_builder *b, tn_node *node, tn_value *last)
+static void move_node(tn_builder *b, tn_node *node)
 {
-    int rank = last->tensor.rank;
-    if (node->outputs[0]->tensor.rank == TN_UNKNOWN_RANK)
+    if (node->output_count == 0 || node->outputs[0]->is_constant ||
+        tn_make_int8_conv_step(b, node) || tn_make_conv_step(b, node) ||
+        tn_make_pool_step(b, node) || tn_make_shuffle_step(b, node) ||
+        tn_make_group_norm_step(b, node) || node->outputs[0]->tensor.rank == TN_UNKNOWN_RANK)
         return;
-    if (tn_is(node, "Transpose"))
+    tn_value *last = tn_moved_from_last(tn_input(node, 0));
+    if (last && tn_is_image(last) && averages_planes(node))
+        average_last(b, node, last);
+    else if (carry_order(b, node) || !last)
+        return;
+    else if (tn_is(node, "Transpose"))
         merge_transposes(b, node, last);
     else if (tn_is(node, "Shape"))
         measure_last(b, node, last);
@@ -347,42 +233,12 @@ static void carry_through(tn_builder *b, tn_node *node, tn_value *last)
         carry_through_reshape(b, node, last);
     else if (tn_is(node, "BatchNormalization"))
         carry_through_batch_norm(b, node, last);
-    else if (tn_is(node, "GlobalAveragePool") && tn_is_image(last))
-        tn_substitute_last(b, node->outputs[0], tn_emit_image_means(b, last));
-    else if (IS_ANY_OF(node, "ReduceMean", "ReduceSum", "ReduceMax", "ReduceMin"))
-        carry_through_reduction(b, node, last);
-    else if (IS_ANY_OF(node, "Softmax", "LogSoftmax") && moved_axis(node, rank).i == rank - 1)
-        remake(b, node, TN_IN(last), moved_axis(node, rank));
-    else if (tn_is(node, "Split") && gains_from_last(node))
-        remake(b, node, TN_IN(last, tn_input(node, 1)), moved_axis(node, rank));
-    else if (IS_ANY_OF(node, "Slice", "Pad") && gains_from_last(node))
-        carry_through_listed(b, node, last);
-    else if (tn_is(node, "Resize") && gains_from_last(node))
-        carry_through_resize(b, node, last);
-}
-
-static void move_node(tn_builder *b, tn_node *node)
-{
-    if (node->output_count == 0 || node->outputs[0]->is_constant)
-        return;
-    int rank = node->outputs[0]->tensor.rank;
-    tn_value *last = tn_moved_from_last(tn_input(node, 0));
-    if (tn_make_int8_conv_step(b, node) || tn_make_conv_step(b, node) ||
-        tn_make_pool_step(b, node) || tn_make_shuffle_step(b, node) ||
-        tn_make_group_norm_step(b, node))
-        return;
-    if (is_elementwise(node) && tn_is_image_rank(rank))
-        carry_through_all(b, node, (tn_attr){0});
-    else if (tn_is(node, "Concat") && tn_is_image_rank(rank) && gains_from_last(node))
-        carry_through_all(b, node, moved_axis(node, rank));
-    else if (last)
-        carry_through(b, node, last);
 }
 
 tn_status tn_move_channels_last(tn_graph *graph, tn_error *err)
 {
     for (const tn_node *node = graph->first; node; node = node->next)
-        if (slides_window(node))
+        if (tn_has_trait(node, TN_WINDOWED))
             return tn_fuse_each(graph, move_node, err);
     return TN_OK;
 }

@@ -133,7 +133,8 @@ static bool match_qdq(tn_builder *b, pattern *p)
                                 tn_attr_float(node, "beta") != 1))
         return false;
     m->w_is_transposed = tn_attr_int(node, "transB") != 0;
-    int perm[TN_MAX_RANK], x_axis, w_axis;
+    int64_t perm[TN_MAX_RANK];
+    int x_axis, w_axis;
     if (!m->is_conv && tn_made_by(w, "Transpose") && w->tensor.rank == 2) {
         tn_read_perm(w->producer, perm);
         m->w_is_transposed ^= perm[0] == 1;

@@ -9,7 +9,7 @@
 #define MOST_REPEATS 65536
 
 /* For each axis of a node's output, the axis of its input, or TN_UNIT_AXIS. */
-typedef int axis_map[TN_MAX_RANK];
+typedef int64_t axis_map[TN_MAX_RANK];
 
 typedef struct trail {
     tn_value *source;

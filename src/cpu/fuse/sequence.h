@@ -3,8 +3,6 @@
 
 #include "graph/graph.h"
 
-/* Turns Gelu, layer norms and root-mean-square norms that are written out back into primitives. */
-tn_status tn_recognize_formulas(tn_graph *graph, tn_error *err);
 tn_status tn_fuse_attention(tn_graph *graph, tn_error *err);
 tn_status tn_fuse_rotations(tn_graph *graph, tn_error *err);
 /* MatMul and Gemm. */

@@ -65,7 +65,7 @@ static const tn_op shuffle_op = {
 
 static bool swaps_groups_and_members(const tn_node *transpose)
 {
-    int perm[TN_MAX_RANK], rank = transpose->outputs[0]->tensor.rank;
+    int64_t perm[TN_MAX_RANK], rank = transpose->outputs[0]->tensor.rank;
     tn_read_perm(transpose, perm);
     for (int i = 0; i < rank; i++)
         if (perm[i] != (i == 1 || i == 2 ? 3 - i : i))

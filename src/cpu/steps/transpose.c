@@ -20,13 +20,13 @@ typedef struct job {
  * only rotated. */
 static bool is_rotation(const tn_node *node, int rank, int *first, int *middle)
 {
-    int perm[TN_MAX_RANK];
+    int64_t perm[TN_MAX_RANK];
     tn_read_perm(node, perm);
     for (*first = 0; *first < rank && perm[*first] == *first;)
         ++*first;
     if (*first == rank)
         return false;
-    *middle = perm[*first];
+    *middle = (int)perm[*first];
     for (int i = *first; i < rank; i++)
         if (perm[i] != *first + (*middle + i - 2 * *first) % (rank - *first))
             return false;

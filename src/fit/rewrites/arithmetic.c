@@ -3,14 +3,13 @@
 
 #include "fit/rewrites/common.h"
 
-#define BROADCASTING_OPS "Add Sub Mul Div Pow PRelu Max Min"
 #define MOST_DIVISORS 65536
 
 /* ---- The shape of an operand ---- */
 
 static bool is_binary(const tn_node *node)
 {
-    return tn_is_one_of(node, BROADCASTING_OPS) && node->input_count == 2;
+    return tn_has_trait(node, TN_ELEMENTWISE) && node->input_count == 2 && !tn_is(node, "Clip");
 }
 
 static bool is_single(const tn_value *value)

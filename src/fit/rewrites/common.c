@@ -38,11 +38,6 @@ bool tn_is_one_of(const tn_node *node, const char *types)
     return node && tn_is(node, node->type) && tn_word_index(types, node->type) >= 0;
 }
 
-bool tn_is_view(const tn_node *node)
-{
-    return tn_is_one_of(node, "Reshape Flatten Squeeze Unsqueeze");
-}
-
 bool tn_is_fixed(const tn_value *value)
 {
     return !value->tensor.is_sequence && tn_shape_is_known(&value->tensor) &&
@@ -94,7 +89,7 @@ tn_value *tn_view(tn_builder *b, tn_value *x, const tn_dim *shape, int rank)
     for (int i = 0; i < MOST_VIEWS_BACK; i++) {
         if (has_shape(earlier, shape, rank))
             return earlier;
-        if (!tn_is_view(earlier->producer))
+        if (!tn_has_trait(earlier->producer, TN_RESHAPES))
             break;
         earlier = earlier->producer->inputs[0];
     }

@@ -3,6 +3,7 @@
 
 #include "fit/rewrites/rewrites.h"
 #include "ops/formula.h"
+#include "ops/match.h"
 
 /* `summary` tells a user what the rewrite does. */
 #define TN_REWRITE(op, function, summary)                                                          \

@@ -5,8 +5,6 @@
 
 #define MOST_STEPS 64 /* nodes looked at for one proof */
 #define MOST_INPUTS 8
-#define MOVING_OPS                                                                                 \
-    "Reshape Flatten Squeeze Unsqueeze Transpose Expand Tile Slice Gather GatherElements GatherND"
 #define COMBINING_OPS "Add Sub Mul Max Min Concat Equal Less LessOrEqual Greater GreaterOrEqual"
 
 typedef struct range {
@@ -58,7 +56,7 @@ static range range_of_result(proof *p, const tn_node *node)
     tn_value *x = tn_input(node, 0);
     if (tn_is_one_of(node, "Add Sub Mul"))
         return range_of_arithmetic(p, node);
-    if (tn_is_one_of(node, MOVING_OPS) ||
+    if ((tn_has_trait(node, TN_SELECTS) && !tn_holds_floats(x)) ||
         (tn_is(node, "Cast") && !tn_dtype_is_float(x->tensor.dtype)))
         return range_of(p, x);
     if (tn_is_one_of(node, "ArgMax ArgMin") && x->tensor.rank > 0) {
@@ -103,18 +101,18 @@ static tn_value *narrowed(tn_builder *b, tn_value *value)
 
 static void compute_in_int32(tn_builder *b, const tn_node *node)
 {
-    if (node->input_count == 0 || node->input_count > MOST_INPUTS ||
+    if (node->input_count == 0 || node->output_count != 1 || node->input_count > MOST_INPUTS ||
         !node->inputs[node->input_count - 1])
         return;
     int first = tn_is(node, "Where");
     if (!node->inputs[first] || node->inputs[first]->tensor.dtype != TN_INT64 ||
-        !tn_is_one_of(node, MOVING_OPS " " COMBINING_OPS " Where Cast"))
+        !(tn_has_trait(node, TN_SELECTS) || tn_is_one_of(node, COMBINING_OPS " Where Cast")))
         return;
     tn_value *out = node->outputs[0], *inputs[MOST_INPUTS], *result;
     bool widens_again = out->tensor.dtype == TN_INT64;
     if (widens_again && !fits_int32(b, out))
         return;
-    int end = tn_is_one_of(node, MOVING_OPS) ? 1 : node->input_count;
+    int end = tn_has_trait(node, TN_SELECTS) ? 1 : node->input_count;
     for (int i = 0; i < node->input_count; i++) {
         bool is_data = i >= first && i < end;
         if (is_data && !fits_int32(b, node->inputs[i]))

@@ -20,18 +20,14 @@ static bool count_from_front(int64_t *axes, int count, int rank)
 static void axis_from_front(tn_builder *b, const tn_node *node)
 {
     int64_t axis = tn_attr_int(node, "axis");
-    if (axis < 0 &&
-        tn_is_one_of(node,
-                     "Concat Split Flatten Softmax LogSoftmax Hardmax Gather GatherElements "
-                     "ScatterElements ArgMax ArgMin TopK LayerNormalization LpNormalization") &&
+    if (axis < 0 && tn_has_trait(node, TN_ALONG_AXIS | TN_NAMES_AXIS) &&
         count_from_front(&axis, 1, node->inputs[0]->tensor.rank))
         tn_restate(b, node, tn_inputs_of(node), TN_ATTRS(tn_int("axis", axis)));
 }
 
 static void axes_from_front(tn_builder *b, const tn_node *node)
 {
-    bool is_reduction = tn_is(node, node->type) && !strncmp(node->type, "Reduce", strlen("Reduce"));
-    if (!is_reduction && !tn_is_one_of(node, "Squeeze Unsqueeze"))
+    if (!tn_has_trait(node, TN_REDUCES | TN_RESHAPES) || tn_input_called(node, "axes") != 1)
         return;
     int64_t axes[TN_MAX_RANK];
     int count = tn_constant_ints(b, tn_input(node, 1), axes, TN_MAX_RANK);
@@ -107,19 +103,9 @@ static void reshape_as_change_of_axes(tn_builder *b, const tn_node *node)
 /* Moving axes of size 1 moves no data. */
 static void transpose_as_reshape(tn_builder *b, const tn_node *node)
 {
-    const tn_tensor *in = &node->inputs[0]->tensor, *out = &node->outputs[0]->tensor;
-    size_t count;
-    const int64_t *perm = tn_attr_ints(node, "perm", &count);
-    if (!is_fixed_view(node))
-        return;
-    int64_t last = -1;
-    for (int i = 0; i < in->rank; i++) {
-        int64_t axis = count > 0 ? (perm[i] + in->rank) % in->rank : in->rank - 1 - i;
-        if (in->dims[axis] != 1 && axis < last)
-            return;
-        last = in->dims[axis] != 1 ? axis : last;
-    }
-    set_view(b, node, tn_reshape(b, node->inputs[0], out->dims, out->rank));
+    const tn_tensor *out = &node->outputs[0]->tensor;
+    if (is_fixed_view(node) && tn_keeps_order(node))
+        set_view(b, node, tn_reshape(b, node->inputs[0], out->dims, out->rank));
 }
 
 /* ---- Slices ---- */

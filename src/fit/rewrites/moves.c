@@ -10,8 +10,8 @@ typedef struct tn_run run;
 
 static bool is_move(const tn_node *node)
 {
-    return (tn_is_view(node) || tn_is(node, "Transpose")) && tn_is_fixed(node->inputs[0]) &&
-           tn_is_fixed(node->outputs[0]);
+    return (tn_has_trait(node, TN_RESHAPES) || tn_is(node, "Transpose")) &&
+           tn_is_fixed(node->inputs[0]) && tn_is_fixed(node->outputs[0]);
 }
 
 static bool append_run(tn_moves *moves, run next)
@@ -48,11 +48,11 @@ static bool append_through(tn_moves *out, const tn_moves *moves, run wanted)
 static bool add_transpose(tn_moves *moves, const tn_node *node)
 {
     const tn_tensor *in = &node->inputs[0]->tensor;
-    size_t count;
-    const int64_t *perm = tn_attr_ints(node, "perm", &count);
+    int64_t perm[TN_MAX_RANK];
+    tn_read_perm(node, perm);
     tn_moves out = {.source = moves->source, .transposes = moves->transposes + 1};
     for (int i = 0; i < in->rank; i++) {
-        int axis = count > 0 ? (int)(perm[i] + in->rank) % in->rank : in->rank - 1 - i;
+        int axis = (int)perm[i];
         run along = {in->dims[axis], (int64_t)tn_count_between(in, axis + 1, in->rank)};
         if (!append_through(&out, moves, along))
             return false;
@@ -200,9 +200,9 @@ static void unstack_bands_from_channels(tn_builder *b, const tn_node *node)
             continue;
         bool has_whole_rows = sizes[2] % bands == 0;
         int64_t rows = has_whole_rows ? sizes[2] / bands : 1;
-        tn_value *x = tn_view(
-            b, moves.source,
-            TN_INTS(sizes[0], bands * sizes[1], rows, sizes[2] * sizes[3] / bands / rows));
+        tn_value *x =
+            tn_view(b, moves.source,
+                    TN_INTS(sizes[0], bands * sizes[1], rows, sizes[2] * sizes[3] / bands / rows));
         x = regroup(b, x, bands, 1, has_whole_rows ? 2 : 3);
         tn_set_output(b, 0, has_whole_rows ? x : regroup(b, x, sizes[2], 3, 2));
         return;

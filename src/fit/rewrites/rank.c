@@ -3,10 +3,6 @@
 #include "fit/rewrites/windows.h"
 
 #define MOST_GLUE 3 /* views in a row that are looked through */
-#define ELEMENTWISE_OPS                                                                            \
-    "Add Sub Mul Div Pow Max Min PRelu Clip Relu LeakyRelu Sigmoid Tanh HardSigmoid HardSwish "    \
-    "Selu Elu Gelu Erf Exp Log Sqrt Reciprocal Neg Abs Softplus Mish"
-#define PLANEWISE_OPS "BatchNormalization InstanceNormalization GlobalAveragePool GlobalMaxPool"
 
 /* ---- Element-wise nodes ---- */
 
@@ -38,7 +34,7 @@ static bool shape_in_frame(const tn_tensor *operand, const tn_tensor *out, const
 
 static bool is_elementwise(const tn_node *node)
 {
-    return tn_is_one_of(node, ELEMENTWISE_OPS) && node->input_count <= 3 &&
+    return tn_has_trait(node, TN_ELEMENTWISE) && !node->only_retypes && node->input_count <= 3 &&
            tn_is_fixed(node->outputs[0]);
 }
 
@@ -73,7 +69,7 @@ static const tn_node *view_before(const tn_node *node, bool must_be_glue)
         const tn_value *x = node->inputs[i];
         if (!x || x->is_constant || !x->producer || (must_be_glue && !x->producer->only_reshapes))
             continue;
-        if (tn_is_view(x->producer) &&
+        if (tn_has_trait(x->producer, TN_RESHAPES) &&
             (!is_elementwise(node) || tn_shape_same(&x->tensor, &node->outputs[0]->tensor)))
             return x->producer;
     }
@@ -148,7 +144,8 @@ static void raise_joint(tn_builder *b, const tn_node *node)
 {
     tn_value **inputs = tn_builder_allocate(b, (size_t)node->input_count, sizeof(tn_value *));
     for (int i = 0; inputs && i < node->input_count; i++)
-        inputs[i] = i == 0 || tn_is(node, "Concat") ? raised(b, node->inputs[i]) : node->inputs[i];
+        inputs[i] =
+            i == 0 || tn_has_trait(node, TN_JOINS) ? raised(b, node->inputs[i]) : node->inputs[i];
     tn_attr axis = tn_int("axis", raised_axis(b, node->inputs[0], tn_attr_int(node, "axis")));
     emit_raised(b, node, (tn_inputs){inputs, inputs ? node->input_count : 0},
                 tn_attrs_with(b, node, TN_ATTRS(axis)));
@@ -175,11 +172,11 @@ static void raise_to_four_axes(tn_builder *b, const tn_node *node)
         compute_in_frame(b, node, &frame);
     } else if (in->rank != out->rank) {
         return;
-    } else if (tn_is_one_of(node, "Concat Split")) {
+    } else if (tn_has_trait(node, TN_ALONG_AXIS)) {
         raise_joint(b, node);
     } else if (tn_is(node, "Slice")) {
         raise_slice(b, node);
-    } else if (node->output_count == 1 && tn_is_one_of(node, PLANEWISE_OPS) && in->rank > 1) {
+    } else if (node->output_count == 1 && tn_has_trait(node, TN_PLANEWISE) && in->rank > 1) {
         emit_raised(b, node, tn_inputs_with(b, node, 0, raised(b, node->inputs[0])),
                     tn_attrs_of(node));
     } else if (node->output_count == 1) {
@@ -200,7 +197,8 @@ static void last_axis_as_channels(tn_builder *b, const tn_node *node)
 
 static tn_value *before_glue(tn_value *x)
 {
-    for (int i = 0; i < MOST_GLUE && tn_is_view(x->producer) && x->producer->only_reshapes; i++)
+    for (int i = 0;
+         i < MOST_GLUE && tn_has_trait(x->producer, TN_RESHAPES) && x->producer->only_reshapes; i++)
         x = x->producer->inputs[0];
     return x;
 }
@@ -212,7 +210,7 @@ static void follow_views(tn_builder *b, const tn_node *node)
         return;
     tn_value *base = before_glue(view->outputs[0]);
     const tn_tensor *seen = &view->outputs[0]->tensor;
-    if (tn_is_view(node) && view->outputs[0] == node->inputs[0]) {
+    if (tn_has_trait(node, TN_RESHAPES) && view->outputs[0] == node->inputs[0]) {
         if (tn_is_fixed(node->outputs[0]))
             tn_set_viewed_output(b, node, base);
     } else if (is_elementwise(node)) {

@@ -21,6 +21,3 @@ bool tn_drops_last_window(const tn_node *node);
 #define TN_DROPPED_WINDOW_OPSET 22
 /* The rewrites that take pooling with ceil_mode to an earlier opset. */
 extern const tn_rewrite tn_opset_rewrites[];
-
-/* Whether the node, which may be NULL, is a Reshape, Flatten, Squeeze or Unsqueeze. */
-bool tn_is_view(const tn_node *node);

@@ -230,21 +230,16 @@ static void drop_unused_indices(tn_builder *b, const tn_node *node)
 /* ---- Reductions ---- */
 
 /* The reduced axes, with one bit for each; 0 unless they are known and the data has planes. */
-static unsigned reduced_axes(tn_builder *b, const tn_node *node)
+static unsigned reduced_axes(const tn_node *node)
 {
     const tn_value *x = node->inputs[0];
-    int64_t axes[TN_MAX_RANK];
-    int count = tn_constant_ints(b, tn_input(node, 1), axes, TN_MAX_RANK);
-    unsigned set = 0;
-    for (int i = 0; i < count && x->tensor.rank >= 3 && tn_holds_floats(x); i++)
-        set |= 1U << tn_axis(b, x, axes[i]);
-    return set;
+    return x->tensor.rank >= 3 && tn_holds_floats(x) ? tn_reduced_axes(node) : 0;
 }
 
 static void reduce_by_pooling(tn_builder *b, const tn_node *node)
 {
     tn_value *x = node->inputs[0];
-    unsigned axes = reduced_axes(b, node);
+    unsigned axes = reduced_axes(node);
     int rank = x->tensor.rank;
     if (axes == 0 || axes & 3)
         return;
@@ -264,7 +259,7 @@ static void reduce_by_pooling(tn_builder *b, const tn_node *node)
 static void sum_as_scaled_mean(tn_builder *b, const tn_node *node)
 {
     tn_value *x = node->inputs[0];
-    unsigned axes = reduced_axes(b, node);
+    unsigned axes = reduced_axes(node);
     if (axes == 0 || !tn_is_fixed(x) || tn_dtype_in(x->tensor.dtype, TN_TYPES_HALF))
         return;
     tn_value *mean = tn_emit(b, "ReduceMean", tn_inputs_of(node), TN_NO_ATTRS);
@@ -275,7 +270,7 @@ static void sum_as_scaled_mean(tn_builder *b, const tn_node *node)
 static void average_channels_by_convolution(tn_builder *b, const tn_node *node)
 {
     tn_value *x = node->inputs[0];
-    if (reduced_axes(b, node) != 1U << 1 || x->tensor.rank > 4 || x->tensor.dims[1] < 1)
+    if (reduced_axes(node) != 1U << 1 || x->tensor.rank > 4 || x->tensor.dims[1] < 1)
         return;
     int64_t channels = x->tensor.dims[1], shape[] = {1, channels, 1, 1};
     tn_value *weights = tn_blank(b, x->tensor.dtype, shape, x->tensor.rank);

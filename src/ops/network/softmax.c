@@ -183,7 +183,9 @@ static const tn_op ops[] = {
      .traits = TN_ALONG_AXIS,
      .infer = infer_along_axis,
      .run = run_softmax,
-     .rules = {TN_RULE(decompose_softmax)}},
+     .rules = {TN_RULE(decompose_softmax)},
+     TN_SPELLINGS(
+         "Softmax(x, axis=axis) = Exp(x - ReduceMax(x)) / ReduceSum(Exp(x - ReduceMax(x)))")},
     {.name = "LogSoftmax",
      .since = 13,
      .traits = TN_ALONG_AXIS,

@@ -192,6 +192,7 @@ static const tn_op ops[] = {
     TN_UNARY_FORMULA("TensorScatter", 24, tensor_scatter_by_elements),
     {.name = "ScatterElements",
      .since = 11,
+     .traits = TN_NAMES_AXIS,
      .flags = TN_OP_ANY_TYPE,
      .infer = infer_scatter_elements,
      .run = run_scatter_elements,

@@ -192,7 +192,7 @@ def test_fatal_condition_does_not_fall_back(tmp_path):
         """
         fallback: node
         operators:
-          Sin, Softsign: {require: {that: input.rank == 4, fatal: true}}
+          Sin, Softsign: {require: {that: input.rank == 7, fatal: true}}
         """,
     )
     net = Net(x=[2, 4])

@@ -1,7 +1,8 @@
 /* Fewer Expands and reshapes. */
 #include "ops/formula.h"
+#include "ops/match.h"
 #include "ops/sizes.h"
-#include "passes/tidy/tidy.h"
+#include "passes/rules.h"
 
 enum { MOST_OPERANDS = 3 };
 
@@ -54,26 +55,17 @@ void tn_drop_expands(tn_builder *b, const tn_node *node)
 {
     if (tn_is(node, "MatMul"))
         drop_before_product(b, node);
-    else if (tn_is_elementwise(node) && node->input_count <= MOST_OPERANDS && !tn_is(node, "PRelu"))
+    else if (tn_has_trait(node, TN_ELEMENTWISE) && node->input_count <= MOST_OPERANDS &&
+             !tn_is(node, "PRelu"))
         drop_before_elementwise(b, node);
-}
-
-static bool keeps_order(const tn_node *node)
-{
-    int64_t perm[TN_MAX_RANK];
-    if (!tn_is(node, "Transpose"))
-        return tn_is(node, "Reshape") || tn_is(node, "Flatten") || tn_is(node, "Squeeze") ||
-               tn_is(node, "Unsqueeze");
-    tn_permutation_of(node, perm);
-    return tn_moves_only_units(&node->inputs[0]->tensor, perm);
 }
 
 /* A lone Transpose stays, since it may cancel against another. */
 void tn_join_reshapes(tn_builder *b, const tn_node *node)
 {
-    const tn_node *inner = keeps_order(node) ? node->inputs[0]->producer : NULL;
+    const tn_node *inner = tn_keeps_order(node) ? node->inputs[0]->producer : NULL;
     const tn_tensor *out = &node->outputs[0]->tensor;
-    if (keeps_order(inner) && out->rank >= 0 &&
+    if (tn_keeps_order(inner) && out->rank >= 0 &&
         !(tn_is(node, "Transpose") && tn_is(inner, "Transpose")))
         tn_set_output(b, 0, tn_reshape_sizes(b, inner->inputs[0], out->dims, out->rank));
 }

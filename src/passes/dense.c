@@ -1,6 +1,7 @@
-/* Dense layers as Gemm, which is how accelerators expect them. */
+/* Dense layers as Gemm, and the pooling before them, as accelerators expect them. */
 #include "ops/formula.h"
-#include "passes/tidy/tidy.h"
+#include "ops/match.h"
+#include "passes/rules.h"
 
 static bool is_dense_layer(const tn_node *node)
 {
@@ -42,7 +43,7 @@ void tn_make_gemm(tn_builder *b, const tn_node *node)
     int64_t perm[2] = {0, 1};
     const tn_node *transpose = tn_made_by(node->inputs[1], "Transpose");
     if (transpose)
-        tn_permutation_of(transpose, perm);
+        tn_read_perm(transpose, perm);
     bool swaps = perm[0] == 1;
     if (swaps || tn_is(node, "MatMul"))
         emit_gemm(b, node, node->inputs[0], swaps ? transpose->inputs[0] : node->inputs[1],
@@ -56,7 +57,7 @@ static tn_value *undo_transpose(tn_builder *b, const tn_node *gemm, const tn_nod
     const tn_tensor *features = &transpose->outputs[0]->tensor;
     tn_value *weights = gemm->inputs[1];
     int64_t perm[TN_MAX_RANK], back[TN_MAX_RANK], shape[TN_MAX_RANK];
-    tn_permutation_of(transpose, perm);
+    tn_read_perm(transpose, perm);
     if (!tn_attr_int(gemm, "transB"))
         weights = tn_transpose(b, weights, TN_INTS(1, 0));
     for (int i = 0; i < features->rank; i++) {
@@ -80,8 +81,10 @@ void tn_flatten_into_gemm(tn_builder *b, const tn_node *node)
     int64_t perm[TN_MAX_RANK] = {-1};
     const tn_node *transpose = tn_made_by(x, "Transpose");
     if (transpose)
-        tn_permutation_of(transpose, perm);
+        tn_read_perm(transpose, perm);
     bool folds = perm[0] == 0 && tn_dim_product(NULL, x->tensor.dims + 1, x->tensor.rank - 1) > 0;
+    if (!folds && tn_is(view, "Flatten"))
+        return;
     if (folds) {
         weights = undo_transpose(b, node, transpose);
         x = transpose->inputs[0];
@@ -91,4 +94,35 @@ void tn_flatten_into_gemm(tn_builder *b, const tn_node *node)
     b->origin = node->origin;
     emit_gemm(b, node, x, weights, folds || tn_attr_int(node, "transB"), tn_attr_of(node, "beta"),
               tn_input(node, 2));
+}
+
+void tn_make_global_pool(tn_builder *b, const tn_node *node)
+{
+    const unsigned height_and_width = 1U << 2 | 1U << 3;
+    if (tn_is(node, "ReduceMean") && node->inputs[0]->tensor.rank == 4 &&
+        tn_attr_int(node, "keepdims") && tn_reduced_axes(node) == height_and_width &&
+        tn_is_usual_float(node->inputs[0]))
+        tn_set_output(b, 0, tn_unary(b, "GlobalAveragePool", node->inputs[0]));
+}
+
+void tn_keep_embeddings_tied(tn_builder *b, const tn_node *node)
+{
+    const tn_node *transpose =
+        tn_is(node, "MatMul") ? tn_made_by(node->inputs[1], "Transpose") : NULL;
+    if (!transpose)
+        return;
+    tn_value *x = node->inputs[0], *table = transpose->inputs[0];
+    if (!tn_is_float32(x, 2) || !table->is_constant || table->tensor.rank != 2 ||
+        !tn_is_gathered(table))
+        return;
+    int64_t perm[2];
+    tn_read_perm(transpose, perm);
+    if (perm[0] == 0)
+        return;
+
+    tn_value *rows = tn_emit(b, "Flatten", TN_IN(x), TN_ATTRS(tn_int("axis", -1)));
+    tn_value *product = tn_emit(b, "Gemm", TN_IN(rows, table), TN_ATTRS(tn_int("transB", 1)));
+    tn_value *leading = tn_size_list(b, x, 0, -1);
+    tn_value *shape = tn_concat(b, TN_IN(leading, tn_int_list(b, table->tensor.dims, 1)), 0);
+    tn_set_output(b, 0, tn_reshape_to(b, product, shape));
 }
