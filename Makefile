@@ -11,7 +11,7 @@ PIP_INSTALL := -m pip install --quiet --disable-pip-version-check --requirement
 PYTEST := $(VENV)/bin/python -m pytest
 MAKEFLAGS += --no-print-directory
 
-.PHONY: all demo install test test-models test-browser test-installs test-vendors bench fuzz lint format clean
+.PHONY: all demo install test test-arm test-models test-browser test-installs test-vendors bench fuzz lint format clean
 .NOTPARALLEL:
 
 all:
@@ -32,6 +32,9 @@ test: packages-test all $(VENV)/.ready
 	cd build && ctest --output-on-failure --parallel $(JOBS)
 	ruby -I bindings/ruby/lib tests/ruby/test_onnx.rb
 	$(PYTEST) --numprocesses $(JOBS)
+
+test-arm: packages-test packages-cross $(VENV)/.ready
+	tests/kernels/run-on-arm
 
 test-models: packages-test all $(VENV)/.ready
 	$(VENV)/bin/python $(PIP_INSTALL) tests/models/requirements.txt

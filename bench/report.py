@@ -16,9 +16,8 @@ ENGINES = (TENON, *PEERS)
 
 
 def lead(times: dict[str, list[float]], peer: str) -> float:
-    """The peer's time over tenon's, compared within each round."""
-    pairs = zip(times[peer], times[TENON], strict=True)
-    return statistics.median(theirs / ours for theirs, ours in pairs)
+    """The peer's time over tenon's, from the very medians that the tables show."""
+    return statistics.median(times[peer]) / statistics.median(times[TENON])
 
 
 def ratio(value: float) -> str:

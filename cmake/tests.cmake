@@ -20,10 +20,13 @@ endforeach()
 
 pkg_check_modules(CMOCKA QUIET IMPORTED_TARGET cmocka)
 if(NOT CMOCKA_FOUND)
+  add_custom_command(TARGET unit_tests POST_BUILD
+    COMMAND ${CMAKE_COMMAND} -E echo "The unit tests need cmocka: install it, and configure again."
+    COMMAND ${CMAKE_COMMAND} -E false)
   return()
 endif()
 
-file(GLOB test_sources CONFIGURE_DEPENDS tests/unit/test_*.c)
+file(GLOB test_sources CONFIGURE_DEPENDS tests/unit/*/test_*.c)
 foreach(source ${test_sources})
   add_test_program(${source})
   target_link_libraries(${name} PRIVATE PkgConfig::CMOCKA)

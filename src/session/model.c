@@ -3,6 +3,7 @@
 
 #include <string.h>
 
+#include "cpu/back_end.h"
 #include "graph/description.h"
 #include "kernels/isa.h"
 #include "ops/constant.h"
@@ -12,7 +13,6 @@
 #include "session/graph_names.h"
 
 #ifndef TN_RUNTIME_ONLY
-#include "cpu/back_end.h"
 #include "fit/for_cpu.h"
 #include "fit/lower_mlx.h"
 #endif

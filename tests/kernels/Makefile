@@ -1,4 +1,4 @@
-# Builds and runs tests/unit/test_kernel_*.c for one instruction set; see run-other-isas. It needs
+# Builds and runs tests/unit/kernels/test_kernel_*.c for one instruction set; see run-other-isas. It needs
 # none of the library's dependencies, so nothing has to be cross-compiled but the kernels.
 
 OUT := build/other-isas/$(ISA)
@@ -27,12 +27,12 @@ neon_FLAGS := -DTN_VEC_NEON
 PLAIN := $(wildcard src/kernels/*.c) src/base/error.c src/base/pool.c src/base/text.c
 SIMD := $(notdir $(wildcard src/kernels/simd/*.c))
 OBJECTS := $(PLAIN:%.c=$(OUT)/%.o) $(foreach set,$(SETS),$(SIMD:%.c=$(OUT)/$(set)/%.o))
-TESTS := $(patsubst tests/unit/%.c,%,$(wildcard tests/unit/test_kernel_*.c))
+TESTS := $(patsubst tests/unit/kernels/%.c,%,$(wildcard tests/unit/kernels/test_kernel_*.c))
 
 .PHONY: all $(TESTS)
 all: $(TESTS)
 
-$(TESTS): %: $(OUT)/tests/unit/%.o $(OBJECTS)
+$(TESTS): %: $(OUT)/tests/unit/kernels/%.o $(OBJECTS)
 	$(CC) $(LINK) $^ -lm -pthread -o $(OUT)/$@
 	echo "$(ISA): $@"
 	$(RUN) $(OUT)/$@
@@ -48,4 +48,4 @@ $(OUT)/$(1)/%.o: src/kernels/simd/%.c
 endef
 $(foreach set,$(SETS),$(eval $(call kernel_set,$(set))))
 
--include $(OBJECTS:.o=.d) $(TESTS:%=$(OUT)/tests/unit/%.d)
+-include $(OBJECTS:.o=.d) $(TESTS:%=$(OUT)/tests/unit/kernels/%.d)

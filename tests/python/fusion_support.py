@@ -51,18 +51,26 @@ class Graph:
             self.nodes, self.inputs, outputs, self.constants, opset=self.opset, domains=domains
         )
 
-    def bench(self, *outputs):
+    def bench(self, *outputs, flags=()):
         with tempfile.TemporaryDirectory() as name:
             path, feeds = save(self.model(*outputs), Path(name, "m.onnx")), Path(name, "in.npz")
             np.savez(feeds, **self.feeds)
-            return tenon_json("bench", path, "-i", feeds, "--runs", 1, "--profile")
+            return tenon_json("bench", path, "-i", feeds, "--runs", 1, "--profile", *flags)
 
     def check(self, *outputs, oracle=run_ort, package=None):
         """Compares the results with the oracle's, and counts the steps that are not views."""
         model = self.model(*outputs)
         got = run_tenon(model, self.feeds, "--threads", 3, package=package)
-        assert_close(got, oracle(model, self.feeds))
-        return Counter(s["op"] for s in self.bench(*outputs)["steps"] if s["op"] not in VIEWS)
+        want, steps = oracle(model, self.feeds), self.steps(*outputs)
+        assert_close(got, want)
+        if oracle is run_unfused:  # a kernel that keeps its operator's name shows in the last bits
+            same_bits = all(got[name].tobytes() == want[name].tobytes() for name in got)
+            assert not same_bits or steps != self.steps(*outputs, flags=["--no-optimize"])
+        return steps
+
+    def steps(self, *outputs, flags=()):
+        profile = self.bench(*outputs, flags=flags)["steps"]
+        return Counter(step["op"] for step in profile if step["op"] not in VIEWS)
 
     def check_threads(self, *outputs):
         one, many = (run_tenon(self.model(*outputs), self.feeds, "--threads", n) for n in (1, 5))

@@ -147,6 +147,7 @@ def test_near_misses(name):
 @pytest.mark.parametrize("extra", ["causal", "cache", "flags", "short mask", "lengths"])
 def test_the_attention_operator(packed, queries, extra):
     g = Graph(opset=24)
+    queries += extra == "causal"  # a lone query would only copy the first value
     shapes = [(6, queries), (2, 70), (2, 70)]
     operands = [
         g.input(BATCH, n, h * SIZE) if packed else g.input(BATCH, h, n, SIZE) for h, n in shapes

@@ -1,5 +1,5 @@
 /* The seal's two ways of reading a body. */
-#include "kernel_test.h"
+#include "../kernels/kernel_test.h"
 #include "package/body.h"
 #include "package/seal.h"
 

@@ -11,7 +11,7 @@
 #include "base/file.h"
 #include "mlx/primitives.h"
 
-#define MARKER "<!-- The rest is written by tests/unit/test_mlx_table.c. -->\n"
+#define MARKER "<!-- The rest is written by tests/unit/mlx/test_mlx_table.c. -->\n"
 
 static int by_name(const void *a, const void *b)
 {
