@@ -38,15 +38,23 @@ const cli_flag_group cli_limit_flags = {"Limits", (const cli_flag[]){
     {"max-unroll", "N", CLI_LOADING, .help = "Steps of a recurrence that a rewrite may write out"},
     {0}}};
 
+const cli_flag_group cli_gate_flags = {"Gates", (const cli_flag[]){
+    {"strict", NULL, CLI_TOOL, .help = "Fail if any node falls back to the host"},
+    {"min-accelerated", "SHARE", CLI_TOOL,
+     .help = "Fail unless this share of the compute, from 0 to 1, is accelerated"},
+    {"baseline", "REPORT.json", CLI_TOOL,
+     .help = "Fail only on what is worse than in this report of check --json"},
+    {0}}};
+
 const cli_flag_group cli_picture_flags = {"Pictures", (const cli_flag[]){
     {"normalize", "imagenet|none", CLI_OWN, .help = "Use ImageNet's mean and deviation"},
     {"mean", "R,G,B", CLI_OWN, .help = "Subtract this from each pixel; one number serves all"},
     {"std", "R,G,B", CLI_OWN, .help = "Then divide by this"},
     {"pixel-range", "1|255", CLI_OWN,
      .help = "The value of white before the mean is subtracted (default 1)"},
-    {"resize", "stretch|crop", CLI_OWN,
+    {"resize", "stretch|crop|letterbox", CLI_OWN,
      .help = "Stretch the picture to the input (default), or keep its proportions and take the "
-             "centre"},
+             "centre, or keep them and fill the rest with grey"},
     {"bgr", NULL, CLI_OWN, .help = "Put blue first; --mean and --std follow that order"},
     {0}}};
 

@@ -4,7 +4,7 @@
 #include "command.h"
 
 extern const cli_flag_group cli_model_flags, cli_limit_flags, cli_picture_flags,
-    cli_calibration_flags, cli_session_flags;
+    cli_calibration_flags, cli_gate_flags, cli_session_flags;
 
 /* A command's own group. */
 #define CLI_FLAGS(...) (&(const cli_flag_group){"Options", (const cli_flag[]){__VA_ARGS__, {0}}})

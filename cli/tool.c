@@ -28,7 +28,7 @@ void cli_print_report(cli_call *call, tn_report *report)
 }
 
 /* Each of these flags names a file for the view of the same name. */
-static const char *const file_views[] = {"html", NULL};
+static const char *const file_views[] = {"html", "markdown", "junit", "sarif", NULL};
 
 static tn_status write_views(const cli_call *call, const tn_report *report, tn_error *err)
 {
@@ -36,7 +36,8 @@ static tn_status write_views(const cli_call *call, const tn_report *report, tn_e
     tn_status status = tn_outfiles_begin(call->options, &files, err);
     for (const char *const *view = file_views; *view && status == TN_OK; view++) {
         tn_string content;
-        content.bytes = tn_report_view(report, *view, &content.length);
+        content.bytes =
+            cli_value(call, *view) ? tn_report_view(report, *view, &content.length) : NULL;
         if (content.bytes)
             status = tn_outfiles_add(files, cli_value(call, *view), &content, 1, err);
     }

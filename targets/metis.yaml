@@ -41,10 +41,13 @@ operators:
       - &same_shapes
         id: A1
         that: A.shape == B.shape and not A.constant and not B.constant
+        note: its operands must be computed, and of one shape
       - id: A2
         that: &per_channel larger.rank == 4 and C != 1 and smaller.shape == [1, C, 1, 1]
+        note: &with_channels an image and a number for each channel
       - id: A3
         that: larger.rank == 4 and C != 1 and smaller.rank == 0
+        note: &with_scalar an image and a scalar
     fix: &give_operand_form give the layer a 4-D input, and an operand of shape (1, C, 1, 1) or a scalar
     uncertain:
       - when: larger.rank == 4 and C == 1 and smaller.rank == 0
@@ -59,16 +62,16 @@ operators:
       - {id: N1, that: A != B, note: no tensor times itself}
     allow:
       - *same_shapes
-      - {id: A2, that: &scalar larger.rank == 4 and smaller.rank == 0}
-      - {id: A3, that: *per_channel}
+      - {id: A2, that: &scalar larger.rank == 4 and smaller.rank == 0, note: *with_scalar}
+      - {id: A3, that: *per_channel, note: *with_channels}
     fix: *give_operand_form
     uncertain: *one_element
 
   Sub:
     define: *operands
     allow:
-      - {id: A1, that: *scalar}
-      - {id: A2, that: *per_channel}
+      - {id: A1, that: *scalar, note: its operands must be an image and a scalar}
+      - {id: A2, that: *per_channel, note: *with_channels}
     fix: *give_operand_form
     uncertain: *one_element
 
@@ -157,7 +160,7 @@ operators:
   MatMul:
     require: &only_in_attention
       - {id: N1, that: "false", note: the chip takes it only inside a YOLO11 attention block}
-    fix: multiply by constant weights, or cut the model so that attention comes first or last
+    fix: retrain with attention in the form of YOLO11, or without it; other forms have no exact way onto the chip
 
   Softmax:
     require: *only_in_attention
@@ -203,10 +206,12 @@ operators:
     allow:
       - id: A1
         that: allowzero == 0 and to == data.shape
+        note: it must keep the shape
       - id: A2
         that: >-
           allowzero == 0 and data.rank >= 2 and len(to) == 2 and to[0] == data.shape[0]
           and to[1] in [data.shape[1], -1]
+        note: flatten all but the batch
     fix: keep tensors 4-D up to the last fully connected layer
     uncertain:
       when: len(to) == 2 and to == [data.shape[0], -1] and product(data.shape[2:]) > 1
@@ -279,7 +284,15 @@ operators:
     require:
       - id: R1
         that: perm is present and perm == [0, 1, 2, 3]
+        note: the chip moves no axes
         fix: keep the model channels-first throughout
+
+  LayerNormalization, RMSNormalization, InstanceNormalization, GroupNormalization:
+    level: unlisted
+    fix: retrain with BatchNormalization; the chip has no root and no division, so no rewrite is exact
+  Erf, Gelu:
+    level: unlisted
+    fix: retrain with SiLU, HardSwish or ReLU in place of GELU, or accept --allow-approximate
 
   QuantizeLinear, DequantizeLinear, DynamicQuantizeLinear, QLinearConv, QLinearMatMul:
     level: unlisted

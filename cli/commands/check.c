@@ -27,23 +27,25 @@ const cli_command cli_check = {
     .description =
         "Says what becomes of each node on the target, why, and what would fix it. Without "
         "--target it checks the CPU and adds a line for each built-in target. Given several "
-        "models, it lists the operators that they lack. It exits with 0 if the model can be "
+        "models or targets, it gives a table. It exits with 0 if the model can be "
         "deployed, host fallback included.",
     .examples = "tenon check model.onnx\n"
                 "tenon check model.onnx --target metis --dim batch=1 --html report.html\n"
+                "tenon check model.onnx --target all\n"
                 "tenon check graph.json --compat-report\n",
     .groups = {CLI_FLAGS(
-        {CLI_TARGET},
+        {"target", "TARGET", CLI_TOOL | CLI_REPEATS,
+         .help = "A built-in target or a file; several with commas, or all"},
         {CLI_OPSET},
         {"as-written", NULL, CLI_TOOL, .help = "Judge the nodes as they are, with no rewrite"},
         {CLI_ALLOW_APPROXIMATE},
-        {"strict", NULL, CLI_TOOL, .help = "Fail if any node falls back to the host"},
-        {"min-accelerated", "SHARE", CLI_TOOL,
-         .help = "Fail unless this share of the compute, from 0 to 1, is accelerated"},
         {CLI_JSON},
         {"html", "FILE", CLI_OWN, .help = "Also write a page with the graph and a table"},
+        {"markdown", "FILE", CLI_OWN, .help = "Also write a summary for a pull request"},
+        {"junit", "FILE", CLI_OWN, .help = "Also write JUnit XML, with a test for each model and target"},
+        {"sarif", "FILE", CLI_OWN, .help = "Also write SARIF, for code scanning"},
         {"compat-report", NULL, CLI_OWN, .help = "Print webgpu_compat_report_v1 for Graph IR"}),
-        &cli_model_flags, &cli_limit_flags},
+        &cli_gate_flags, &cli_model_flags, &cli_limit_flags},
     .run = check,
 };
 /* clang-format on */

@@ -22,8 +22,10 @@ const cli_command cli_split = {
         {"target", "TARGET", CLI_TOOL | CLI_REQUIRED, .help = CLI_TARGET_HELP},
         {CLI_OPSET},
         {CLI_ALLOW_APPROXIMATE},
+        {"verify", NULL, CLI_TOOL, .help = "Run the parts and the source, and write nothing if they differ"},
+        {CLI_INPUT, .help = "Data for --verify, in place of made-up inputs"},
         {CLI_JSON}),
-        &cli_calibration_flags, &cli_picture_flags, &cli_model_flags, &cli_limit_flags},
+        &cli_gate_flags, &cli_calibration_flags, &cli_picture_flags, &cli_model_flags, &cli_limit_flags},
     .run = split,
 };
 /* clang-format on */

@@ -25,3 +25,5 @@ int cli_exif_orientation(cli_bytes tiff);
  * it takes the largest centre that has the new proportions. The orientation is not applied. */
 float *cli_image_resize(cli_arena *arena, const cli_image *image, size_t width, size_t height,
                         bool crop);
+/* The same, but the whole image keeps its proportions, in the middle of the grey that YOLO uses. */
+float *cli_image_letterbox(cli_arena *arena, const cli_image *image, size_t width, size_t height);

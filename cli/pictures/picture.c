@@ -226,9 +226,12 @@ tn_status cli_picture_to_array(const cli_call *call, cli_arena *arena, cli_bytes
                           sideways ? image.height : image.width, &place, err));
     CLI_TRY(choose_scaling(call, port, place.channels, &scale, err));
 
+    size_t width = sideways ? place.height : place.width,
+           height = sideways ? place.width : place.height;
     const float *resized =
-        cli_image_resize(arena, &image, sideways ? place.height : place.width,
-                         sideways ? place.width : place.height, flag_is(call, "resize", "crop"));
+        flag_is(call, "resize", "letterbox")
+            ? cli_image_letterbox(arena, &image, width, height)
+            : cli_image_resize(arena, &image, width, height, flag_is(call, "resize", "crop"));
     *out = cli_array_new(arena, TN_FLOAT32, place.rank, place.shape);
     float *values = out->data;
     fill(&image, resized, &place, &scale, cli_value(call, "bgr"), values);

@@ -1,5 +1,6 @@
 /* Antialiased bilinear resizing, along the rows and then down the columns. */
 #include <math.h>
+#include <string.h>
 
 #include "pictures/image.h"
 
@@ -71,4 +72,21 @@ float *cli_image_resize(cli_arena *arena, const cli_image *image, size_t width, 
     for (size_t y = 0; y < height; y++)
         average(&down[y], narrowed, length, resized + y * length);
     return resized;
+}
+
+float *cli_image_letterbox(cli_arena *arena, const cli_image *image, size_t width, size_t height)
+{
+    double scale =
+        fmin((double)width / (double)image->width, (double)height / (double)image->height);
+    size_t inner_width = (size_t)fmax(rint((double)image->width * scale), 1);
+    size_t inner_height = (size_t)fmax(rint((double)image->height * scale), 1);
+    size_t channels = image->channels, left = (width - inner_width) / 2;
+    const float *inner = cli_image_resize(arena, image, inner_width, inner_height, false);
+    float *whole = cli_alloc(arena, height, width * channels * sizeof(float));
+    for (size_t i = 0; i < height * width * channels; i++)
+        whole[i] = channels % 2 == 0 && i % channels == channels - 1 ? 1 : 114.0F / 255;
+    for (size_t y = 0, top = (height - inner_height) / 2; y < inner_height; y++)
+        memcpy(whole + ((top + y) * width + left) * channels, inner + y * inner_width * channels,
+               inner_width * channels * sizeof(float));
+    return whole;
 }

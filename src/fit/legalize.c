@@ -5,6 +5,7 @@
 #include "fit/opset.h"
 #include "fit/planning.h"
 #include "fit/rewrites/rewrites.h"
+#include "ops/table.h"
 #include "ops/widen.h"
 #include "passes/canonical.h"
 #include "passes/raise.h"
@@ -89,7 +90,8 @@ static bool runs_somewhere(void *context, const tn_node *node)
     tn_finding finding = judge_at(l, node, &position);
     if (tn_is_taken(&finding) && !(history && history->is_left_alone))
         return true;
-    if (finding.is_fatal && l->judge.target->fallback == TN_FALLBACK_NODE)
+    if (l->judge.target->fallback == TN_FALLBACK_NODE &&
+        (finding.is_fatal || !tn_fits_opset(l->judge.module, node, l->judge.opset)))
         return false;
     if (!l->judge.target->host)
         return true;

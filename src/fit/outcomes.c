@@ -1,4 +1,5 @@
 /* Following each node of the source through the rewrites, to say what became of it. */
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -53,6 +54,19 @@ static bool link_sources(const tn_plan *plan, tn_outcome *outcome, const tn_node
     return outcome->sources != NULL;
 }
 
+/* Exporters name a node "/blocks.0/norm/LayerNormalization", or else its weight
+ * "blocks.0.norm.bias". */
+static const char *module_of(tn_arena *arena, const tn_node *node, const char *name)
+{
+    const char *end = strrchr(name, '/');
+    for (int i = 0; i < node->input_count && !end; i++)
+        if (node->inputs[i] && !node->inputs[i]->producer && node->inputs[i]->is_constant &&
+            (name = node->inputs[i]->name))
+            end = strrchr(name, '.');
+    name += end && name[0] == '/';
+    return end && end > name ? tn_arena_string(arena, name, (size_t)(end - name)) : NULL;
+}
+
 static tn_outcome *create_outcome(tn_plan *plan, tn_node *node, size_t position)
 {
     tn_arena *arena = &plan->graph->module->arena;
@@ -67,6 +81,7 @@ static tn_outcome *create_outcome(tn_plan *plan, tn_node *node, size_t position)
     *outcome = (tn_outcome){
         .name = origin->name ? origin->name : "",
         .op = origin->type ? origin->type : node->type,
+        .module = module_of(arena, node, origin->name ? origin->name : ""),
         .index = origin->index,
         .result = node->output_count > 0 ? &node->outputs[0]->tensor : NULL,
         .is_constant = tn_is_constant_node(node),
@@ -241,6 +256,8 @@ static bool conclude_running(const tn_plan *plan, tn_outcome *outcome)
     outcome->blocked_by = outcome->blocked_by == outcome ? NULL : outcome->blocked_by;
     finding->verdict = piece->finding.verdict;
     finding->cause = piece->finding.cause;
+    finding->condition = piece->finding.condition;
+    outcome->added_cost = fmax(history->piece_work - history->work, 0);
     finding->fix = best_fix(plan, history);
 
     tn_text text = {0};

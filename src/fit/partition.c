@@ -125,6 +125,30 @@ static double bytes_of(const tn_value *value)
     return bytes;
 }
 
+static void count_crossing(const tn_plan *plan, const tn_value *value, int stage, double *entering,
+                           double *leaving)
+{
+    bool enters = false, leaves = false;
+    for (const tn_use *use = value->uses; use; use = use->next) {
+        const tn_piece *reader = tn_piece_of(plan, use->node);
+        enters |= reader && reader->stage % 2 && reader->stage != stage;
+        leaves |= stage % 2 && (reader ? reader->stage != stage : use->node == plan->graph->result);
+    }
+    *entering += enters ? bytes_of(value) : 0;
+    *leaving += leaves ? bytes_of(value) : 0;
+}
+
+void tn_count_crossings(const tn_plan *plan, double *entering, double *leaving)
+{
+    *entering = *leaving = 0;
+    for (int i = 0; i < plan->graph->input_count; i++)
+        count_crossing(plan, plan->graph->inputs[i], 0, entering, leaving);
+    for (const tn_piece *piece = plan->pieces; piece < plan->pieces + plan->main_piece_count;
+         piece++)
+        for (int i = 0; i < piece->node->output_count; i++)
+            count_crossing(plan, piece->node->outputs[i], piece->stage, entering, leaving);
+}
+
 /* A variable that holds if any reader of the value lies behind the cut; -1 if there is no reader.
  */
 static int read_behind(partitioner *p, const tn_value *value, int cut)
@@ -203,7 +227,7 @@ static void state_piece(partitioner *p, tn_piece *piece)
         order(p, piece, piece->leader);
     }
 
-    if (piece->is_candidate && tn_judge_reads_position(p->judge, node))
+    if (piece->is_candidate && !piece->is_granted && tn_judge_reads_position(p->judge, node))
         constrain_position(p, piece);
     if (!piece->is_candidate) {
         keep_apart(p, piece, piece);
@@ -245,7 +269,8 @@ static bool expel_misplaced(partitioner *p, bool is_last_round)
     bool found = false;
     for (size_t i = 0; i < p->plan->main_piece_count; i++) {
         tn_piece *piece = &p->plan->pieces[i];
-        if (!piece->is_candidate || !tn_judge_reads_position(p->judge, piece->node))
+        if (!piece->is_candidate || piece->is_granted ||
+            !tn_judge_reads_position(p->judge, piece->node))
             continue;
         tn_position position = tn_position_of(piece->node, tn_is_in_core, p->plan);
         tn_finding finding = tn_judge_node(p->judge, piece->node, &position, piece->pattern, false);

@@ -19,10 +19,10 @@ static size_t count_nodes(const tn_graph *graph)
     return count;
 }
 
-/* As written nothing is folded, but a Constant is a weight unless the target has a word on it. */
+/* As written only the target folds, but a Constant is a weight unless it has a word on that. */
 static bool is_weight(const tn_plan *plan, const tn_node *node)
 {
-    if (!plan->request.as_written)
+    if (!plan->request.as_written || plan->request.target->folds_constants)
         return tn_is_constant_node(node);
     return tn_is(node, "Constant") && !tn_target_row(plan->request.target, "Constant", plan->opset);
 }
@@ -301,6 +301,9 @@ static void add_up(tn_plan *plan)
         plan->accelerated_cost += piece->placement == TN_ON_ACCELERATOR ? piece->cost : 0;
         plan->part_costs[piece->part] += target->fallback == TN_FALLBACK_SPLIT ? piece->cost : 0;
     }
+    plan->accelerates_nothing =
+        plan->fits && plan->fallback_count > 0 && plan->accelerated_cost == 0;
+    plan->fits &= !plan->accelerates_nothing;
 }
 
 static tn_status place_pieces(tn_plan *plan, tn_judge *judge, bool explain, tn_error *err)

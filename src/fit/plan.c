@@ -16,15 +16,14 @@ const char *tn_part_name(tn_part part)
     return names[part];
 }
 
-tn_status tn_plan_request_read(tn_arena *arena, const tn_options *options, tn_plan_request *out,
-                               tn_error *err)
+tn_status tn_plan_request_for(const tn_target *target, const tn_options *options,
+                              tn_plan_request *out, tn_error *err)
 {
-    *out = (tn_plan_request){0};
+    *out = (tn_plan_request){.target = target};
     int64_t opset = 0;
     TN_TRY(tn_option_int(options, "opset", TN_OLDEST_WRITTEN_OPSET, TN_NEWEST_OPSET, &opset, err));
     TN_TRY(tn_option_bool(options, "allow-approximate", &out->allow_approximate, err));
     TN_TRY(tn_option_bool(options, "calibrate", &out->will_quantize, err));
-    TN_TRY(tn_target_load(arena, tn_option_text(options, "target", "cpu"), &out->target, err));
     out->opset = (int)opset;
     return opset ? tn_target_check_opset(out->target, out->opset, err) : TN_OK;
 }

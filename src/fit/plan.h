@@ -21,6 +21,7 @@ typedef struct tn_plan_request {
 /* What became of one node of the source. */
 typedef struct tn_outcome {
     const char *name, *op;
+    const char *module;          /* of the source's framework, as far as its names tell; or NULL */
     size_t index;                /* in the file's order, within its graph */
     struct tn_outcome *owner;    /* of the subgraph that it is in, or NULL */
     struct tn_outcome **inner;   /* the nodes of its subgraphs */
@@ -37,7 +38,8 @@ typedef struct tn_outcome {
     int partition; /* from 1, on the accelerator of a target that falls back node by node; else 0 */
     const struct tn_outcome *blocked_by;
     double cost;
-    bool is_folded; /* nothing is left of it to run */
+    double added_cost; /* by its rewrites; no share counts it */
+    bool is_folded;    /* nothing is left of it to run */
     bool is_data_dependent;
     const char *approximation; /* what a rewrite changed beyond rounding, or NULL */
 
@@ -59,6 +61,7 @@ typedef struct tn_piece {
     const tn_pattern *pattern;     /* that it belongs to, or NULL */
     const struct tn_piece *leader; /* the first piece of that pattern */
     bool is_candidate;             /* the target takes it in some position */
+    bool is_granted;               /* it is supposed to be taken, to see what that would gain */
 } tn_piece;
 
 typedef struct tn_plan {
@@ -77,14 +80,14 @@ typedef struct tn_plan {
     size_t breach_count;
     int partition_count; /* how often the accelerator takes over from the host */
 
-    bool fits;
-    size_t fallback_count; /* pieces that the target leaves to the host */
+    bool fits, accelerates_nothing; /* the second is one reason against the first */
+    size_t fallback_count;          /* pieces that the target leaves to the host */
     double cost, accelerated_cost, part_costs[TN_PART_COUNT];
 } tn_plan;
 
-/* Reads TN_PLAN_OPTIONS, loading the target into `arena`. It is cpu unless one is named. */
-tn_status tn_plan_request_read(tn_arena *arena, const tn_options *options, tn_plan_request *out,
-                               tn_error *err);
+/* Reads TN_PLAN_OPTIONS but the target. */
+tn_status tn_plan_request_for(const tn_target *target, const tn_options *options,
+                              tn_plan_request *out, tn_error *err);
 
 /* Lowers, simplifies and fits an inferred graph in place, and places every node. Large weights are
  * not computed. A model that does not fit is no error. The plan lives in the module's arena; the
@@ -109,6 +112,10 @@ typedef struct tn_cut_part {
  * share its weights and origins. Host and accelerator take turns, so the odd parts are the
  * partitions. The target must have a fallback. */
 tn_status tn_plan_cut(const tn_plan *plan, tn_cut_part **out, int *count, tn_error *err);
+
+/* The bytes that enter and leave the accelerator in all its partitions. An open size counts as 1.
+ */
+void tn_count_crossings(const tn_plan *plan, double *entering, double *leaving);
 
 /* "preamble", "core" or "postamble". */
 const char *tn_part_name(tn_part part);

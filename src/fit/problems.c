@@ -32,8 +32,6 @@ static const char *text_for(const tn_plan *plan, const tn_outcome *outcome, tn_t
     switch (topic) {
     case TN_TOPIC_MISFIT:
         return outcome->misfit && !outcome->blocked_by ? outcome->misfit->cause : NULL;
-    case TN_TOPIC_BLOCKED:
-        return outcome->blocked_by ? outcome->blocked_by->op : NULL;
     case TN_TOPIC_REWRITE:
         return finding->verdict == TN_VERDICT_REWRITTEN && !outcome->is_folded ? finding->cause
                                                                                : NULL;
@@ -59,8 +57,6 @@ static void write_key(tn_text *key, const tn_outcome *outcome, tn_topic topic, c
 {
     key->length = 0;
     tn_text_add(key, text);
-    if (topic == TN_TOPIC_BLOCKED)
-        tn_text_append(key, (const void *)&outcome->blocked_by, sizeof(tn_outcome *));
     if (topic == TN_TOPIC_REWRITE)
         tn_text_add(key, outcome->op);
 }
@@ -80,6 +76,22 @@ static tn_group *group_for(grouper *g, const char *text)
     items[g->groups.count++] = group;
     g->groups.items = items;
     return group;
+}
+
+static bool add_module(tn_arena *arena, tn_group *group, const char *module)
+{
+    if (!module || group->modules[TN_GROUP_EXAMPLES - 1])
+        return true;
+    char *pattern = TN_NEW(arena, char, strlen(module) + 1), *end = pattern;
+    for (const char *at = module; pattern && *at;) {
+        size_t digits = at > module && strchr("._/", at[-1]) ? strspn(at, "0123456789") : 0;
+        *end++ = digits > 0 ? '*' : *at;
+        at += TN_MAX(digits, 1);
+    }
+    const char **slot = group->modules;
+    while (pattern && *slot && strcmp(*slot, pattern) != 0)
+        slot++;
+    return (*slot = pattern) != NULL;
 }
 
 static void count_blocked(const tn_plan *plan, grouper *g)
@@ -126,6 +138,8 @@ tn_status tn_group_outcomes(const tn_plan *plan, tn_topic topic, tn_groups *out,
         if (group->count < TN_GROUP_EXAMPLES)
             group->examples[group->count] = outcome;
         group->count++;
+        group->added_cost += outcome->added_cost;
+        is_whole = topic != TN_TOPIC_MISFIT || add_module(arena, group, outcome->module);
         group->cost += topic == TN_TOPIC_MISFIT ? outcome->misfit_cost : outcome->cost;
     }
     tn_text_free(&g.key);
@@ -175,7 +189,7 @@ static tn_status refuse(const tn_plan *plan, tn_error *err)
         tn_print_breach(&text, each);
         tn_text_format(&text, "\n    fix: %s", each->fix);
     }
-    while (misfits.count > 0 &&
+    while (misfits.count > 0 && !plan->accelerates_nothing &&
            misfits.items[misfits.count - 1]->examples[0]->placement != TN_NOWHERE)
         misfits.count--;
     size_t listed = 0;
@@ -187,7 +201,9 @@ static tn_status refuse(const tn_plan *plan, tn_error *err)
         tn_text_format(&text, "\n  and %zu more; `tenon check` lists them all",
                        misfits.count - listed);
     tn_error_set(err, TN_UNSUPPORTED, "the model does not fit %s%s:", target->label,
-                 target->fallback == TN_FALLBACK_NONE ? ", which has no fallback" : "");
+                 plan->accelerates_nothing              ? ", as nothing would be accelerated"
+                 : target->fallback == TN_FALLBACK_NONE ? ", which has no fallback"
+                                                        : "");
     tn_error_append(err, tn_text_string(&text));
     tn_text_free(&text);
     return TN_UNSUPPORTED;

@@ -4,8 +4,7 @@
 #include "fit/plan.h"
 
 typedef enum tn_topic {
-    TN_TOPIC_MISFIT,  /* nodes that the target does not take, by cause */
-    TN_TOPIC_BLOCKED, /* nodes on the host only because of another, by that node */
+    TN_TOPIC_MISFIT, /* nodes that the target does not take, by cause */
     TN_TOPIC_REWRITE,
     TN_TOPIC_APPROXIMATION,
     TN_TOPIC_DOUBT,
@@ -22,6 +21,10 @@ typedef struct tn_group {
     double cost;
     size_t blocked_count; /* of a misfit: the other nodes that it keeps on the host */
     double blocked_cost;
+    bool is_ranked;       /* so that the next two are known */
+    double gain, reached; /* the compute that fixing it too would accelerate, and the total then */
+    double added_cost;    /* of a rewrite */
+    const char *modules[TN_GROUP_EXAMPLES]; /* distinct, with `*` for their numbers */
 } tn_group;
 
 typedef struct tn_groups {
@@ -31,6 +34,9 @@ typedef struct tn_groups {
 
 /* The groups live in the module. */
 tn_status tn_group_outcomes(const tn_plan *plan, tn_topic topic, tn_groups *out, tn_error *err);
+
+/* Puts the misfits in the order in which fixing them gains most, and says what each gains. */
+tn_status tn_rank_blockers(const tn_plan *plan, tn_groups *misfits, tn_error *err);
 
 /* Appends "'stem' (Conv)", or "node 12 (Conv)" for one with no name. */
 void tn_print_outcome(tn_text *text, const tn_outcome *outcome);

@@ -76,13 +76,14 @@ struct tn_node {
     tn_attr *attrs;
     int attr_count;
 
-    tn_origin *origin;  /* may be NULL */
-    const void *state;  /* what an internal operator prepared when the node was made */
-    bool only_retypes;  /* a Cast that a rewrite added to compute in another type */
-    bool only_reshapes; /* a view that a rewrite added to compute in another shape */
-    bool is_watcher;    /* it stays though nothing reads its outputs */
-    int id;             /* set by tn_graph_number() */
-    tn_graph *graph;    /* NULL once removed */
+    tn_origin *origin;       /* may be NULL */
+    const tn_node *replaces; /* of a builder's results: the node whose outputs they will be */
+    const void *state;       /* what an internal operator prepared when the node was made */
+    bool only_retypes;       /* a Cast that a rewrite added to compute in another type */
+    bool only_reshapes;      /* a view that a rewrite added to compute in another shape */
+    bool is_watcher;         /* it stays though nothing reads its outputs */
+    int id;                  /* set by tn_graph_number() */
+    tn_graph *graph;         /* NULL once removed */
     tn_node *previous, *next;
     tn_use *input_uses;
     int input_capacity;

@@ -61,6 +61,7 @@ void tn_set_output(tn_builder *b, int index, tn_value *value)
         if (!got(b, b->results))
             return;
         b->module->nodes_made--;
+        b->results->replaces = b->before;
     }
     tn_node_set_input(b->results, index, value);
 }

@@ -142,3 +142,46 @@ unsigned tn_reduced_axes(const tn_node *node)
         bits |= 1U << axes[i - 1];
     return bits;
 }
+
+static int read_single_axis(const tn_node *node, int rank, int64_t *axes)
+{
+    int input = tn_input_called(node, "axis");
+    axes[0] = tn_attr_int(node, "axis");
+    if (input >= 0 && tn_input(node, input) &&
+        tn_read_ints(&node->inputs[input]->tensor, axes, 1) != 1)
+        return -1;
+    axes[0] += axes[0] < 0 ? rank : 0;
+    return axes[0] >= 0 && axes[0] <= rank ? 1 : -1;
+}
+
+static int read_padded_axes(const tn_node *node, int rank, int64_t *axes)
+{
+    int64_t pads[2 * TN_MAX_RANK];
+    if (!tn_input(node, 1) || tn_read_ints(&node->inputs[1]->tensor, pads, 2 * rank) != 2 * rank)
+        return -1;
+    int count = 0;
+    for (int i = 0; i < rank; i++)
+        if (pads[i] != 0 || pads[rank + i] != 0)
+            axes[count++] = i;
+    return count;
+}
+
+bool tn_worked_axes(const tn_node *node, unsigned *bits)
+{
+    int64_t axes[TN_MAX_RANK];
+    *bits = 0;
+    if (!tn_input(node, 0) || node->inputs[0]->tensor.rank < 0)
+        return false;
+    int rank = node->inputs[0]->tensor.rank;
+    bool has_one = tn_attr_find(node, "axis") || tn_input_called(node, "axis") >= 0;
+    int count = has_one ? read_single_axis(node, rank, axes) : tn_read_axes(node, axes);
+    if (count == 0 && tn_is(node, "Pad"))
+        count = read_padded_axes(node, rank, axes);
+    else if (count == 0 && tn_has_trait(node, TN_REDUCES))
+        *bits = tn_attr_int(node, "noop_with_empty_axes") ? 0 : (1U << rank) - 1;
+    else if (count == 0 && tn_is(node, "Slice") && tn_input(node, 1))
+        *bits = (1U << TN_MIN(TN_MAX(tn_row_length(node->inputs[1]), 0), rank)) - 1;
+    for (int i = 0; i < count; i++)
+        *bits |= 1U << axes[i];
+    return count >= 0;
+}

@@ -37,3 +37,5 @@ int tn_input_called(const tn_node *node, const char *name);
 int tn_read_axes(const tn_node *node, int64_t *axes);
 /* The axes that a reduction, which may be NULL, lists, as bits; 0 if they are not known. */
 unsigned tn_reduced_axes(const tn_node *node);
+/* The axes of input 0 that the node names, reduces, cuts or pads, as bits. False if unknown. */
+bool tn_worked_axes(const tn_node *node, unsigned *bits);

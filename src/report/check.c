@@ -6,9 +6,22 @@
 #include <string.h>
 
 #include "base/shell.h"
+#include "report/prose.h"
 #include "report/target_table.h"
 
 #define LONGEST_HINT 100
+
+tn_status tn_read_gates(const tn_options *options, const tn_target *target, tn_gates *out,
+                        tn_error *err)
+{
+    TN_TRY(tn_option_bool(options, "strict", &out->is_strict, err));
+    TN_TRY(tn_option_number(options, "min-accelerated", 0, 1, &out->min_accelerated, err));
+    if (out->min_accelerated > 0 && target && !target->is_accelerator)
+        return tn_fail(err, TN_INVALID_ARGUMENT,
+                       "min-accelerated needs a target with an accelerator, and %s has none",
+                       target->name);
+    return TN_OK;
+}
 
 static tn_status list_unsupported(tn_check_result *result, tn_error *err)
 {
@@ -48,6 +61,7 @@ static void count_nodes(tn_check_result *result)
     const tn_plan *plan = result->plan;
     for (size_t i = 0; i < plan->outcome_count; i++) {
         const tn_outcome *outcome = plan->outcomes[i];
+        result->added_cost += outcome->added_cost;
         result->folded_count += outcome->is_folded;
         if (outcome->is_folded)
             continue;
@@ -64,10 +78,13 @@ tn_status tn_summarize_plan(const char *model, const tn_plan *plan, tn_gates gat
     *out = (tn_check_result){.model = model, .plan = plan, .gates = gates};
     for (int topic = 0; topic < TN_TOPIC_COUNT; topic++)
         TN_TRY(tn_group_outcomes(plan, (tn_topic)topic, &out->groups[topic], err));
+    TN_TRY(tn_rank_blockers(plan, &out->groups[TN_TOPIC_MISFIT], err));
     count_nodes(out);
+    tn_count_crossings(plan, &out->entering_bytes, &out->leaving_bytes);
     out->accelerated_share = plan->cost > 0 ? fmin(plan->accelerated_cost / plan->cost, 1) : 0;
     out->misses_strict = gates.is_strict && plan->fallback_count > 0;
-    out->misses_share = out->accelerated_share < gates.min_accelerated;
+    out->misses_share =
+        plan->request.target->is_accelerator && out->accelerated_share < gates.min_accelerated;
     out->passed = plan->fits && !out->misses_strict && !out->misses_share;
     TN_TRY(list_exceptions(out, err));
     return list_unsupported(out, err);
@@ -86,6 +103,8 @@ void tn_print_reason(tn_text *text, const tn_outcome *outcome)
     tn_text_add(text, finding->cause ? finding->cause : "");
     if (finding->detail)
         tn_text_format(text, ": %s", finding->detail);
+    if (finding->condition)
+        tn_text_format(text, "; the condition is %s", finding->condition);
     if (outcome->blocked_by) {
         tn_text_add(text, text->length > start ? "; " : "");
         tn_text_add(text, "kept on the host by ");
@@ -167,11 +186,13 @@ void tn_print_answer(tn_text *text, const tn_check_result *result)
         return;
     }
     if (waits_for_sizes(result)) {
-        tn_text_add(text, !plan->fits                  ? "does not fit"
-                          : plan->accelerated_cost > 0 ? "is only partly accelerated"
-                                                       : "is not accelerated");
+        tn_text_add(text, plan->fits ? "is only partly accelerated" : "does not fit");
         tn_text_add(text, " until its sizes are fixed:");
         print_size_flags(text, plan->graph);
+        return;
+    }
+    if (plan->accelerates_nothing) {
+        tn_text_add(text, "does not fit: nothing would be accelerated");
         return;
     }
     if (!plan->fits) {
@@ -186,8 +207,6 @@ void tn_print_answer(tn_text *text, const tn_check_result *result)
         tn_text_add(text, "fits");
     } else if (plan->fallback_count == 0) {
         tn_text_add(text, "fits, wholly on the accelerator");
-    } else if (plan->accelerated_cost == 0) {
-        tn_text_add(text, "fits only by falling back: nothing is accelerated");
     } else {
         tn_text_add(text, "fits, with ");
         tn_print_share(text, result->accelerated_share);
@@ -195,4 +214,42 @@ void tn_print_answer(tn_text *text, const tn_check_result *result)
     }
     if (plan->partition_count > 1)
         tn_text_format(text, ", in %d partitions", plan->partition_count);
+}
+
+void tn_print_stake(tn_text *text, const tn_plan *plan, const tn_group *group)
+{
+    tn_text_format(text, "%zu node%s", group->count, tn_plural(group->count));
+    for (int i = 0; i < TN_GROUP_EXAMPLES && group->modules[i]; i++)
+        tn_text_format(text, "%s%s", i == 0 ? " in " : ", ", group->modules[i]);
+    tn_text_add(text, ", with ");
+    tn_print_share(text, plan->cost > 0 ? group->cost / plan->cost : 0);
+    tn_text_add(text, " of the compute.");
+    if (group->blocked_count > 0)
+        tn_text_format(text, " %zu more fit, but wait behind %s.", group->blocked_count,
+                       group->count == 1 ? "it" : "them");
+    if (!group->is_ranked || plan->cost == 0)
+        return;
+    tn_text_add(text, " Fixing this gains ");
+    tn_print_share(text, group->gain / plan->cost);
+    tn_text_add(text, ", which makes ");
+    tn_print_share(text, fmin(group->reached / plan->cost, 1));
+    tn_text_add(text, ".");
+}
+
+void tn_print_missed_gates(tn_text *text, const tn_check_result *result)
+{
+    size_t count = result->plan->fallback_count;
+    if (result->regression)
+        tn_text_format(text, "It is worse than the baseline: %s.%s", result->regression,
+                       result->misses_strict || result->misses_share ? " " : "");
+    if (result->misses_strict)
+        tn_text_format(text, "--strict is missed: %zu node%s of the fitted model %s on the host.",
+                       count, tn_plural(count), count == 1 ? "is" : "are");
+    if (!result->misses_share)
+        return;
+    tn_text_format(text, "%s--min-accelerated is missed: ", result->misses_strict ? " " : "");
+    tn_print_share(text, result->accelerated_share);
+    tn_text_add(text, " is accelerated, not ");
+    tn_print_share(text, result->gates.min_accelerated);
+    tn_text_add(text, ".");
 }

@@ -11,6 +11,12 @@ typedef struct tn_gates {
     double min_accelerated;
 } tn_gates;
 
+#define TN_GATE_OPTIONS " strict min-accelerated baseline "
+
+/* Also refuses a gate that means nothing on the target. */
+tn_status tn_read_gates(const tn_options *options, const tn_target *target, tn_gates *out,
+                        tn_error *err);
+
 /* A plan, with what every form of the report says about it. */
 typedef struct tn_check_result {
     const char *model;
@@ -22,8 +28,9 @@ typedef struct tn_check_result {
     size_t unsupported_count, rewritten_count, folded_count, placed_counts[TN_NOWHERE + 1];
     tn_words exceptions; /* operators whose verdicts have other evidence than the target */
     size_t part_counts[TN_PART_COUNT];
-    double accelerated_share;
+    double accelerated_share, entering_bytes, leaving_bytes, added_cost;
     bool misses_strict, misses_share, passed;
+    const char *regression; /* against a baseline, or NULL */
 } tn_check_result;
 
 /* The result lives in the plan's module. */
@@ -43,7 +50,13 @@ void tn_print_basis(tn_text *text, const tn_check_result *result);
 /* The same as a line of its own. */
 void tn_write_basis(tn_text *text, const tn_check_result *result);
 
+/* Appends how many nodes the blocker has, where they are, and what fixing them would gain. */
+void tn_print_stake(tn_text *text, const tn_plan *plan, const tn_group *group);
+
 void tn_json_words(tn_json *json, const char *key, const tn_words *words);
+
+/* Appends a sentence for each gate that is missed. */
+void tn_print_missed_gates(tn_text *text, const tn_check_result *result);
 
 void tn_write_check_text(tn_text *text, const tn_check_result *result, bool color);
 void tn_write_check_json(tn_text *text, const tn_check_result *result);

@@ -1,4 +1,5 @@
 /* The check report as JSON, and the page that shows it. */
+#include <math.h>
 #include <string.h>
 
 #include "base/embedded.h"
@@ -100,6 +101,12 @@ static void write_problems(writer *w, const tn_groups *misfits)
         tn_json_number(w->json, "compute", group->cost);
         tn_json_uint(w->json, "blocked_nodes", group->blocked_count);
         tn_json_number(w->json, "blocked_compute", group->blocked_cost);
+        tn_json_number(w->json, "gain", group->is_ranked ? group->gain : NAN);
+        tn_json_string(w->json, "condition", group->examples[0]->misfit->condition);
+        tn_json_array(w->json, "modules");
+        for (int k = 0; k < TN_GROUP_EXAMPLES && group->modules[k]; k++)
+            tn_json_string(w->json, NULL, group->modules[k]);
+        tn_json_end_array(w->json);
         tn_json_end_object(w->json);
     }
     tn_json_end_array(w->json);
@@ -168,6 +175,7 @@ static void write_members(tn_json *json, const tn_check_result *result, bool wit
     tn_json_int(json, "opset", plan->opset);
     tn_json_bool(json, "fits", plan->fits);
     tn_json_bool(json, "passed", result->passed);
+    write_if_given(json, "regression", result->regression);
     tn_json_uint(json, "total_nodes", plan->outcome_count);
     tn_json_uint(json, "unsupported_nodes", result->unsupported_count);
     tn_json_words(json, "unsupported_ops", &result->unsupported_ops);
@@ -177,6 +185,9 @@ static void write_members(tn_json *json, const tn_check_result *result, bool wit
     tn_json_number(json, "compute", plan->cost);
     if (w.splits && plan->fits)
         write_parts(json, result);
+    tn_json_number(json, "added_compute", result->added_cost);
+    tn_json_number(json, "bytes_in", result->entering_bytes);
+    tn_json_number(json, "bytes_out", result->leaving_bytes);
     tn_json_int(json, "partitions", plan->partition_count);
     write_breaches(json, plan);
     write_problems(&w, &result->groups[TN_TOPIC_MISFIT]);

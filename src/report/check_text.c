@@ -12,12 +12,6 @@ typedef struct report {
     const tn_target *target;
 } report;
 
-static void print_compute_share(report *r, double cost)
-{
-    tn_print_share(r->line, r->plan->cost > 0 ? cost / r->plan->cost : 0);
-    tn_text_add(r->line, " of the compute");
-}
-
 /* ---- The answer ---- */
 
 static void write_row(report *r, const char *name, const char *place, size_t count, double cost)
@@ -71,6 +65,13 @@ static void write_answer(report *r)
     tn_text_format(r->line, "%zu node%s in all: %zu rewritten, %zu folded away, %zu unsupported.",
                    plan->outcome_count, tn_plural(plan->outcome_count), result->rewritten_count,
                    result->folded_count, result->unsupported_count);
+    if (plan->partition_count > 0 && r->target->fallback != TN_FALLBACK_NONE) {
+        tn_text_add(r->line, " ");
+        tn_text_quantity(r->line, result->entering_bytes, "B");
+        tn_text_add(r->line, " cross to the accelerator, and ");
+        tn_text_quantity(r->line, result->leaving_bytes, "B");
+        tn_text_add(r->line, " come back.");
+    }
     if (tn_has_open_inputs(plan->graph))
         tn_text_add(r->line, " Sizes that are not fixed count as 1.");
     tn_prose_end_styled(&r->prose, TN_FAINT, 2, 2);
@@ -78,24 +79,11 @@ static void write_answer(report *r)
 
 static void write_gates(report *r)
 {
-    const tn_check_result *result = r->result;
-    if (result->misses_strict) {
-        size_t count = r->plan->fallback_count;
-        tn_text_add(r->prose.out, "\n");
-        tn_text_format(r->line,
-                       "--strict is missed: %zu node%s of the fitted model %s on the host.", count,
-                       tn_plural(count), count == 1 ? "is" : "are");
-        tn_prose_end_styled(&r->prose, TN_BAD, 0, 0);
-    }
-    if (result->misses_share) {
-        tn_text_add(r->prose.out, "\n");
-        tn_text_add(r->line, "--min-accelerated is missed: ");
-        tn_print_share(r->line, result->accelerated_share);
-        tn_text_add(r->line, " is accelerated, not ");
-        tn_print_share(r->line, result->gates.min_accelerated);
-        tn_text_add(r->line, ".");
-        tn_prose_end_styled(&r->prose, TN_BAD, 0, 0);
-    }
+    tn_print_missed_gates(r->line, r->result);
+    if (r->line->length == 0)
+        return;
+    tn_text_add(r->prose.out, "\n");
+    tn_prose_end_styled(&r->prose, TN_BAD, 0, 0);
 }
 
 /* ---- Groups ---- */
@@ -109,7 +97,7 @@ static void print_members(report *r, const tn_group *group)
 
 static void write_examples(report *r, const tn_group *group)
 {
-    size_t shown = TN_MIN(group->count, TN_GROUP_EXAMPLES);
+    size_t shown = TN_MIN(group->count, group->modules[0] ? 1 : TN_GROUP_EXAMPLES);
     for (size_t i = 0; i < shown; i++) {
         const tn_finding *finding = group->examples[i]->misfit;
         tn_print_outcome(r->line, group->examples[i]);
@@ -117,7 +105,7 @@ static void write_examples(report *r, const tn_group *group)
             tn_text_format(r->line, ": %s", finding->detail);
         tn_prose_end(&r->prose, 4, 6);
     }
-    if (shown < group->count) {
+    if (shown < group->count && !group->modules[0]) {
         tn_text_format(r->line, "and %zu more", group->count - shown);
         tn_prose_end_styled(&r->prose, TN_FAINT, 4, 4);
     }
@@ -128,12 +116,7 @@ static void write_misfit(report *r, const tn_group *group)
     tn_text_add(r->line, group->text);
     tn_prose_end_styled(&r->prose,
                         group->examples[0]->placement == TN_NOWHERE ? TN_BAD : TN_CAUTION, 2, 4);
-    tn_text_format(r->line, "%zu node%s, ", group->count, tn_plural(group->count));
-    print_compute_share(r, group->cost);
-    if (group->blocked_count > 0) {
-        tn_text_format(r->line, "; keeps %zu more on the host, ", group->blocked_count);
-        print_compute_share(r, group->blocked_cost);
-    }
+    tn_print_stake(r->line, r->plan, group);
     tn_prose_end_styled(&r->prose, TN_FAINT, 4, 4);
     write_examples(r, group);
     if (group->examples[0]->misfit->fix) {
@@ -158,25 +141,19 @@ static const char *title_of_misfits(const report *r)
 {
     const tn_groups *groups = &r->result->groups[TN_TOPIC_MISFIT];
     if (r->result->stranded_ops.count == 0)
-        return "On the host";
+        return "Blockers, best fixed in this order";
     bool are_all = groups->count == 0 ||
                    groups->items[groups->count - 1]->examples[0]->placement == TN_NOWHERE;
     return are_all ? "Cannot run" : "Cannot run, or on the host";
 }
 
-static void write_blocked(report *r, const tn_group *group)
-{
-    tn_print_outcome(r->line, group->examples[0]->blocked_by);
-    tn_text_add(r->line, " keeps ");
-    print_members(r, group);
-    tn_text_add(r->line, " there: ");
-    print_compute_share(r, group->cost);
-    tn_prose_end(&r->prose, 2, 4);
-}
-
 static void write_rewrite(report *r, const tn_group *group)
 {
     tn_text_format(r->line, "%zu %s: %s", group->count, group->examples[0]->op, group->text);
+    if (group->added_cost >= r->plan->cost / 1000) {
+        tn_text_add(r->line, "; this adds ");
+        tn_text_quantity(r->line, group->added_cost, "FLOP");
+    }
     tn_prose_end(&r->prose, 2, 4);
 }
 
@@ -195,8 +172,7 @@ static void write_topic(report *r, tn_topic topic, const char *title,
         return;
     tn_prose_heading(&r->prose, title);
     bool must_list_all = !r->plan->fits || topic >= TN_TOPIC_APPROXIMATION;
-    size_t most = topic == TN_TOPIC_BLOCKED ? MOST_GROUPS / 2 : MOST_GROUPS;
-    size_t shown = must_list_all ? groups->count : TN_MIN(groups->count, most);
+    size_t shown = must_list_all ? groups->count : TN_MIN(groups->count, MOST_GROUPS);
     for (size_t i = 0; i < shown; i++) {
         tn_text_add(r->prose.out, i > 0 && topic == TN_TOPIC_MISFIT ? "\n" : "");
         write(r, groups->items[i]);
@@ -245,7 +221,6 @@ void tn_write_check_text(tn_text *text, const tn_check_result *result, bool colo
     write_answer(&r);
     write_breaches(&r);
     write_topic(&r, TN_TOPIC_MISFIT, title_of_misfits(&r), write_misfit);
-    write_topic(&r, TN_TOPIC_BLOCKED, "On the host only because of another node", write_blocked);
     if (!r.target->is_runtime)
         write_topic(&r, TN_TOPIC_REWRITE, "Rewritten", write_rewrite);
     write_topic(&r, TN_TOPIC_APPROXIMATION, "Approximated", write_remark);

@@ -30,7 +30,7 @@ typedef struct tn_comparison {
     tn_difference *outputs;
     size_t output_count;
 
-    bool are_detections;
+    bool are_detections, are_decoded; /* the second: by tenon, from a head without suppression */
     uint64_t agreed, agreement_total; /* best classes, or detections; the total may be 0 */
     uint64_t labelled, right[2];
 

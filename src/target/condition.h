@@ -50,6 +50,15 @@ void tn_find_producers(const tn_node *node, tn_neighbour_fn counts, void *contex
 
 typedef enum tn_truth { TN_FALSE, TN_TRUE, TN_DEPENDS } tn_truth;
 
+#define TN_MAX_GRAPH_OPS 128
+
+/* The distinct operators of a graph, listed when a condition first asks for them. */
+typedef struct tn_graph_ops {
+    const tn_graph *graph;
+    const char *names[TN_MAX_GRAPH_OPS];
+    int count;
+} tn_graph_ops;
+
 /* One node under test. */
 typedef struct tn_subject {
     tn_module *module;
@@ -58,6 +67,7 @@ typedef struct tn_subject {
     const tn_position *position;
     tn_arena *scratch;
     const struct tn_target *target;
+    tn_graph_ops *graph_ops;
     const tn_signature *signature; /* at `opset`; found when first needed */
 
     tn_text *facts;   /* unless NULL, gets the values that were read: "group = 2, kH = 13" */

@@ -6,6 +6,7 @@
 
 #include "base/number.h"
 #include "ops/constant.h"
+#include "ops/match.h"
 #include "ops/network/window.h"
 #include "ops/table.h"
 #include "target/layout.h"
@@ -228,6 +229,9 @@ tn_datum tn_read_tensor(tn_subject *subject, tn_expr_op property, tn_value *valu
     if (property == TN_EXPR_CONSTANT)
         return tn_datum_bool(subject->target->units.are_used ? tn_is_weight(value)
                                                              : value->is_constant);
+    if (property == TN_EXPR_LITERAL_TENSOR)
+        return tn_datum_bool(value->is_constant &&
+                             (!value->producer || tn_is(value->producer, "Constant")));
     if (property >= TN_EXPR_INTEGERS && property <= TN_EXPR_ZERO_POINT)
         return read_rounding(tn_rounding_of(subject->node, value), property);
     if (property == TN_EXPR_DTYPE)
@@ -252,12 +256,12 @@ tn_datum tn_read_tensor(tn_subject *subject, tn_expr_op property, tn_value *valu
 
 /* ---- The node and its neighbours ---- */
 
-static void add_neighbour(const char **names, int *count, const tn_node *neighbour)
+static void add_distinct(const char **names, int *count, int most, const tn_node *neighbour)
 {
     for (int i = 0; i < *count; i++)
         if (!strcmp(names[i], neighbour->type))
             return;
-    if (*count < TN_MAX_NEIGHBOURS)
+    if (*count < most)
         names[(*count)++] = neighbour->type;
 }
 
@@ -268,7 +272,21 @@ void tn_find_producers(const tn_node *node, tn_neighbour_fn counts, void *contex
         const tn_value *input = node->inputs[i];
         const tn_node *producer = input && !input->is_constant ? input->producer : NULL;
         if (producer && (!counts || counts(context, producer)))
-            add_neighbour(out->producers, &out->producer_count, producer);
+            add_distinct(out->producers, &out->producer_count, TN_MAX_NEIGHBOURS, producer);
+    }
+}
+
+/* What a rule has just built will be read by the readers of the node that it replaces. */
+static void find_consumers(const tn_value *value, tn_neighbour_fn counts, void *context,
+                           tn_position *out)
+{
+    for (const tn_use *use = value->uses; use; use = use->next) {
+        const tn_node *consumer = use->node;
+        bool is_listed = consumer->graph && consumer != consumer->graph->result;
+        if (consumer->replaces)
+            find_consumers(consumer->replaces->outputs[use->index], counts, context, out);
+        else if (is_listed && (!counts || counts(context, consumer)))
+            add_distinct(out->consumers, &out->consumer_count, TN_MAX_NEIGHBOURS, consumer);
     }
 }
 
@@ -277,12 +295,7 @@ tn_position tn_position_of(const tn_node *node, tn_neighbour_fn counts, void *co
     tn_position position = {0};
     tn_find_producers(node, counts, context, &position);
     for (int i = 0; i < node->output_count; i++)
-        for (const tn_use *use = node->outputs[i]->uses; use; use = use->next) {
-            const tn_node *consumer = use->node;
-            bool is_listed = consumer->graph && consumer != consumer->graph->result;
-            if (is_listed && (!counts || counts(context, consumer)))
-                add_neighbour(position.consumers, &position.consumer_count, consumer);
-        }
+        find_consumers(node->outputs[i], counts, context, &position);
     return position;
 }
 
@@ -292,6 +305,37 @@ static tn_datum read_words(tn_subject *subject, const char *const *words, int co
     for (size_t i = 0; i < list.count; i++)
         list.items[i] = tn_datum_string(words[i]);
     return list;
+}
+
+static tn_datum read_axes(tn_subject *subject)
+{
+    unsigned bits;
+    if (!tn_worked_axes(subject->node, &bits))
+        return tn_datum_fault("is not known");
+    tn_datum list = tn_datum_list(subject, (size_t)__builtin_popcount(bits));
+    for (size_t i = 0; i < list.count; i++, bits &= bits - 1)
+        list.items[i] = tn_datum_number(__builtin_ctz(bits));
+    return list;
+}
+
+static tn_datum read_attribute_names(tn_subject *subject)
+{
+    tn_datum list = tn_datum_list(subject, (size_t)subject->node->attr_count);
+    for (size_t i = 0; i < list.count; i++)
+        list.items[i] = tn_datum_string(subject->node->attrs[i].name);
+    return list;
+}
+
+static tn_datum read_graph_ops(tn_subject *subject)
+{
+    tn_graph_ops *ops = subject->graph_ops;
+    const tn_graph *graph = subject->node->graph;
+    if (ops->graph != graph) {
+        *ops = (tn_graph_ops){.graph = graph};
+        for (const tn_node *node = graph ? graph->first : NULL; node; node = node->next)
+            add_distinct(ops->names, &ops->count, TN_MAX_GRAPH_OPS, node);
+    }
+    return read_words(subject, ops->names, ops->count);
 }
 
 tn_datum tn_read_node(tn_subject *subject, tn_expr_op property)
@@ -307,6 +351,12 @@ tn_datum tn_read_node(tn_subject *subject, tn_expr_op property)
         return tn_datum_number(subject->node->domain[0] ? subject->node->opset : subject->opset);
     case TN_EXPR_QUANTIZED:
         return tn_datum_bool(tn_is_quantized(subject->node));
+    case TN_EXPR_AXES:
+        return read_axes(subject);
+    case TN_EXPR_ATTRIBUTES:
+        return read_attribute_names(subject);
+    case TN_EXPR_GRAPH_OPS:
+        return read_graph_ops(subject);
     case TN_EXPR_FIRST:
         return tn_datum_bool(position->producer_count == 0);
     case TN_EXPR_LAST:

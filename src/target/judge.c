@@ -8,6 +8,7 @@
 #include "ops/table.h"
 #include "target/layout.h"
 #include "target/units.h"
+#include "target/wording.h"
 
 #define FIX_SIZES "give the sizes with --dim NAME=SIZE or --shape INPUT=1x3x224x224"
 
@@ -100,14 +101,24 @@ static const char *size_name(hearing *h, tn_dim dim)
 
 /* ---- Conditions ---- */
 
-static void print_clause(tn_text *text, const tn_clause *clause)
+static void explain_clause(hearing *h, const tn_clause *clause, tn_text *words, tn_text *formula,
+                           tn_text *facts)
 {
-    tn_text_add(text, "`");
-    tn_expr_print(text, clause->condition);
-    tn_text_add(text, "`");
-    if (clause->id || clause->note)
-        tn_text_format(text, " (%s%s%s)", clause->id ? clause->id : "",
-                       clause->id && clause->note ? ": " : "", clause->note ? clause->note : "");
+    tn_text_add(words, words->length > 0 ? "; or " : "");
+    if (clause->note)
+        tn_text_add(words, clause->note);
+    else
+        tn_print_requirement(words, clause->condition, &h->subject);
+    if (clause->id)
+        tn_text_format(words, " (%s)", clause->id);
+    if (tn_expr_is_false(clause->condition))
+        return;
+    tn_text_add(formula, formula->length > 0 ? " or `" : "`");
+    tn_expr_print(formula, clause->condition);
+    tn_text_add(formula, "`");
+    h->subject.facts = facts;
+    tn_condition_test(clause->condition, &h->subject);
+    h->subject.facts = NULL;
 }
 
 /* `clauses` are alternatives, of which none is known to hold. */
@@ -115,33 +126,25 @@ static bool fail_clauses(hearing *h, const tn_row *row, const tn_clause *clauses
                          tn_truth truth)
 {
     const char *fix = row->fix;
-    tn_text wanted = {0}, facts = {0};
+    tn_text words = {0}, formula = {0}, facts = {0};
     tn_dim undecided = h->subject.undecided;
-    h->subject.facts = &facts;
     for (size_t i = 0; i < count; i++) {
         add_doubt(h, clauses[i].uncertain);
         h->finding.is_fatal |= clauses[i].is_fatal;
         h->finding.evidence = clauses[i].evidence ? clauses[i].evidence : h->finding.evidence;
         fix = clauses[i].fix ? clauses[i].fix : fix;
-        if (!h->explains)
-            continue;
-        tn_text_add(&wanted, i > 0 ? " or " : "");
-        print_clause(&wanted, &clauses[i]);
-        tn_condition_test(clauses[i].condition, &h->subject);
+        if (h->explains)
+            explain_clause(h, &clauses[i], &words, &formula, &facts);
     }
-    h->subject.facts = NULL;
     h->finding.detail = keep(h, &facts);
-    const char *needs = keep(h, &wanted);
-    fix = fix ? fix : "change the layer so that the condition holds";
-    if (count == 1 && clauses->note && tn_expr_is_false(clauses->condition))
-        return refuse(h, TN_VERDICT_UNSUPPORTED, say(h, "%s: %s", h->op, clauses->note), fix);
+    h->finding.condition = keep(h, &formula);
+    const char *needs = keep(h, &words);
     if (truth == TN_FALSE)
-        return refuse(h, TN_VERDICT_UNSUPPORTED, say(h, "%s needs %s", h->op, needs ? needs : ""),
-                      fix);
+        return refuse(h, TN_VERDICT_UNSUPPORTED, say(h, "%s: %s", h->op, needs ? needs : ""), fix);
     const char *size = size_name(h, undecided);
     return refuse(
         h, TN_VERDICT_DEPENDS,
-        say(h, "%s needs %s, which depends on %s", h->op, needs ? needs : "", size ? size : ""),
+        say(h, "%s: %s, which depends on %s", h->op, needs ? needs : "", size ? size : ""),
         FIX_SIZES ", or bound them with --dim NAME=1..512");
 }
 
@@ -343,8 +346,7 @@ static bool refuse_unlisted(hearing *h, const tn_row *row)
                             ? say(h, "Custom(\"%s\"): the target does not list %s%s", h->node->type,
                                   h->op, at ? at : "")
                             : say(h, "the target does not list %s%s", h->op, at ? at : "");
-    return refuse(h, TN_VERDICT_CUSTOM, cause,
-                  fix ? fix : "replace it in the model by operators that `tenon targets` lists");
+    return refuse(h, TN_VERDICT_CUSTOM, cause, fix);
 }
 
 static bool check_level(hearing *h, const tn_row *row)
@@ -358,9 +360,10 @@ static bool check_level(hearing *h, const tn_row *row)
     return true;
 }
 
-static bool check_opset(hearing *h)
+static bool check_opset(hearing *h, const tn_row *row)
 {
     int opset = h->judge->opset;
+    const char *fix = row ? row->fix : NULL;
     if (tn_fits_opset(h->judge->module, h->node, opset))
         return true;
     if (!tn_find_signature(h->node->type, opset))
@@ -368,7 +371,7 @@ static bool check_opset(hearing *h)
                       say(h,
                           "ONNX has no %s at opset %d, and the target does not take all its parts",
                           h->op, opset),
-                      "replace it in the model by operators that `tenon targets` lists");
+                      fix);
     return refuse(h, TN_VERDICT_UNSUPPORTED,
                   say(h, "opset %d cannot express this form of %s", opset, h->op),
                   "use only the attributes and types that the operator has at that opset");
@@ -377,7 +380,7 @@ static bool check_opset(hearing *h)
 static void judge_by_rows(hearing *h, const tn_pattern *pattern)
 {
     const tn_target *target = h->judge->target;
-    if ((target->units.are_used && tn_borders_unit(h->node) && check_opset(h)) ||
+    if ((target->units.are_used && tn_borders_unit(h->node) && check_opset(h, NULL)) ||
         (h->node->graph == h->judge->graph && tn_is_free_transpose(target, h->node)))
         return;
     const tn_row *row = pattern ? NULL : row_of(h->judge, h->node, h->op);
@@ -385,7 +388,7 @@ static void judge_by_rows(hearing *h, const tn_pattern *pattern)
     if (pattern)
         add_doubt(h, pattern->uncertain);
     bool is_listed = pattern || check_level(h, row);
-    bool is_in_scope = is_listed && check_opset(h) && check_type(h, row) && check_shapes(h) &&
+    bool is_in_scope = is_listed && check_opset(h, row) && check_type(h, row) && check_shapes(h) &&
                        check_batch(h, row) && check_unit(h);
     bool is_taken = is_in_scope && check_conditions(h, &target->every_node) &&
                     (!row || check_conditions(h, row));
@@ -427,7 +430,7 @@ static hearing open_hearing(tn_judge *judge, const tn_node *node, const char *op
                      .op = op,
                      .explains = explain,
                      .subject = {judge->module, node, judge->opset, position, &judge->scratch,
-                                 .target = judge->target},
+                                 .target = judge->target, .graph_ops = &judge->graph_ops},
                      .finding = {.evidence = judge->target->evidence}};
 }
 

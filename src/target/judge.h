@@ -20,8 +20,9 @@ typedef struct tn_finding {
     bool is_avoided; /* the target takes the node, but a rewrite would be safer */
     bool is_fatal;   /* the node is not taken, and the target does not leave it to the host */
     const tn_evidence *evidence;
-    const char *cause;  /* the same for all nodes that fail in the same way */
-    const char *detail; /* this node's values */
+    const char *cause;     /* the same for all nodes that fail in the same way */
+    const char *detail;    /* this node's values */
+    const char *condition; /* that failed, as the target's file has it */
     const char *fix, *doubt, *warning;
 } tn_finding;
 
@@ -32,6 +33,7 @@ typedef struct tn_judge {
     int opset;
     bool will_quantize; /* floats are to become quantized units */
     tn_arena scratch;
+    tn_graph_ops graph_ops;
     bool ran_out_of_memory;
 } tn_judge;
 

@@ -45,8 +45,12 @@ static bool suits(search *s, const tn_pattern_step *step, const tn_node *node)
         return false;
     tn_judge *judge = s->judge;
     tn_arena_reset(&judge->scratch);
-    tn_subject subject = {judge->module, node, judge->opset, .scratch = &judge->scratch,
-                          .target = judge->target};
+    tn_subject subject = {judge->module,
+                          node,
+                          judge->opset,
+                          .scratch = &judge->scratch,
+                          .target = judge->target,
+                          .graph_ops = &judge->graph_ops};
     bool holds = tn_condition_test(step->condition, &subject) == TN_TRUE;
     judge->ran_out_of_memory |= subject.ran_out_of_memory;
     return holds;

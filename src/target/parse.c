@@ -194,11 +194,13 @@ static tn_expr *parse_call(parser *p)
 
 static tn_expr *parse_node_property(parser *p, const char *start)
 {
-    static const tn_kind kinds[] = {TN_KIND_STRING, TN_KIND_NUMBER, TN_KIND_BOOL, TN_KIND_BOOL,
-                                    TN_KIND_BOOL,   TN_KIND_LIST,   TN_KIND_LIST};
+    static const tn_kind kinds[] = {TN_KIND_STRING, TN_KIND_NUMBER, TN_KIND_BOOL, TN_KIND_LIST,
+                                    TN_KIND_LIST,   TN_KIND_LIST,   TN_KIND_BOOL, TN_KIND_BOOL,
+                                    TN_KIND_LIST,   TN_KIND_LIST};
     tn_scanner_expect(&p->s, ".");
-    int which =
-        parse_choice(p, "op opset quantized first last producers consumers", "property of a node");
+    int which = parse_choice(
+        p, "op opset quantized axes attributes graph_ops first last producers consumers",
+        "property of a node");
     tn_expr *expr = make(p, (tn_expr_op)(TN_EXPR_OP + which), kinds[which], start);
     expr->reads_position = expr->op >= TN_EXPR_FIRST;
     return expr;
@@ -273,11 +275,12 @@ static tn_expr *parse_primary(parser *p)
 static tn_expr *parse_property(parser *p, const tn_expr *tensor)
 {
     static const tn_kind kinds[] = {TN_KIND_LIST,   TN_KIND_NUMBER, TN_KIND_NUMBER, TN_KIND_STRING,
-                                    TN_KIND_BOOL,   TN_KIND_LIST,   TN_KIND_TENSOR, TN_KIND_TENSOR,
-                                    TN_KIND_TENSOR, TN_KIND_NUMBER, TN_KIND_LIST};
-    int which = parse_choice(
-        p, "shape rank size dtype constant device_shape quantized scale zero_point value values",
-        "tensor property");
+                                    TN_KIND_BOOL,   TN_KIND_BOOL,   TN_KIND_LIST,   TN_KIND_TENSOR,
+                                    TN_KIND_TENSOR, TN_KIND_TENSOR, TN_KIND_NUMBER, TN_KIND_LIST};
+    int which = parse_choice(p,
+                             "shape rank size dtype constant literal device_shape quantized scale "
+                             "zero_point value values",
+                             "tensor property");
     tn_expr *expr = make(p, (tn_expr_op)(TN_EXPR_SHAPE + which), kinds[which], tensor->text);
     return add_arg(p, expr, tensor, TN_KIND_TENSOR);
 }

@@ -9,7 +9,8 @@
 /* What a file may set, and each of its variants. */
 #define TN_LAYER_KEYS                                                                              \
     "title source evidence notes opsets default_opset fallback max_partitions runs_on types "      \
-    "fixed_shapes layout batch_axis always_write quantization quantized_units unlisted_fix "       \
+    "fixed_shapes layout batch_axis folds_constants always_write quantization quantized_units "    \
+    "unlisted_fix "                                                                                \
     "kernels model define every_node operators host_operators patterns"
 
 typedef struct tn_reader {

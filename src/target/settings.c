@@ -219,6 +219,7 @@ static tn_status read_settings(const tn_reader *r, const tn_yaml *root)
     TN_TRY(tn_read_words(r, root, "notes", &target->notes));
     TN_TRY(tn_read_words(r, root, "always_write", &target->always_write));
     TN_TRY(tn_read_flag(r, root, "fixed_shapes", &target->needs_fixed_shapes));
+    TN_TRY(tn_read_flag(r, root, "folds_constants", &target->folds_constants));
     TN_TRY(tn_read_flag(r, root, "kernels", &target->is_runtime));
     TN_TRY(tn_read_types(r, root, "types", &target->types));
     TN_TRY(read_opsets(r, root));

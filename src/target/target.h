@@ -136,7 +136,7 @@ typedef struct tn_target {
     tn_fallback fallback;
     bool is_accelerator; /* false: what it takes runs on the host */
     bool is_runtime;     /* tenon's own kernels decide, and there are no rows */
-    bool needs_fixed_shapes;
+    bool needs_fixed_shapes, folds_constants;
     tn_types types; /* 0 is any */
     tn_words always_write;
     tn_quantization quantization;

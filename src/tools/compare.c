@@ -9,7 +9,8 @@
 #include "session/graph_names.h"
 #include "tools/compilation.h"
 
-#define COMPARE_OPTIONS TN_COMPILE_OPTIONS "calibration-samples min-snr min-agreement tolerance threads"
+#define COMPARE_OPTIONS                                                                            \
+    TN_COMPILE_OPTIONS "calibration-samples min-snr min-agreement tolerance threads"
 
 /* Of the largest value in a tensor: well above float32 rounding, well below a mistake. */
 #define TOLERANCE 1e-3
@@ -206,11 +207,13 @@ static tn_status compare(void *state, tn_error *err)
                                         : tn_compile_blame(&j->base, prepare_pipes(j, err), err));
     TN_TRY(tn_run_side_by_side(j->sides, &j->compared, true, &j->result, err));
     if (j->result.also_calibrated > 0)
-        tn_note(j->base.job.options, "%zu of the %zu compared samples are in the calibration data too",
+        tn_note(j->base.job.options,
+                "%zu of the %zu compared samples are in the calibration data too",
                 j->result.also_calibrated, j->result.sample_count);
     for (size_t i = 0; i < j->result.tensor_count; i++) {
         tn_compared *tensor = &j->result.tensors[i];
-        tensor->stays_float = j->result.is_pipes && !tn_map_get(&j->base.scales.layers, tensor->name);
+        tensor->stays_float =
+            j->result.is_pipes && !tn_map_get(&j->base.scales.layers, tensor->name);
     }
     TN_TRY(judge(j, err));
     j->base.job.failed = j->result.miss_count > 0;
@@ -232,8 +235,10 @@ static void as_html(const void *state, tn_text *out)
     tn_comparison_html(&((const job *)state)->result, out);
 }
 
-const tn_tool tn_compare_tool = {COMPARE_OPTIONS, sizeof(job), compare,
-    {{"text", as_text}, {"json", as_json}, {"html", as_html}}};
+const tn_tool tn_compare_tool = {COMPARE_OPTIONS,
+                                 sizeof(job),
+                                 compare,
+                                 {{"text", as_text}, {"json", as_json}, {"html", as_html}}};
 
 /* ---- Verifying what a tool has made ---- */
 
@@ -250,7 +255,8 @@ tn_status tn_verify_outputs(tn_graph *source, const tn_side *made, tn_verificati
         return tn_wrap(err, status, "cannot verify");
     if (!(out->is_close = TN_NEW(&source->module->arena, bool, result->output_count)))
         return tn_out_of_memory(err);
-    out->agrees = !result->are_detections || result->agreed == result->agreement_total;
+    out->agrees =
+        !result->are_detections || result->are_decoded || result->agreed == result->agreement_total;
     for (size_t i = 0; i < result->output_count; i++) {
         bool is_half = tn_dtype_in(tn_output(source, (int)i)->tensor.dtype, TN_TYPES_HALF);
         out->is_close[i] =
@@ -273,9 +279,10 @@ void tn_print_verification(tn_text *text, const tn_verification *verified)
             tn_text_format(text, ": %" PRIu64 " of %" PRIu64 " values differ\n", d->mismatches,
                            d->count);
         else
-            tn_text_format(
-                text, ": largest difference %.2g, which is %.1e of the largest value%s\n",
-                d->largest_error, tn_relative_error(d), verified->is_close[i] ? "" : ": beyond rounding");
+            tn_text_format(text,
+                           ": largest difference %.2g, which is %.1e of the largest value%s\n",
+                           d->largest_error, tn_relative_error(d),
+                           verified->is_close[i] ? "" : ": beyond rounding");
     }
     if (result->are_detections)
         tn_text_format(text, "  %" PRIu64 " of %" PRIu64 " detections match by overlap\n",

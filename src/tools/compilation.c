@@ -16,7 +16,10 @@ tn_status tn_compile_load(tn_compilation *c, tn_error *err)
 
 tn_status tn_compile_aim(tn_compilation *c, tn_error *err)
 {
-    return tn_plan_request_read(&c->source.module->arena, c->job.options, &c->request, err);
+    const tn_target *target;
+    const char *name = tn_option_text(c->job.options, "target", "cpu");
+    TN_TRY(tn_target_load(&c->source.module->arena, name, &target, err));
+    return tn_plan_request_for(target, c->job.options, &c->request, err);
 }
 
 tn_status tn_compile_fit(tn_compilation *c, tn_gates gates, tn_error *err)

@@ -6,17 +6,20 @@
 
 #include "base/options.h"
 #include "report/detections.h"
+#include "report/raw_head.h"
 #include "session/sample_run.h"
 
 typedef struct duel {
     tn_comparison *result;
-    tn_arena *arena; /* the first module's */
+    const tn_graph *whole; /* the first side's */
+    tn_arena *arena;       /* the first module's */
     tn_sample_run runs[2];
     tn_map by_name;       /* to tn_compared */
     tn_arena sample;      /* what the first side computed for the current sample */
     tn_array **first_saw; /* by tensor */
     size_t *partners;     /* for each pair of outputs, its index on each side */
     tn_detector detector;
+    tn_raw_head head;
     size_t classes, stray_labels; /* the latter name none of the former */
     bool failed;                  /* out of memory */
 } duel;
@@ -199,8 +202,32 @@ static tn_status pair_outputs(duel *d, tn_error *err)
 static bool is_detection(const duel *d, int output)
 {
     const tn_detector *detector = &d->detector;
-    return d->result->are_detections &&
+    return d->result->are_detections && !d->result->are_decoded &&
            (output == detector->boxes || output == detector->scores || output == detector->classes);
+}
+
+static tn_status score_raw_head(duel *d, tn_array *const outputs[2], int64_t label, tn_error *err)
+{
+    static const tn_detector rows = {0, TN_NO_OUTPUT, TN_NO_OUTPUT};
+    tn_comparison *result = d->result;
+    if (result->outputs[0].shapes_differ || outputs[0]->rank != 3 ||
+        (size_t)outputs[0]->shape[2 - d->head.has_anchors_last] < 4 + d->head.score_count)
+        return TN_OK;
+    result->labelled += label >= 0;
+    for (int64_t picture = 0; picture < outputs[0]->shape[0]; picture++) {
+        tn_array boxes[2];
+        for (int side = 0; side < 2; side++) {
+            if (!tn_decode_boxes(&d->sample, &d->head, outputs[side], (size_t)picture,
+                                 &boxes[side]))
+                return tn_out_of_memory(err);
+            result->right[side] +=
+                picture == 0 && label >= 0 && label == tn_best_detection(&rows, &boxes[side]);
+        }
+        if (!tn_match_detections(&rows, &boxes[0], &boxes[1], &(tn_difference){0}, &result->agreed,
+                                 &result->agreement_total))
+            return tn_out_of_memory(err);
+    }
+    return TN_OK;
 }
 
 static tn_status score_outputs(duel *d, int64_t label, tn_error *err)
@@ -219,6 +246,11 @@ static tn_status score_outputs(duel *d, int64_t label, tn_error *err)
     }
     if (count == 0)
         return TN_OK;
+    if (result->sample_count == 0 && !result->are_detections &&
+        tn_find_raw_head(d->whole, outputs[0], &d->head))
+        result->are_detections = result->are_decoded = true;
+    if (result->are_decoded)
+        return score_raw_head(d, outputs, label, err);
     if (!result->are_detections)
         tn_count_top1(outputs[0], outputs[1], &result->agreed, &result->agreement_total);
     else if (!tn_match_detections(&d->detector, outputs[0], outputs[1], result->outputs,
@@ -276,7 +308,10 @@ tn_status tn_run_side_by_side(const tn_side sides[2], const tn_sample_set *sampl
     tn_module *module = sides[0].whole->module;
     if (samples->count == 0)
         return tn_fail(err, TN_INVALID_ARGUMENT, "a comparison needs samples, and none were given");
-    duel d = {.result = result, .arena = &module->arena, .by_name.arena = &module->arena};
+    duel d = {.result = result,
+              .whole = sides[0].whole,
+              .arena = &module->arena,
+              .by_name.arena = &module->arena};
     tn_status status = fight(&d, sides, samples, by_tensor, err);
     tn_sample_run_close(&d.runs[0]);
     tn_sample_run_close(&d.runs[1]);

@@ -1,8 +1,10 @@
 /* Writing a model as the parts that the host and the accelerator run in turn. */
 #include "onnx/writer.h"
+#include "report/baseline.h"
 #include "report/prose.h"
 #include "report/target_table.h"
 #include "target/layout.h"
+#include "tools/compare.h"
 #include "tools/compilation.h"
 #include "tools/split_folder.h"
 
@@ -12,6 +14,8 @@ typedef struct splitter {
     tn_compilation base;
     tn_graph *int8_core; /* NULL without calibration */
     const char *manifest;
+    bool verifies;
+    tn_verification verified;
 } splitter;
 
 static const char *file_of(const splitter *s, const char *part)
@@ -165,7 +169,8 @@ static tn_status add_files(splitter *s, tn_text *manifest, tn_outfiles *files, t
     tn_json json = begin_manifest(s, manifest);
     tn_json_array(&json, "files");
     TN_TRY(add_parts(s, TN_CORE, files, &json, err));
-    TN_TRY(add_model(s, s->int8_core, s->base.parts[TN_CORE].opset, INT8_CORE_FILE, files, &json, err));
+    TN_TRY(add_model(s, s->int8_core, s->base.parts[TN_CORE].opset, INT8_CORE_FILE, files, &json,
+                     err));
     TN_TRY(add_parts(s, TN_PREAMBLE, files, &json, err));
     for (tn_part part = TN_PREAMBLE; is_numbered && part < TN_PART_COUNT; part++)
         TN_TRY(add_model(s, NULL, 0, file_of(s, tn_part_name(part)), files, &json, err));
@@ -185,7 +190,8 @@ static tn_status write_files(splitter *s, tn_error *err)
     TN_TRY(tn_split_check_manifest(s->base.job.name, err));
     TN_TRY(tn_make_folders(s->base.job.name, err));
     tn_outfiles *files;
-    TN_TRY(tn_outfiles_begin_after(&s->base.source.module->arena, s->base.job.options, &files, err));
+    TN_TRY(
+        tn_outfiles_begin_after(&s->base.source.module->arena, s->base.job.options, &files, err));
     tn_text manifest = {0};
     tn_status status = add_files(s, &manifest, files, err);
     tn_text_free(&manifest);
@@ -194,10 +200,52 @@ static tn_status write_files(splitter *s, tn_error *err)
 
 /* ---- The whole job ---- */
 
+static tn_status fit_within_gates(tn_compilation *c, tn_error *err)
+{
+    tn_gates gates = {0};
+    tn_baseline baseline = {0};
+    TN_TRY(tn_read_gates(c->job.options, c->request.target, &gates, err));
+    TN_TRY(tn_read_baseline(&c->source.module->arena, c->job.options, &baseline, err));
+    TN_TRY(tn_compile_fit(c, gates, err));
+    TN_TRY(tn_apply_baseline(&baseline, true, &c->fitted, err));
+    if (c->fitted.passed)
+        return TN_OK;
+    tn_text misses = {0};
+    tn_print_missed_gates(&misses, &c->fitted);
+    tn_error_set(err, TN_UNSUPPORTED, "%s Nothing was written.", tn_text_string(&misses));
+    tn_text_free(&misses);
+    return TN_UNSUPPORTED;
+}
+
+/* More than three parts are run as the one graph that they were copied from. */
+static tn_status verify(splitter *s, tn_graph *source, tn_error *err)
+{
+    tn_side made = {s->base.graph, {s->base.graph}};
+    for (int i = 0; i < s->base.part_count && s->base.part_count <= TN_MOST_STAGES; i++)
+        made.parts[i] = s->base.parts[i].graph;
+    TN_TRY(tn_verify_outputs(source, &made, &s->verified, err));
+    if (s->verified.agrees || s->base.fitted.groups[TN_TOPIC_APPROXIMATION].count > 0)
+        return TN_OK;
+    tn_text outputs = {0};
+    tn_print_verification(&outputs, &s->verified);
+    tn_error_set(err, TN_UNSUPPORTED,
+                 "the parts differ by more than rounding; nothing was written:");
+    tn_error_append(err, "\n");
+    tn_error_append(err, tn_text_string(&outputs));
+    tn_text_free(&outputs);
+    return TN_UNSUPPORTED;
+}
+
 static tn_status compile(splitter *s, tn_error *err)
 {
-    TN_TRY(tn_compile_fit(&s->base, (tn_gates){0}, err));
+    TN_TRY(tn_option_bool(s->base.job.options, "verify", &s->verifies, err));
+    tn_graph *source = s->verifies ? tn_graph_clone(s->base.graph) : s->base.graph;
+    if (!source)
+        return tn_out_of_memory(err);
+    TN_TRY(fit_within_gates(&s->base, err));
     TN_TRY(tn_compile_cut(&s->base, err));
+    if (s->verifies)
+        TN_TRY(verify(s, source, err));
     if (!s->base.calibrates)
         return TN_OK;
     TN_TRY(tn_compile_copy_core(&s->base, &s->int8_core, err));
@@ -227,18 +275,14 @@ static void as_text(const void *state, tn_text *text)
         tn_text_format(text, "%-15s the core as int8; manifest.json has its scales\n",
                        INT8_CORE_FILE);
     tn_prose prose = {.out = text};
-    if (plan->partition_count == 0)
-        tn_text_format(&prose.line,
-                       "No node runs on the accelerator of %s; `tenon check` says why. ",
-                       plan->request.target->label);
-    else
-        tn_text_format(
-            &prose.line, "To run on %s itself, %s must still be compiled by the vendor's tool. ",
-            plan->request.target->label,
-            plan->request.target->fallback == TN_FALLBACK_SPLIT ? "core.onnx" : "each core");
+    tn_text_format(&prose.line,
+                   "To run on %s itself, %s must still be compiled by the vendor's tool. ",
+                   plan->request.target->label,
+                   plan->request.target->fallback == TN_FALLBACK_SPLIT ? "core.onnx" : "each core");
     tn_print_basis(&prose.line, &s->base.fitted);
     tn_prose_end(&prose, 0, 0);
     tn_prose_finish(&prose);
+    tn_print_verification(text, &s->verified);
 }
 
 static tn_status split(void *state, tn_error *err)
@@ -263,5 +307,7 @@ static tn_status split(void *state, tn_error *err)
     return write_files(s, err);
 }
 
-const tn_tool tn_split_tool = {
-    TN_COMPILE_OPTIONS, sizeof(splitter), split, {{"text", as_text}, {"json", as_json}}};
+const tn_tool tn_split_tool = {TN_COMPILE_OPTIONS TN_GATE_OPTIONS "verify",
+                               sizeof(splitter),
+                               split,
+                               {{"text", as_text}, {"json", as_json}}};

@@ -136,6 +136,17 @@ static void hard_sigmoid_with_slope_one_sixth(tn_builder *b, const tn_node *node
                TN_ATTRS(tn_float("alpha", 1.0 / 6), tn_float("beta", 0.5)));
 }
 
+static void drop_default_attributes(tn_builder *b, const tn_node *node)
+{
+    for (int i = 0; i < node->attr_count; i++) {
+        const tn_attr_spec *spec = tn_signature_attr(node->signature, node->attrs[i].name);
+        if (spec && spec->need == TN_HAS_DEFAULT && tn_attr_equal(&spec->attr, &node->attrs[i])) {
+            tn_restate(b, node, tn_inputs_of(node), TN_ATTRS(tn_without(node->attrs[i].name)));
+            return;
+        }
+    }
+}
+
 static void elu_from_selu(tn_builder *b, const tn_node *node)
 {
     if (!is_wide_float(node->inputs[0]))
@@ -143,6 +154,15 @@ static void elu_from_selu(tn_builder *b, const tn_node *node)
     tn_value *below = tn_unary(b, "Selu", tn_with_number(b, "Min", node->inputs[0], 0));
     below = affine(b, below, tn_attr_float(node, "alpha") / (SELU_ALPHA * SELU_GAMMA), 0);
     tn_set_output(b, 0, tn_add(b, tn_unary(b, "Relu", node->inputs[0]), below));
+}
+
+static void celu_as_scaled_elu(tn_builder *b, const tn_node *node)
+{
+    double alpha = tn_attr_float(node, "alpha");
+    if (alpha >= 1 && is_wide_float(node->inputs[0])) /* a smaller one could overflow x / alpha */
+        tn_set_output(
+            b, 0,
+            affine(b, tn_unary(b, "Elu", affine(b, node->inputs[0], 1 / alpha, 0)), alpha, 0));
 }
 
 static void erf_by_tanh(tn_builder *b, const tn_node *node)
@@ -154,8 +174,8 @@ static void erf_by_tanh(tn_builder *b, const tn_node *node)
     tn_set_output(b, 0, tn_unary(b, "Tanh", tn_mul(b, x, affine(b, cubic, 1, M_2_SQRTPI))));
 }
 
-/* A minimax fit of atanh(erf(x)) / x in powers of x * x. It is within 8e-8 of Erf, and keeps rising,
- * so Tanh saturates for any larger x. */
+/* A minimax fit of atanh(erf(x)) / x in powers of x * x. It is within 8e-8 of Erf, and keeps
+ * rising, so Tanh saturates for any larger x. */
 static void erf_as_tanh_of_polynomial(tn_builder *b, const tn_node *node)
 {
     static const double terms[] = {1.1283793,      0.102768442,     -1.89986308e-4, -6.21541092e-4,
@@ -181,6 +201,7 @@ const tn_rewrite tn_finite_activation_rewrites[] = {TN_REWRITE("Max", extreme_by
 const tn_rewrite tn_activation_rewrites[] = {
     TN_RESTATEMENT("Clip", clip_as_hard_tanh, "it is scaled to the bounds -1 and 1"),
     TN_RESTATEMENT("Clip", clip_as_relu6, "it is scaled to the bounds 0 and 6"),
+    TN_RESTATEMENT("HardSigmoid", drop_default_attributes, "a default is left out"),
     TN_RESTATEMENT("HardSigmoid", hard_sigmoid_with_slope_one_sixth, "it is scaled to alpha = 1/6"),
     TN_REWRITE("Max", bound_as_clip, NULL),
     TN_REWRITE("Min", bound_as_clip, NULL),
@@ -189,5 +210,6 @@ const tn_rewrite tn_activation_rewrites[] = {
     TN_REWRITE("Max", extreme_by_choosing, NULL),
     TN_REWRITE("Min", extreme_by_choosing, NULL),
     TN_REWRITE("Elu", elu_from_selu, NULL),
+    TN_REWRITE("Celu", celu_as_scaled_elu, NULL),
     TN_APPROXIMATION("Erf", erf_by_tanh, "Erf is approximated by Tanh, with an error below 3.7e-4"),
     TN_END_OF_REWRITES};

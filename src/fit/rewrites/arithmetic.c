@@ -138,6 +138,18 @@ static void power_as_products(tn_builder *b, const tn_node *node)
     tn_set_output(b, 0, exponent <= 2 ? square : tn_mul(b, square, exponent == 3 ? x : square));
 }
 
+static void minimum_by_maximum(tn_builder *b, const tn_node *node)
+{
+    bool reduces = tn_is(node, "ReduceMin");
+    if (!tn_holds_floats(node->inputs[0]) || node->input_count > 2 ||
+        (!reduces && node->input_count < 2))
+        return;
+    tn_value *x = tn_unary(b, "Neg", node->inputs[0]);
+    tn_value *other = reduces ? tn_input(node, 1) : tn_unary(b, "Neg", node->inputs[1]);
+    x = tn_emit(b, reduces ? "ReduceMax" : "Max", TN_IN(x, other), tn_attrs_of(node));
+    tn_set_output(b, 0, tn_unary(b, "Neg", x));
+}
+
 static void abs_as_two_relus(tn_builder *b, const tn_node *node)
 {
     tn_value *x = node->inputs[0];
@@ -169,6 +181,10 @@ const tn_rewrite tn_arithmetic_rewrites[] = {
     TN_REWRITE("Or", logic_as_arithmetic, NULL),
     TN_REWRITE("Xor", logic_as_arithmetic, NULL),
     TN_END_OF_REWRITES};
+
+const tn_rewrite tn_negating_rewrites[] = {TN_REWRITE("Min", minimum_by_maximum, NULL),
+                                           TN_REWRITE("ReduceMin", minimum_by_maximum, NULL),
+                                           TN_END_OF_REWRITES};
 
 const tn_rewrite tn_arithmetic_merges[] = {
     TN_REWRITE("Add", broadcast_without_expand, "it broadcasts in place of the Expand before it"),

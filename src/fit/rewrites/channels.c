@@ -3,6 +3,7 @@
 #include "fit/rewrites/pieces.h"
 
 #define MOST_SUMMANDS 64
+#define MOST_EXPANDED_CONSTANT 65536
 
 /* ---- An axis that lies within the channels ---- */
 
@@ -111,8 +112,9 @@ static void expand_by_convolution_and_resizing(tn_builder *b, const tn_node *nod
 static void expand_operands(tn_builder *b, const tn_node *node)
 {
     const tn_tensor *out = &node->outputs[0]->tensor;
-    tn_value *x = node->inputs[0], *y = node->inputs[1];
-    if (x->is_constant || y->is_constant || !tn_is_fixed(node->outputs[0]) ||
+    tn_value *x = node->inputs[0], *y = tn_input(node, 1);
+    if (node->input_count != 2 || !tn_is_fixed(node->outputs[0]) ||
+        ((x->is_constant || y->is_constant) && tn_count(out) > MOST_EXPANDED_CONSTANT) ||
         tn_shape_same(&x->tensor, &y->tensor))
         return;
     tn_value *shape = tn_int_list(b, out->dims, out->rank);
@@ -135,5 +137,6 @@ const tn_rewrite tn_channel_rewrites[] = {
 /* These copy a whole tensor, so they come after the rewrites that only change a shape. */
 const tn_rewrite tn_expanding_rewrites[] = {
     TN_REWRITE("Add", expand_operands, "its broadcast is written out"),
+    TN_REWRITE("Max", expand_operands, "its broadcast is written out"),
     TN_REWRITE("Sub", expand_operands, "its broadcast is written out"),
     TN_REWRITE("Mul", expand_operands, "its broadcast is written out"), TN_END_OF_REWRITES};

@@ -12,7 +12,9 @@
         tn_movement_rewrites, tn_resize_rewrites, tn_recurrence_rewrites, tn_index_rewrites,       \
         tn_rank_rewrites, tn_channel_rewrites
 /* They make many nodes, or copy much. */
-#define COSTLY_REWRITES tn_piece_rewrites, tn_expanding_rewrites, tn_large_window_rewrites
+#define COSTLY_REWRITES                                                                            \
+    tn_piece_rewrites, tn_expanding_rewrites, tn_large_window_rewrites, tn_fewer_axes_rewrites,    \
+        tn_pool_rewrites, tn_negating_rewrites
 
 tn_rewrite_lists tn_target_rewrites(bool is_quantized)
 {

@@ -28,14 +28,15 @@
 #define TN_MOST_MADE_ELEMENTS (1 << 22)
 
 extern const tn_rewrite tn_window_rewrites[], tn_window_merges[];
-extern const tn_rewrite tn_arithmetic_rewrites[], tn_arithmetic_merges[];
+extern const tn_rewrite tn_arithmetic_rewrites[], tn_arithmetic_merges[], tn_negating_rewrites[];
 extern const tn_rewrite tn_activation_rewrites[];
 extern const tn_rewrite tn_matrix_rewrites[], tn_matrix_merges[];
 extern const tn_rewrite tn_movement_rewrites[];
 extern const tn_rewrite tn_resize_rewrites[];
 extern const tn_rewrite tn_recurrence_rewrites[];
 extern const tn_rewrite tn_index_rewrites[], tn_index_merges[];
-extern const tn_rewrite tn_rank_rewrites[];
+extern const tn_rewrite tn_rank_rewrites[], tn_fewer_axes_rewrites[];
+extern const tn_rewrite tn_pool_rewrites[];
 extern const tn_rewrite tn_channel_rewrites[], tn_expanding_rewrites[];
 extern const tn_rewrite tn_large_window_rewrites[];
 extern const tn_rewrite tn_piece_rewrites[];
@@ -59,6 +60,11 @@ tn_value *tn_as_glue(tn_value *value);
 tn_value *tn_view(tn_builder *b, tn_value *x, const tn_dim *shape, int rank);
 /* Sets the node's first output to `value`, viewed in that output's shape. */
 void tn_set_viewed_output(tn_builder *b, const tn_node *node, tn_value *value);
+
+/* Whether the node is element-wise and of fixed shape; and that node in `frame`, a view of its
+ * result. The rewrite does not apply if an operand cannot be viewed to suit. */
+bool tn_can_change_frame(const tn_node *node);
+void tn_compute_in_frame(tn_builder *b, const tn_node *node, const tn_tensor *frame);
 
 /* The node's attributes, with each of `changes` in place of the one of its name. */
 tn_attrs tn_attrs_with(tn_builder *b, const tn_node *node, tn_attrs changes);

@@ -3,6 +3,7 @@
 #include "fit/rewrites/windows.h"
 
 #define MOST_PHASES 256
+#define MOST_GROUPS 32
 #define LARGEST_CHAINED_POOL 129
 #define SMALL_POOL 3
 
@@ -16,7 +17,8 @@ static bool has_dilation(const tn_geometry *g)
 
 /* ---- ConvTranspose ---- */
 
-/* From (inputs, outputs per group, kernel...) to a Conv's (outputs, inputs per group, kernel...). */
+/* From (inputs, outputs per group, kernel...) to a Conv's (outputs, inputs per group, kernel...).
+ */
 static tn_value *exchange_channels(tn_builder *b, tn_value *weights, int64_t groups)
 {
     const tn_tensor *w = &weights->tensor;
@@ -42,8 +44,8 @@ static tn_value *convolve_phase(tn_builder *b, const tn_node *node, const tn_geo
         int64_t stride = g->strides[i], size = g->window.axes[i].input, axis = 2 + (int64_t)i;
         int64_t place = phase % stride + g->pads[i], shift = place / stride;
         int64_t taps = (g->kernel[i] - place % stride + stride - 1) / stride;
-        tn_slicing backwards = {1, {place % stride + (taps - 1) * stride}, {INT64_MIN}, {axis},
-                                {-stride}};
+        tn_slicing backwards = {
+            1, {place % stride + (taps - 1) * stride}, {INT64_MIN}, {axis}, {-stride}};
         weights = tn_slice_one(b, weights, &backwards, 0);
         int64_t before = taps - 1 - shift, after = outputs_per_phase(g, i) + shift - size;
         if (-TN_MIN(before, 0) >= size + TN_MIN(after, 0))
@@ -135,7 +137,8 @@ static void large_pool_as_chain(tn_builder *b, const tn_node *node)
     tn_value *x = node->inputs[0];
     while (take_small_pool(&rest, &small)) {
         for (size_t i = 0; i < small.rank && b->status == TN_OK; i++)
-            if (x->tensor.dims[2 + i] + small.pads[i] + small.pads[small.rank + i] < small.kernel[i])
+            if (x->tensor.dims[2 + i] + small.pads[i] + small.pads[small.rank + i] <
+                small.kernel[i])
                 return;
         x = tn_emit(b, "MaxPool", TN_IN(x), tn_attrs_for(b, node, &small, TN_NO_CHANGE));
     }
@@ -143,8 +146,72 @@ static void large_pool_as_chain(tn_builder *b, const tn_node *node)
         tn_emit_instead(b, node, "MaxPool", TN_IN(x), tn_attrs_for(b, node, &rest, TN_NO_CHANGE));
 }
 
+/* ---- Any ConvTranspose, and any groups ---- */
+
+/* Puts stride - 1 zeros after each element along the axis. */
+static tn_value *spread_out(tn_builder *b, tn_value *x, int axis, int64_t stride)
+{
+    if (stride == 1 || b->status != TN_OK)
+        return x;
+    tn_tensor shape = x->tensor;
+    int64_t lines = (int64_t)tn_count_between(&shape, 0, axis + 1);
+    int64_t inner = (int64_t)tn_count_between(&shape, axis + 1, shape.rank);
+    tn_value *rows = tn_view(b, x, TN_INTS(1, lines, 1, inner));
+    rows = tn_binary(b, "Pad", rows, tn_int_list(b, TN_INTS(0, 0, 0, 0, 0, 0, stride - 1, 0)));
+    shape.dims[axis] *= stride;
+    return tn_view(b, rows, shape.dims, shape.rank);
+}
+
+static void transposed_convolution_by_spreading(tn_builder *b, const tn_node *node)
+{
+    tn_geometry g;
+    tn_value *x = node->inputs[0], *weights = node->inputs[1];
+    if (!tn_is_fixed(x) || !tn_is_fixed(weights) || !tn_is_fixed(node->outputs[0]) ||
+        !tn_read_geometry(b, node, &g))
+        return;
+    int64_t pads[2 * TN_MAX_SPATIAL];
+    weights = exchange_channels(b, weights, tn_attr_int(node, "group"));
+    for (size_t i = 0; i < g.rank; i++) {
+        int axis = 2 + (int)i;
+        int64_t reach = (g.kernel[i] - 1) * g.dilations[i], before = reach - g.pads[i];
+        int64_t size = g.window.axes[i].input * g.strides[i];
+        int64_t after = g.window.axes[i].output + reach - size - before;
+        if (size + TN_MIN(before, 0) + TN_MIN(after, 0) < 1)
+            return;
+        weights = tn_slice_one(b, weights, &(tn_slicing){1, {-1}, {INT64_MIN}, {axis}, {-1}}, 0);
+        x = spread_out(b, x, axis, g.strides[i]);
+        if (before < 0 || after < 0)
+            x = tn_slice(b, x, axis, -TN_MIN(before, 0), size + TN_MIN(after, 0));
+        pads[i] = TN_MAX(before, 0);
+        pads[g.rank + i] = TN_MAX(after, 0);
+    }
+    tn_emit_instead(b, node, "Conv", TN_IN(x, weights, tn_input(node, 2)),
+                    TN_ATTRS(tn_attr_of(node, "group"), tn_ints("pads", pads, 2 * g.rank),
+                             tn_ints("dilations", g.dilations, g.rank)));
+}
+
+static void convolve_group_by_group(tn_builder *b, const tn_node *node)
+{
+    int64_t groups = tn_attr_int(node, "group");
+    tn_value *x = node->inputs[0], *weights = node->inputs[1], *bias = tn_input(node, 2);
+    if (groups < 2 || groups > MOST_GROUPS || !tn_is_fixed(x) || !tn_is_fixed(weights))
+        return;
+    int64_t filters = weights->tensor.dims[0] / groups;
+    tn_attrs attrs = tn_attrs_with(b, node, TN_ATTRS(tn_without("group")));
+    tn_value **parts = tn_split_evenly(b, x, 1, groups);
+    for (int64_t i = 0; parts && i < groups; i++) {
+        tn_value *own = tn_slice(b, weights, 0, i * filters, (i + 1) * filters);
+        tn_value *own_bias = bias ? tn_slice(b, bias, 0, i * filters, (i + 1) * filters) : NULL;
+        parts[i] = tn_emit(b, "Conv", TN_IN(parts[i], own, own_bias), attrs);
+    }
+    tn_set_output(b, 0, tn_join(b, parts, groups, 1));
+}
+
 const tn_rewrite tn_large_window_rewrites[] = {
     TN_REWRITE("ConvTranspose", transposed_convolution_by_phases,
                "a Conv gives each phase of its output"),
+    TN_REWRITE("ConvTranspose", transposed_convolution_by_spreading,
+               "a Conv reads its input with zeros in between"),
+    TN_REWRITE("Conv", convolve_group_by_group, "each group is a Conv of its own"),
     TN_REWRITE("MaxPool", large_pool_as_chain, "a chain of small pools covers its window"),
     TN_END_OF_REWRITES};

@@ -109,7 +109,10 @@ static void restate_gemm(tn_builder *b, const tn_node *node, bool is_transposed)
     if (!is_weight_matrix(node->inputs[1]))
         return;
     tn_value *weights = plain_weights(b, node, is_transposed);
-    tn_restate(b, node, TN_IN(node->inputs[0], weights, plain_bias(b, node)),
+    tn_value *bias = plain_bias(b, node);
+    if (bias && bias->tensor.rank == 2 && is_bias_for(bias, node->outputs[0]))
+        bias = tn_reshape(b, bias, TN_INTS(-1));
+    tn_restate(b, node, TN_IN(node->inputs[0], weights, bias),
                TN_ATTRS(tn_without("alpha"), tn_without("beta"), tn_int("transB", is_transposed)));
 }
 
@@ -139,7 +142,17 @@ static void gemm_as_convolution(tn_builder *b, const tn_node *node)
     tn_set_output(b, 0, bias && !is_channel_bias ? tn_add(b, rows, bias) : rows);
 }
 
+static void add_zero_bias(tn_builder *b, const tn_node *node)
+{
+    const tn_tensor *scale = &node->inputs[1]->tensor;
+    if (!tn_input(node, 2) && tn_is_fixed(node->inputs[1]))
+        tn_restate(b, node,
+                   tn_inputs_with(b, node, 2, tn_blank(b, scale->dtype, scale->dims, scale->rank)),
+                   TN_NO_ATTRS);
+}
+
 const tn_rewrite tn_matrix_rewrites[] = {
+    TN_RESTATEMENT("LayerNormalization", add_zero_bias, "it gets a bias of zeros"),
     TN_REWRITE("MatMul", matmul_as_gemm, NULL),
     TN_REWRITE("MatMul", left_matmul_as_convolution, NULL),
     TN_RESTATEMENT("Gemm", gemm_with_plain_weights, "its settings are folded into its weights"),

@@ -32,13 +32,13 @@ static bool shape_in_frame(const tn_tensor *operand, const tn_tensor *out, const
     return true;
 }
 
-static bool is_elementwise(const tn_node *node)
+bool tn_can_change_frame(const tn_node *node)
 {
     return tn_has_trait(node, TN_ELEMENTWISE) && !node->only_retypes && node->input_count <= 3 &&
            tn_is_fixed(node->outputs[0]);
 }
 
-static void compute_in_frame(tn_builder *b, const tn_node *node, const tn_tensor *frame)
+void tn_compute_in_frame(tn_builder *b, const tn_node *node, const tn_tensor *frame)
 {
     const tn_tensor *out = &node->outputs[0]->tensor;
     tn_value *inputs[3] = {NULL};
@@ -70,7 +70,7 @@ static const tn_node *view_before(const tn_node *node, bool must_be_glue)
         if (!x || x->is_constant || !x->producer || (must_be_glue && !x->producer->only_reshapes))
             continue;
         if (tn_has_trait(x->producer, TN_RESHAPES) &&
-            (!is_elementwise(node) || tn_shape_same(&x->tensor, &node->outputs[0]->tensor)))
+            (!tn_can_change_frame(node) || tn_shape_same(&x->tensor, &node->outputs[0]->tensor)))
             return x->producer;
     }
     return NULL;
@@ -78,9 +78,9 @@ static const tn_node *view_before(const tn_node *node, bool must_be_glue)
 
 static void compute_before_view(tn_builder *b, const tn_node *node)
 {
-    const tn_node *view = is_elementwise(node) ? view_before(node, false) : NULL;
+    const tn_node *view = tn_can_change_frame(node) ? view_before(node, false) : NULL;
     if (view)
-        compute_in_frame(b, node, &view->inputs[0]->tensor);
+        tn_compute_in_frame(b, node, &view->inputs[0]->tensor);
 }
 
 /* ---- Raising to four axes ---- */
@@ -167,9 +167,9 @@ static void raise_to_four_axes(tn_builder *b, const tn_node *node)
     const tn_tensor *in = &node->inputs[0]->tensor, *out = &node->outputs[0]->tensor;
     if (out->rank < 1 || out->rank > 3)
         return;
-    if (is_elementwise(node)) {
+    if (tn_can_change_frame(node)) {
         tn_tensor frame = raised_shape(out);
-        compute_in_frame(b, node, &frame);
+        tn_compute_in_frame(b, node, &frame);
     } else if (in->rank != out->rank) {
         return;
     } else if (tn_has_trait(node, TN_ALONG_AXIS)) {
@@ -187,10 +187,11 @@ static void raise_to_four_axes(tn_builder *b, const tn_node *node)
 /* (N, T, C) becomes (N * T, C, 1, 1), so that an operand along the last axis is one per channel. */
 static void last_axis_as_channels(tn_builder *b, const tn_node *node)
 {
-    if (!is_elementwise(node) || node->outputs[0]->tensor.rank != 3)
+    if (!tn_can_change_frame(node) || node->outputs[0]->tensor.rank != 3)
         return;
     const tn_dim *dims = node->outputs[0]->tensor.dims;
-    compute_in_frame(b, node, &(tn_tensor){.rank = 4, .dims = {dims[0] * dims[1], dims[2], 1, 1}});
+    tn_compute_in_frame(b, node,
+                        &(tn_tensor){.rank = 4, .dims = {dims[0] * dims[1], dims[2], 1, 1}});
 }
 
 /* ---- Following ---- */
@@ -213,10 +214,10 @@ static void follow_views(tn_builder *b, const tn_node *node)
     if (tn_has_trait(node, TN_RESHAPES) && view->outputs[0] == node->inputs[0]) {
         if (tn_is_fixed(node->outputs[0]))
             tn_set_viewed_output(b, node, base);
-    } else if (is_elementwise(node)) {
+    } else if (tn_can_change_frame(node)) {
         /* A view that leads into four axes was made for this node, or for one that it came from. */
         if (seen->rank != 4)
-            compute_in_frame(b, node, &base->tensor);
+            tn_compute_in_frame(b, node, &base->tensor);
     } else if (seen->rank >= 1 && seen->rank <= 3) {
         tn_tensor four_axes = raised_shape(seen);
         if (tn_shape_same(&base->tensor, &four_axes))

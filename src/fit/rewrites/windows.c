@@ -3,7 +3,7 @@
 
 #include <string.h>
 
-#define WINDOW_OPS "Conv ConvTranspose MaxPool AveragePool"
+#define WINDOW_OPS "Conv ConvTranspose MaxPool AveragePool LpPool"
 
 bool tn_read_geometry(tn_builder *b, const tn_node *node, tn_geometry *g)
 {
@@ -145,8 +145,7 @@ static bool pads_with_zeros(const tn_node *node)
                                    tn_attr_int(node, "count_include_pad"));
 }
 
-/* The input with the zeros that `g` pads it by, which `g` then no longer has. */
-static tn_value *take_pads(tn_builder *b, tn_value *x, tn_geometry *g)
+tn_value *tn_take_pads(tn_builder *b, tn_value *x, tn_geometry *g, tn_value *fill)
 {
     if (all_are(g->pads, 2 * g->rank, 0))
         return x;
@@ -155,14 +154,15 @@ static tn_value *take_pads(tn_builder *b, tn_value *x, tn_geometry *g)
         pads[i + (i < g->rank ? 2 : 4)] = g->pads[i];
         g->pads[i] = 0;
     }
-    return tn_binary(b, "Pad", x, tn_int_list(b, pads, 2 * (int)g->rank + 4));
+    return tn_emit(b, "Pad", TN_IN(x, tn_int_list(b, pads, 2 * (int)g->rank + 4), fill),
+                   TN_NO_ATTRS);
 }
 
 static void pad_beforehand(tn_builder *b, const tn_node *node)
 {
     tn_geometry g;
     if (pads_with_zeros(node) && tn_read_geometry(b, node, &g) && !all_are(g.pads, 2 * g.rank, 0))
-        emit_with(b, node, take_pads(b, node->inputs[0], &g), &g, TN_NO_CHANGE);
+        emit_with(b, node, tn_take_pads(b, node->inputs[0], &g, NULL), &g, TN_NO_CHANGE);
 }
 
 /* With ceil_mode, an average counts its padding but not what lies beyond. Once the padding is
@@ -180,7 +180,8 @@ static void count_pads_as_input(tn_builder *b, const tn_node *node)
         else if (a->pad_end > 0 && a->pad_end + a->stride > (a->kernel - 1) * a->dilation + 1)
             return;
     }
-    emit_with(b, node, take_pads(b, node->inputs[0], &g), &g, tn_without("count_include_pad"));
+    emit_with(b, node, tn_take_pads(b, node->inputs[0], &g, NULL), &g,
+              tn_without("count_include_pad"));
 }
 
 /* The amounts of a Pad that only adds zeros around the spatial axes. */

@@ -17,3 +17,6 @@ bool tn_read_geometry(tn_builder *b, const tn_node *node, tn_geometry *out);
 /* The node's attributes with that geometry in them, and `change` too. */
 tn_attrs tn_attrs_for(tn_builder *b, const tn_node *node, const tn_geometry *g, tn_attr change);
 #define TN_NO_CHANGE tn_without("")
+
+/* `x` with the padding of `g`, which then no longer has it. A `fill` of NULL is 0. */
+tn_value *tn_take_pads(tn_builder *b, tn_value *x, tn_geometry *g, tn_value *fill);

@@ -5,6 +5,7 @@ from contextlib import suppress
 
 import numpy as np
 
+from .. import InvalidModelError, inspect
 from .families import DOMAINS, FAMILIES, Draw, Text
 from .notation import BadProbe, build
 from .reference import run_reference
@@ -51,6 +52,7 @@ def _draw_one(d: Draw, ops: Collection[str], opsets: Sequence[int]) -> str:
             raise BadProbe("the specification and ONNX Runtime differ, or it is empty or large")
         if not np.isfinite(result).all():
             raise BadProbe("its result is not finite")
+    inspect(model.proto.SerializeToString())  # ONNX Runtime lets a window exceed its input
     return probe
 
 
@@ -62,7 +64,9 @@ def draw(seed: int, count: int, ops: Collection[str], opsets: Sequence[int]) -> 
     probes: dict[str, None] = {}
     while len(probes) < count:
         before = len(probes)
-        with suppress(ValueError, IndexError):  # the node does not suit the shape, type or opset
+        with suppress(
+            ValueError, IndexError, InvalidModelError
+        ):  # the node does not suit its input
             probes[_draw_one(d, ops, opsets)] = None
         misses = 0 if len(probes) > before else misses + 1
         if misses > MOST_MISSES:
