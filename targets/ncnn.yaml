@@ -65,6 +65,8 @@ operators:
       - *counts_axes
       - {that: data.rank <= 4, note: it works on at most 4 axes}
       - {that: len(node.axes) == 1 or knows_batch, note: it reduces one axis}
+      - that: reduced.rank != 1 or reduced.size == 1 or node.last or knows_batch
+        note: a list that it leaves is broadcast as a column
   Transpose:
     require:
       - {that: "counts_axes or (data.rank <= 4 and perm[0] == 0 and node.first)", note: *unknown_batch}

@@ -15,7 +15,11 @@ operators:
   Floor, Gelu, HardSwish, LeakyRelu, Log, Mish, Neg, PRelu, Reciprocal, Relu, Round, Selu: supported
   Shrink, Sigmoid, Sign, Sin, Sinh, Softplus, Softsign, Sqrt, Tan, Tanh, ThresholdedRelu: supported
   Softmax, LogSoftmax, Hardmax, ArgMax, ArgMin, TopK, CumSum, Einsum, Gemm, MatMul: supported
-  Conv, ConvTranspose, AveragePool, MaxPool, LpPool, GlobalAveragePool, GlobalMaxPool: supported
+  Conv, AveragePool, MaxPool, LpPool, GlobalAveragePool, GlobalMaxPool: supported
+  ConvTranspose:
+    require:
+      that: auto_pad in ["NOTSET", "VALID"] or min(kernel_shape) >= max(strides)
+      note: with SAME padding, a kernel shorter than its stride gives another size
   BatchNormalization, GroupNormalization, InstanceNormalization, LayerNormalization: supported
   LpNormalization, LRN, DepthToSpace, SpaceToDepth, GridSample, GRU, LSTM, RNN, Dropout: supported
   ReduceL1, ReduceL2, ReduceLogSum, ReduceLogSumExp, ReduceMax, ReduceMean, ReduceMin: supported

@@ -212,6 +212,8 @@ static tn_status fit_to_rows(legalizer *l, tn_goal *goal, tn_error *err)
     l->tolerates_views = target->fallback == TN_FALLBACK_SPLIT;
     l->tolerates_casts = target->fallback != TN_FALLBACK_NONE;
     goal->follower = l->tolerates_views ? &tn_follow_views : NULL;
+    /* With their views tolerated these fit almost anything, and their views never cancel. */
+    goal->skipped_list = l->tolerates_views ? tn_fewer_axes_rewrites : NULL;
 
     TN_TRY(write_implied_attrs(graph, (void *)&target->always_write, err));
     tn_match_patterns(&l->judge, graph, remember_pattern, l);
@@ -234,7 +236,7 @@ static tn_status fit_to_rows(legalizer *l, tn_goal *goal, tn_error *err)
     TN_TRY(tn_canonicalize(graph, err));
     TN_TRY(write_implied_attrs(graph, (void *)&target->always_write, err));
     l->tolerates_views = l->tolerates_casts = false;
-    goal->follower = NULL;
+    goal->follower = goal->skipped_list = NULL;
     TN_TRY(tn_fit_groups(graph, goal, tn_target_merges(), err));
     TN_TRY(tn_fit(graph, goal, err));
     return write_implied_attrs(graph, (void *)&target->always_write, err);
@@ -245,7 +247,7 @@ static tn_status fit_to_either(legalizer *l, tn_goal *goal, tn_error *err)
 {
     goal->accepts = runs_somewhere;
     goal->leaves = NULL;
-    goal->follower = NULL;
+    goal->follower = goal->skipped_list = NULL;
     goal->rewrite_lists = tn_target_rewrites(false);
     TN_TRY(tn_fit(l->plan->graph, goal, err));
     return write_implied_attrs(l->plan->graph, (void *)&l->judge.target->always_write, err);

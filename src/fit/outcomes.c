@@ -144,6 +144,8 @@ static void record_work(const tn_plan *plan, const tn_graph *graph)
 
 void tn_record_work(const tn_plan *plan)
 {
+    for (size_t i = 0; i < plan->all_outcome_count; i++)
+        plan->all_outcomes[i]->history->work = 0;
     record_work(plan, plan->graph);
 }
 

@@ -7,6 +7,7 @@
 #include "fit/opset.h"
 #include "fit/planning.h"
 #include "passes/canonical.h"
+#include "passes/verify.h"
 
 #define NEGLIGIBLE_SHARE 0.02
 
@@ -134,13 +135,49 @@ static tn_status choose_rewrites(const tn_plan *plan, bool *avoids, tn_error *er
     return TN_OK;
 }
 
+static tn_status share_in_trial(const tn_plan *plan, double *share, tn_error *err)
+{
+    tn_plan trial;
+    bool met_avoided;
+    tn_record_work(plan);
+    TN_TRY(run_trial(plan, false, &trial, &met_avoided, err));
+    *share = trial.cost > 0 ? trial.accelerated_cost / trial.cost : 1;
+    return TN_OK;
+}
+
+/* Sinking transposes can take a block out of reach of the target's patterns. */
+static tn_status weigh_sinking(const tn_plan *plan, bool *sinks, tn_error *err)
+{
+    tn_module *module = plan->graph->module;
+    uint64_t before = module->nodes_made;
+    tn_plan sunk = *plan;
+    if (!(sunk.graph = tn_graph_clone(plan->graph)))
+        return tn_out_of_memory(err);
+    uint64_t cloned = module->nodes_made;
+    double with = 1, without = 0;
+    TN_RUN_PASS(tn_sink_transposes, sunk.graph, err);
+    if (module->nodes_made != cloned)
+        TN_TRY(share_in_trial(&sunk, &with, err));
+    if (with < 1 - NEGLIGIBLE_SHARE)
+        TN_TRY(share_in_trial(plan, &without, err));
+    module->nodes_made = before;
+    *sinks = with + NEGLIGIBLE_SHARE >= without;
+    return TN_OK;
+}
+
 static tn_status rewrite(tn_plan *plan, tn_error *err)
 {
+    const tn_target *target = plan->request.target;
+    bool sinks = true;
     TN_TRY(tn_mlx_lower(plan->graph, err));
-    TN_TRY(tn_canonicalize(plan->graph, err));
+    TN_RUN_PASS(tn_simplify, plan->graph, err);
+    if (target->fallback == TN_FALLBACK_SPLIT && target->pattern_count)
+        TN_TRY(weigh_sinking(plan, &sinks, err));
+    if (sinks)
+        TN_RUN_PASS(tn_sink_transposes, plan->graph, err);
     tn_record_work(plan);
     bool avoids = true, met_avoided;
-    if (plan->request.target->fallback == TN_FALLBACK_SPLIT)
+    if (target->fallback == TN_FALLBACK_SPLIT)
         TN_TRY(choose_rewrites(plan, &avoids, err));
     return tn_legalize(plan, avoids, &met_avoided, err);
 }

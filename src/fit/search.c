@@ -177,7 +177,8 @@ static tn_status try_lists(search *s, tn_node *node, tn_rewrite_lists lists, boo
     const tn_rewrite *later[MOST_STEPS];
     int later_count = 0;
     for (; *lists; lists++)
-        for (const tn_rewrite *step = *lists; step->rule.apply && !*fitted; step++) {
+        for (const tn_rewrite *step = *lists;
+             *lists != s->goal->skipped_list && step->rule.apply && !*fitted; step++) {
             bool put_off = false, may_wait = !restating && later_count < MOST_STEPS;
             if (step->restates == restating)
                 TN_TRY(attempt(s, node, step, outer, may_wait ? &put_off : NULL, fitted));

@@ -30,6 +30,7 @@ typedef struct tn_goal {
     void *context;
 
     tn_rewrite_lists rewrite_lists; /* for nodes with the newest meaning of their operator */
+    const tn_rewrite *skipped_list; /* one of those that is not to be tried */
     const tn_rewrite *follower;     /* tried first, and on accepted nodes too */
     const tn_rewrite *widener;      /* takes 16-bit floats to float32, before any other rule */
     int opset;                      /* that `accepts` asks for, or 0 */

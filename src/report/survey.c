@@ -99,11 +99,12 @@ static void write_evidence(tn_prose *prose, const tn_survey *survey)
              cell++)
             if (!cell->target->is_runtime && (cell->target->evidence->tool != NULL) == is_observed)
                 tn_text_format(&prose->line, "%s%s",
-                               named++       ? ", "
-                               : is_observed ? "Proved against their tools: "
-                                             : "From documents: ",
+                               named++              ? ", "
+                               : is_observed        ? "Proved against their tools: "
+                               : prose->line.length ? " From documents: "
+                                                    : "From documents: ",
                                cell->target->name);
-        tn_text_add(&prose->line, named ? ". " : "");
+        tn_text_add(&prose->line, named ? "." : "");
     }
     tn_text_add(prose->out, "\n");
     tn_prose_end_styled(prose, TN_FAINT, 0, 0);

@@ -377,6 +377,20 @@ static bool check_opset(hearing *h, const tn_row *row)
                   "use only the attributes and types that the operator has at that opset");
 }
 
+/* Whether conditions, which name the operands of the target's opset, can be read on the node. */
+static bool has_known_operands(const hearing *h)
+{
+    const tn_signature *wanted = tn_find_signature(h->node->type, h->judge->opset);
+    if (!wanted || !h->node->signature)
+        return false;
+    const tn_formal *theirs = wanted->inputs, *own = h->node->signature->inputs;
+    while (theirs->name && own->name && !strcmp(theirs->name, own->name)) {
+        theirs++;
+        own++;
+    }
+    return !theirs->name && !own->name;
+}
+
 static void judge_by_rows(hearing *h, const tn_pattern *pattern)
 {
     const tn_target *target = h->judge->target;
@@ -388,10 +402,12 @@ static void judge_by_rows(hearing *h, const tn_pattern *pattern)
     if (pattern)
         add_doubt(h, pattern->uncertain);
     bool is_listed = pattern || check_level(h, row);
-    bool is_in_scope = is_listed && check_opset(h, row) && check_type(h, row) && check_shapes(h) &&
-                       check_batch(h, row) && check_unit(h);
+    /* Most forms can be restated at another opset, so any other reason says more. */
+    bool is_in_scope = is_listed && (has_known_operands(h) || check_opset(h, row)) &&
+                       check_type(h, row) && check_shapes(h) && check_batch(h, row) &&
+                       check_unit(h);
     bool is_taken = is_in_scope && check_conditions(h, &target->every_node) &&
-                    (!row || check_conditions(h, row));
+                    (!row || check_conditions(h, row)) && check_opset(h, row);
     if (is_taken && row && row->level == TN_LEVEL_DECOMPOSED) {
         h->finding.verdict = TN_VERDICT_REWRITTEN;
         h->finding.is_avoided = true;

@@ -63,10 +63,14 @@ def write_target(folder, text, name="chip.yaml"):
     return path
 
 
-def check(model, folder, target, *flags, ok=0):
-    return tenon_json(
-        "check", save(model, folder / "source.onnx"), "--target", target, *flags, ok=ok
-    )
+def check(model, folder, target, *flags, ok=None):
+    """Unless `ok` says otherwise, it must fit, or fail only because all of it runs on the host."""
+    path = save(model, folder / "source.onnx")
+    report = tenon_json("check", path, "--target", target, *flags, ok=(0, 1) if ok is None else ok)
+    if ok is None and not report["passed"]:
+        assert {each["placement"] for each in report["nodes"]} == {"host"}
+        assert not report["model_problems"]
+    return report
 
 
 def assert_same_results(got, want, rtol=1e-4):

@@ -35,7 +35,7 @@ extern const tn_rewrite tn_movement_rewrites[];
 extern const tn_rewrite tn_resize_rewrites[];
 extern const tn_rewrite tn_recurrence_rewrites[];
 extern const tn_rewrite tn_index_rewrites[], tn_index_merges[];
-extern const tn_rewrite tn_rank_rewrites[], tn_fewer_axes_rewrites[];
+extern const tn_rewrite tn_rank_rewrites[];
 extern const tn_rewrite tn_pool_rewrites[];
 extern const tn_rewrite tn_channel_rewrites[], tn_expanding_rewrites[];
 extern const tn_rewrite tn_large_window_rewrites[];

@@ -52,8 +52,13 @@ static bool add_transpose(tn_moves *moves, const tn_node *node)
     tn_read_perm(node, perm);
     tn_moves out = {.source = moves->source, .transposes = moves->transposes + 1};
     for (int i = 0; i < in->rank; i++) {
-        int axis = (int)perm[i];
-        run along = {in->dims[axis], (int64_t)tn_count_between(in, axis + 1, in->rank)};
+        /* Axes that stay neighbours are walked as one, since a run may straddle them. */
+        int first = (int)perm[i];
+        while (i + 1 < in->rank && perm[i + 1] == perm[i] + 1)
+            i++;
+        int end = (int)perm[i] + 1;
+        run along = {(int64_t)tn_count_between(in, first, end),
+                     (int64_t)tn_count_between(in, end, in->rank)};
         if (!append_through(&out, moves, along))
             return false;
     }

@@ -13,6 +13,8 @@ tn_rewrite_lists tn_target_merges(void);
 /* Makes an element-wise node work in the shape that a rewrite left its input in, so that the views
  * between two rewritten nodes cancel. */
 extern const tn_rewrite tn_follow_views;
+/* The list that puts a node between views with fewer axes. */
+extern const tn_rewrite tn_fewer_axes_rewrites[];
 
 /* Whether a pooling node has ceil_mode, and yet leaves out a window that would start in the
  * padding. Runtimes do that at every opset, but ONNX's checker agrees only from

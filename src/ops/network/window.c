@@ -212,7 +212,9 @@ static tn_status spread_axis(const reader *r, tn_window_axis *axis, int64_t extr
     tn_dim overhang = tn_dim_add(d, extent_of(r, axis), extra - axis->stride);
 
     tn_dim total = axis->pad_begin + axis->pad_end;
-    if (wanted >= 0 || r->padding == SAME_UPPER || r->padding == SAME_LOWER) {
+    /* SAME never pads outward: ONNX's inference and ONNX Runtime give the shorter output. */
+    bool falls_short = tn_dim_is_number(overhang) && overhang < 0;
+    if (wanted >= 0 || ((r->padding == SAME_UPPER || r->padding == SAME_LOWER) && !falls_short)) {
         total = wanted >= 0 ? tn_dim_add(d, spread, tn_dim_sub(d, overhang, wanted)) : overhang;
         axis->output = wanted >= 0 ? wanted : spread;
         axis->pad_begin = leading_half(r, total);

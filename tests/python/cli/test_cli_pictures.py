@@ -83,6 +83,13 @@ def test_cropping_keeps_proportions(tmp_path, feed, photo):
     assert_close(got, planes(photo, (16, 16), (6.5, 0, 43.5, 37)))
 
 
+def test_letterbox_keeps_proportions_and_fills_with_grey(tmp_path, feed, photo):
+    got = feed(stored(photo, tmp_path / "p.png"), [1, 3, 25, 25], "--resize", "letterbox")
+    want = np.full_like(got, 114 / 255)
+    want[:, :, 3:21] = planes(photo, (25, 18))
+    assert_close(got, want)
+
+
 def test_layouts(tmp_path, feed, photo):
     path, want = stored(photo, tmp_path / "p.png"), planes(photo)
     assert_close(feed(path, ["n", 37, 50, 3]), want.transpose(0, 2, 3, 1))

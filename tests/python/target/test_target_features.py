@@ -79,7 +79,7 @@ def test_cut_keeps_units_whole_though_they_share_an_input(fallback, tmp_path):
 def test_target_that_requires_units_gets_them_from_calibration(tmp_path):
     chip, out = write_target(tmp_path, UNITS), tmp_path / "int8.onnx"
     flags = (DIGITS / "model.onnx", "--target", chip, "--dim", "batch=1")
-    report = tenon_json("check", *flags)
+    report = tenon_json("check", *flags, ok=1)
     assert report["accelerated_compute"] == 0 and "--calibrate" in report["problems"][0]["fix"]
     made = tenon_json("convert", *flags, "--calibrate", DIGITS / "calibration.npz", "-o", out)
     judged = tenon_json("check", out, "--target", chip, AS_WRITTEN)
@@ -176,7 +176,10 @@ def test_node_that_the_host_lacks_is_rewritten_or_fails_the_model(fallback, tmp_
     assert places(check(after_relu("Softsign"), tmp_path, chip, AS_WRITTEN, ok=1)) == "an"
     converted = convert(after_relu("Softsign"), tmp_path, "--target", chip)
     assert operators(converted) == ["Relu", "Abs", "Add", "Div"]
-    for op, cause in {"Sin": "the host has no Sin", "Softmax": "host, Softmax needs `axis"}.items():
+    for op, cause in {
+        "Sin": "the host has no Sin",
+        "Softmax": "host, Softmax: axis must be 0",
+    }.items():
         report = check(after_relu(op), tmp_path, chip, ok=1)
         assert places(report) == "an" and cause in report["nodes"][1]["reason"]
         for command in ("convert", "split"):
@@ -193,6 +196,7 @@ def test_fatal_condition_does_not_fall_back(tmp_path):
         fallback: node
         operators:
           Sin, Softsign: {require: {that: input.rank == 7, fatal: true}}
+          Div: supported
         """,
     )
     net = Net(x=[2, 4])
@@ -239,7 +243,7 @@ def test_opset_of_another_domain(tmp_path):
     ("holds", "fails", "cause"),
     [
         ("{max_weights: 4 kB}", "{max_weights: 3999}", "weights of up to"),
-        ("{require: len(inputs) <= 2}", "{require: len(inputs) <= 1}", "needs `len(inputs) <= 1`"),
+        ("{require: len(inputs) <= 2}", "{require: len(inputs) <= 1}", "inputs must be at most 1"),
         ("{require: 'outputs[0].rank == 2'}", "{require: 'outputs[0].rank == 4'}", "rank = 2"),
         ("{fixed_shapes: false}", "{fixed_shapes: true}", "'x' is float32"),
     ],

@@ -79,7 +79,10 @@ def test_reason_has_the_condition_its_values_and_the_fix(tmp_path):
         """,
     )
     conv, leaky = check(CONV, tmp_path, chip, ok=1)["nodes"]
-    assert conv["reason"] == "Conv needs `filters % 8 == 0 or group == 1`: filters = 6, group = 2"
+    assert conv["reason"] == (
+        "Conv: filters % 8 must be 0, or group must be 1: filters = 6, group = 2; "
+        "the condition is `filters % 8 == 0 or group == 1`"
+    )
     assert conv["fix"] == "use a multiple of 8 filters"
     assert leaky["verdict"] == "supported"
 

@@ -141,7 +141,7 @@ def test_every_tool_names_the_variant(tmp_path):
         assert (report["target"], report["variant"]) == ("metis:1.6", "1.6")
     assert tenon_json("inspect", tmp_path / "m.tenon")["package"]["target"] == "metis:1.6"
     assert library.check(DIGITS / "model.onnx", "metis:1.6")["variant"] == "1.6"
-    assert "on metis:latest" in tenon("check", DIGITS / "model.onnx", "--target", "metis").stdout
+    assert "on metis:latest" in tenon("check", flags[0], "--target", "metis", ok=1).stdout
     assert "sdk: latest (default), 1.6" in tenon("targets").stdout
 
 

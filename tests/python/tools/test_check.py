@@ -227,7 +227,7 @@ def test_text_groups_causes_and_names_the_blocker(tmp_path):
     text = " ".join(text.split())
     for words in (
         "does not list Sin",
-        "'Sin_4' (Sin) keeps 'Relu_5'",
+        "1 more fit, but wait behind it",
         "1 Neg: becomes Mul",
         "depends on the data",
         "was not held against a tool",
@@ -256,11 +256,8 @@ def test_gates_set_the_exit_status(gate, status, tmp_path):
 
 def test_without_a_target_each_built_in_gets_a_line():
     text = tenon("check", DIGITS / "model.onnx", "--dim", "batch=1").stdout
-    assert re.findall(r"^  ([\w:]+) +fits", text, re.MULTILINE) == [
-        "coelanox",
-        "metis:latest",
-        "webgpu",
-    ]
+    listed = {each["name"] for each in tenon_json("targets")["targets"]} - {"cpu"}
+    assert set(re.findall(r"^  (\w+)\S* +fits", text, re.MULTILINE)) == listed
 
 
 def test_unknown_operator_does_not_fit_the_cpu(tmp_path):
@@ -277,12 +274,12 @@ def test_several_models_give_the_union_of_what_they_lack(tmp_path):
         save(one_node(op, {"x": X}), tmp_path / f"{i}.onnx")
         for i, op in enumerate(["Sin", "Relu", "Cos", "Sin"])
     ]
-    report = tenon_json("check", *paths, "--target", "metis")
+    report = tenon_json("check", *paths, "--target", "metis", ok=1)
     assert report["unsupported_ops_union"] == ["Cos", "Sin"]
     assert [each["unsupported_nodes"] for each in report["models"]] == [1, 0, 1, 1]
     assert (
         "unsupported_ops_union on metis:latest: Cos, Sin"
-        in tenon("check", *paths, "--target", "metis").stdout
+        in tenon("check", *paths, "--target", "metis", ok=1).stdout
     )
 
 
@@ -291,7 +288,7 @@ def test_names_cannot_act_on_the_terminal_or_the_page(tmp_path):
     path = save(one_node("Sin", {"x": X}, name=name), tmp_path / "m.onnx")
     assert (
         "\x1b"
-        not in tenon("check", path, "--target", "metis", "--html", tmp_path / "r.html").stdout
+        not in tenon("check", path, "--target", "metis", "--html", tmp_path / "r.html", ok=1).stdout
     )
     page = (tmp_path / "r.html").read_text()
     assert "<img" not in page and not re.search(r"""(src|href)=["']http""", page)
@@ -300,9 +297,8 @@ def test_names_cannot_act_on_the_terminal_or_the_page(tmp_path):
 
 
 def target_tables():
-    tables = [
-        tenon("targets", name, "--markdown").stdout for name in ("metis", "coelanox", "webgpu")
-    ]
+    names = [each["name"] for each in tenon_json("targets")["targets"] if each["name"] != "cpu"]
+    tables = [tenon("targets", name, "--markdown").stdout for name in names]
     return "\n".join(tables)
 
 
@@ -311,13 +307,17 @@ def test_docs_have_the_current_tables():
     assert (ROOT / "docs/target-tables.md").read_text().endswith(target_tables())
 
 
+def is_listed(row):
+    return row["level"] != "unlisted"
+
+
 def test_table_by_opset():
     def unsqueeze_rows(opset):
         rows = tenon_json("targets", "metis:1.6", "--opset", opset)["operators"]
         return [row["level"] for row in rows if row["op"] == "Unsqueeze"]
 
     earlier, later = (
-        {row["op"] for row in tenon_json("targets", name)["operators"]}
+        {row["op"] for row in tenon_json("targets", name)["operators"] if is_listed(row)}
         for name in ("metis:1.6", "metis")
     )
     assert len(earlier - later) == 7 and later < earlier
@@ -325,9 +325,3 @@ def test_table_by_opset():
     assert re.search(
         r"Gelu +host +host +Constrained +Constrained", tenon("targets", "metis:1.6").stdout
     )
-    assert [each["name"] for each in tenon_json("targets")["targets"]] == [
-        "coelanox",
-        "cpu",
-        "metis",
-        "webgpu",
-    ]

@@ -8,7 +8,7 @@ import time
 import numpy as np
 import pytest
 
-from support import TENON, one_node, randn, save, tenon
+from support import TENON, make_model, node, randn, save, tenon
 from writing_support import is_writing, needs_linux
 
 COMMANDS = {
@@ -23,7 +23,8 @@ COMMANDS = {
 
 
 def prepare(folder, names, weight):
-    save(one_node("Add", {"x": weight}, {"w": weight}), folder / "m")
+    nodes = [node("Add", "x w", "sum"), node("Relu", "sum", "y")]
+    save(make_model(nodes, {"x": weight}, ["y"], {"w": weight}), folder / "m")
     (folder / "out").mkdir()
     for name in names:
         (folder / "out" / name).write_text("earlier")
