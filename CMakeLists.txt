@@ -47,6 +47,14 @@ set_target_properties(tenon_static tenon_shared PROPERTIES OUTPUT_NAME tenon)
 
 include(cmake/runtime.cmake)
 
+# Python supplies its symbols when it loads this. The sources that come with a gem lack it.
+file(GLOB python_sources bindings/python/native/*.c)
+if(python_sources AND NOT TENON_SANITIZE)
+  add_library(tenon_python MODULE ${python_sources})
+  target_include_directories(tenon_python PRIVATE include)
+  target_link_options(tenon_python PRIVATE $<$<PLATFORM_ID:Darwin>:LINKER:-undefined,dynamic_lookup>)
+endif()
+
 if(TENON_CLI)
   file(GLOB_RECURSE cli_sources CONFIGURE_DEPENDS cli/*.c)
   add_executable(tenon ${cli_sources})
@@ -55,7 +63,7 @@ if(TENON_CLI)
 endif()
 
 if(SKBUILD)
-  install(TARGETS tenon tenon_shared DESTINATION tenon/native)
+  install(TARGETS tenon tenon_shared tenon_python DESTINATION tenon/native)
 else()
   include(cmake/install.cmake)
 endif()

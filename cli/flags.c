@@ -62,9 +62,11 @@ const cli_flag_group cli_calibration_flags = {"Quantizing to int8", (const cli_f
     {"calibrate", "DATA", CLI_OWN,
      .help = "Measure ranges on a folder of pictures or .npz files, or on one .npz of stacked "
              "samples"},
-    {"calibration", "minmax|histogram", CLI_TOOL,
-     .help = "How ranges are chosen, instead of the target's way"},
-    {"keep-float", "NODE", CLI_TOOL | CLI_REPEATS, .help = "Leave this layer in float"},
+    {"calibration", "minmax|histogram|hybrid", CLI_TOOL,
+     .help = "How ranges are chosen, instead of the way that measures best"},
+    {"keep-float", "NODE", CLI_TOOL | CLI_REPEATS, .help = "Leave this layer and its result in float"},
+    {"min-snr", "DB", CLI_TOOL,
+     .help = "Fail below this signal-to-noise ratio; when writing, the default is 10"},
     {0}}};
 
 const cli_flag_group cli_session_flags = {"Running", (const cli_flag[]){

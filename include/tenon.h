@@ -100,7 +100,8 @@ typedef struct tn_string {
 typedef enum tn_array_kind {
     TN_ARRAY_TENSOR = 0,
     TN_ARRAY_SEQUENCE = 1, /* rank is 1, and `data` points to shape[0] tn_arrays */
-    TN_ARRAY_NONE = 2      /* an optional with nothing in it */
+    TN_ARRAY_NONE = 2,     /* an optional with nothing in it */
+    TN_ARRAY_MAP = 3       /* as a sequence of two vectors, the keys and their values */
 } tn_array_kind;
 
 /* A view of dense, row-major data that is aligned for its type. It owns nothing. */
@@ -186,6 +187,10 @@ typedef struct tn_port {
     const int64_t *least, *most;  /* for each axis, the sizes that a run may have */
     bool is_sequence, is_optional;
     tn_default_kind default_kind;
+    /* Unless this is TN_UNDEFINED, an input is a map. An output is a sequence of maps that all have
+     * the `keys`, and comes as a matrix with a row of values for each. */
+    tn_dtype key_dtype;
+    const tn_array *keys;
 } tn_port;
 
 /* Ports last as long as the model. An index out of range gives NULL. */
@@ -229,6 +234,14 @@ TN_API const tn_array *tn_session_output(const tn_session *session, size_t index
  * TN_INVALID_ARGUMENT. A NULL buffer goes back to the session's own memory. */
 TN_API tn_status tn_session_set_output_buffer(tn_session *session, size_t index, void *buffer,
                                               size_t capacity, tn_error *err);
+
+/* Gives memory for one output, aligned to 64 bytes; NULL if there is none. */
+typedef void *(*tn_output_memory_fn)(void *context, size_t size);
+/* Lets later runs compute large numeric outputs straight in the caller's memory, asked for on the
+ * calling thread. The caller owns each block, also of a run that fails, and may keep those that
+ * tn_session_output() points to. NULL goes back to the session's own memory. */
+TN_API void tn_session_on_output_memory(tn_session *session, tn_output_memory_fn take,
+                                        void *context);
 
 /* Takes the memory that inputs of these shapes need, by running once on zeros; `data` is not
  * read. Smaller runs then allocate nothing, unless their sizes depend on the data. */

@@ -16,6 +16,11 @@ fixed_shapes: true
 quantization:
   activations: minmax # the vendor's pages disagree on whether this or histogram is the default
   weights: per_channel
+  fuses_activations: true
+  schemes:
+    minmax: per_tensor_min_max
+    histogram: per_tensor_histogram
+    hybrid: hybrid_per_tensor_per_channel
 
 # The ids are R for a published rule, A for an allowed configuration and N for a note in prose.
 operators:

@@ -59,7 +59,6 @@ const cli_command cli_compare = {
         {CLI_OPSET},
         {CLI_ALLOW_APPROXIMATE},
         {"tolerance", "ERROR", CLI_TOOL, .help = "The relative error that counts as diverging"},
-        {"min-snr", "DB", CLI_TOOL, .help = "Fail below this signal-to-noise ratio"},
         {"min-agreement", "SHARE", CLI_TOOL, .help = "Fail below this top-1 agreement, 0 to 1"},
         {"threads", "N", CLI_TOOL, .help = "Threads to use"},
         {CLI_JSON},

@@ -40,14 +40,18 @@ static tn_status read_items(const tn_array *array, tn_arena *arena, tn_tensor *o
     const tn_tensor **pointers = TN_NEW(arena, const tn_tensor *, count);
     if (!items || !pointers)
         return tn_out_of_memory(err);
+    bool is_map = array->kind == TN_ARRAY_MAP;
     for (size_t i = 0; i < count; i++) {
-        if (arrays[i].kind != TN_ARRAY_TENSOR || arrays[i].dtype != arrays[0].dtype)
+        if (arrays[i].kind != TN_ARRAY_TENSOR || (!is_map && arrays[i].dtype != arrays[0].dtype))
             return tn_fail(err, TN_INVALID_INPUT, "item %zu of the sequence is no %s tensor", i,
                            tn_dtype_name(arrays[0].dtype));
         TN_TRY(tn_tensor_from_array(&arrays[i], arena, &items[i], err));
         pointers[i] = &items[i];
         out->dtype = items[i].dtype;
     }
+    if (is_map && (count != 2 || tn_count(&items[0]) != tn_count(&items[1])))
+        return tn_fail(err, TN_INVALID_INPUT, "a map is its keys and as many values");
+    out->key_dtype = is_map ? items[0].dtype : TN_UNDEFINED;
     out->is_sequence = true;
     out->data = (void *)pointers;
     return TN_OK;
@@ -65,7 +69,7 @@ tn_status tn_tensor_from_array(const tn_array *array, tn_arena *arena, tn_tensor
         return TN_OK;
     }
     TN_TRY(read_shape(array, out, err));
-    if (array->kind == TN_ARRAY_SEQUENCE)
+    if (array->kind == TN_ARRAY_SEQUENCE || array->kind == TN_ARRAY_MAP)
         return read_items(array, arena, out, err);
     if (array->kind != TN_ARRAY_TENSOR || out->dtype == TN_UNDEFINED)
         return tn_fail(err, TN_INVALID_INPUT, "the array has the unknown type %d or kind %d",

@@ -47,6 +47,7 @@ void tn_set_like(tn_tensor *tensor, const tn_tensor *from)
     tensor->is_sequence = from->is_sequence;
     tensor->is_optional = from->is_optional;
     tensor->is_absent = from->is_absent;
+    tensor->key_dtype = from->key_dtype;
     tn_set_shape(tensor, from->rank, from->dims);
 }
 

@@ -26,7 +26,12 @@ typedef struct tn_tensor {
     bool is_optional; /* part of the type */
     bool is_absent;   /* an optional that holds nothing; its shape is [0] */
 
-    /* In a declaration with no dtype, such as a map's: the type as the file encodes it. */
+    /* If not TN_UNDEFINED, it stands for maps. One map is a sequence of its keys and its values; a
+     * sequence of maps is a matrix of values, whose keys are the labels of its ZipMap. */
+    tn_dtype key_dtype;
+
+    /* In a declaration with no dtype, such as nested sequences': the type as the file encodes it.
+     */
     const tn_string *foreign_type;
 } tn_tensor;
 

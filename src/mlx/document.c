@@ -5,6 +5,7 @@
 
 #include "graph/elements.h"
 #include "graph/stored.h"
+#include "ops/infer.h"
 
 /* The depths of a constant in the document, and of its fields. */
 enum { CONSTANT_DEPTH = 2, FIELD_DEPTH = 3 };
@@ -229,7 +230,10 @@ static tn_status locate_weight(parser *p, tn_mlx_constant *constant, const tn_fi
 
     tn_stored place = tn_stored_in(file, start + offset, tn_byte_size(&stored));
     bool is_ready = stored.dtype == tensor->dtype && stored.dtype != TN_BOOL;
-    if (is_ready && place.bytes && (uintptr_t)place.bytes % tn_element_size(tensor) == 0)
+    constant->is_bfloat16 = stored.dtype == TN_BFLOAT16 && tn_count(&stored) > TN_SMALL_CONSTANT;
+    if (constant->is_bfloat16)
+        constant->stored = place;
+    else if (is_ready && place.bytes && (uintptr_t)place.bytes % tn_element_size(tensor) == 0)
         tensor->data = (void *)place.bytes;
     else if (is_ready && place.size >= LEAST_LEFT_IN_FILE && stored.dtype != TN_COMPLEX64)
         constant->stored = place;
@@ -238,7 +242,8 @@ static tn_status locate_weight(parser *p, tn_mlx_constant *constant, const tn_fi
     return TN_OK;
 }
 
-static tn_status parse_binary(parser *p, const tn_file *file, tn_error *err)
+static tn_status parse_binary(parser *p, const tn_file *file, const tn_mlx_document *first,
+                              tn_error *err)
 {
     const uint8_t *bytes = file->bytes;
     const size_t head = TN_MLX_MAGIC_SIZE + sizeof(uint64_t);
@@ -251,6 +256,17 @@ static tn_status parse_binary(parser *p, const tn_file *file, tn_error *err)
 
     size_t start = (head + length + TN_ALIGNMENT - 1) / TN_ALIGNMENT * TN_ALIGNMENT;
     start = TN_MIN(start, file->size);
+    const tn_json_value *shares = tn_json_member(p->document->root, "shares_weights");
+    if (shares && shares->kind == TN_JSON_TRUE) {
+        if (!first || !first->weights)
+            return tn_mlx_malformed(err,
+                                    "its weights are in a first trace of the binary form; give "
+                                    "it as --second-trace");
+        file = first->weights;
+        start = first->weights_start;
+    }
+    p->document->weights = file;
+    p->document->weights_start = start;
     for (size_t i = 0; i < p->document->constant_count; i++) {
         p->open = i ? p->open->next : tn_json_member(p->document->root, "constants")->first;
         tn_status status = locate_weight(p, &p->document->constants[i], file, start, err);
@@ -261,12 +277,12 @@ static tn_status parse_binary(parser *p, const tn_file *file, tn_error *err)
 }
 
 tn_status tn_mlx_parse(tn_module *module, tn_arena *scratch, const tn_file *file,
-                       tn_mlx_document *out, tn_error *err)
+                       const tn_mlx_document *first, tn_mlx_document *out, tn_error *err)
 {
     *out = (tn_mlx_document){.is_binary = file->size >= TN_MLX_MAGIC_SIZE &&
                                           !memcmp(file->bytes, TN_MLX_MAGIC, TN_MLX_MAGIC_SIZE)};
     parser p = {module, out, file->size, .tree = {.arena = scratch, .fault = TN_INVALID_MODEL}};
     if (out->is_binary)
-        return parse_binary(&p, file, err);
+        return parse_binary(&p, file, first, err);
     return stream(&p, &(tn_json_input){file->bytes, file->size, TN_INVALID_MODEL, file}, err);
 }

@@ -12,6 +12,7 @@
 typedef struct tn_mlx_constant {
     tn_tensor tensor; /* bfloat16 is widened already */
     tn_stored stored; /* instead of its data, for a large one of the binary form */
+    bool is_bfloat16; /* as stored */
     size_t value_count, null_count;
     uint8_t *nulls; /* a bit for each element that the file gives as null; NULL if there is none */
     bool is_deferred; /* its values came before its shape or dtype */
@@ -22,11 +23,14 @@ typedef struct tn_mlx_document {
     tn_mlx_constant *constants;
     size_t constant_count;
     bool is_binary;
+    const tn_file *weights; /* of the binary form: the file that holds them, and from where */
+    size_t weights_start;
 } tn_mlx_document;
 
-/* Weights go into the module, and all else into `scratch`. */
+/* Weights go into the module, and all else into `scratch`. A second trace may share the weights
+ * of `first`, which is NULL for any other. */
 tn_status tn_mlx_parse(tn_module *module, tn_arena *scratch, const tn_file *file,
-                       tn_mlx_document *out, tn_error *err);
+                       const tn_mlx_document *first, tn_mlx_document *out, tn_error *err);
 
 /* Stores the value that `event` holds as element `index` of a tensor that has its memory. */
 tn_status tn_mlx_store_value(const tn_tensor *tensor, size_t index, const tn_json_event *event,

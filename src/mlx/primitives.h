@@ -50,6 +50,7 @@ tn_status tn_mlx_infer_elementwise(tn_call *c);
 tn_status tn_mlx_infer_arange(tn_call *c);
 tn_status tn_mlx_infer_broadcast(tn_call *c);
 tn_status tn_mlx_infer_random_bits(tn_call *c);
+tn_status tn_mlx_infer_guarded(tn_call *c);
 tn_status tn_mlx_infer_fft(tn_call *c);
 tn_status tn_mlx_infer_part(tn_call *c);
 tn_status tn_mlx_infer_factors(tn_call *c);

@@ -20,8 +20,8 @@ typedef struct reader {
     tn_graph *graph;
     tn_map values; /* by name */
     tn_value **constants;
-    const tn_json_value **axis_names; /* for each input */
-    tn_node *node;                    /* the next one to connect */
+    const tn_json_value **inputs; /* their descriptions */
+    tn_node *node;                /* the next one to connect */
 } reader;
 
 typedef tn_status (*item_reader)(reader *r, const tn_json_value *item, size_t index, tn_error *err);
@@ -115,11 +115,12 @@ static tn_status read_leaf(reader *r, const tn_json_value *item, const char *fie
 static tn_status read_input(reader *r, const tn_json_value *item, size_t index, tn_error *err)
 {
     tn_value *input;
-    const char *fields = r->document.is_binary ? "name shape dtype axis_names" : "name shape dtype";
+    const char *fields =
+        r->document.is_binary ? "name shape dtype axis_names may_be_empty" : "name shape dtype";
     TN_TRY(read_leaf(r, item, fields, &input, err));
     input->tensor = *input->declared;
     input->tensor.dtype = tn_mlx_widen(input->tensor.dtype);
-    r->axis_names[index] = tn_json_member(item, "axis_names");
+    r->inputs[index] = item;
     return tn_graph_add_input(r->graph, input) ? TN_OK : tn_out_of_memory(err);
 }
 
@@ -255,7 +256,8 @@ static tn_status check_head(const tn_mlx_document *document, tn_error *err)
             return tn_mlx_malformed(err, "ir_version is %.20s, but tenon reads only version 1",
                                     field->text);
     }
-    TN_TRY(tn_mlx_check_fields(root, document->is_binary ? FIELDS " tensors" : FIELDS, err));
+    TN_TRY(tn_mlx_check_fields(
+        root, document->is_binary ? FIELDS " tensors shares_weights" : FIELDS, err));
     return tn_mlx_field(root, "shapeless", TN_JSON_TRUE, &field, err);
 }
 
@@ -265,8 +267,8 @@ static tn_status build(reader *r, tn_error *err)
                           err));
     r->graph = tn_graph_create(r->module, "mlx_graph");
     r->constants = TN_NEW(r->scratch, tn_value *, count_of(r, "constants"));
-    r->axis_names = TN_NEW(r->scratch, const tn_json_value *, count_of(r, "inputs"));
-    if (!r->graph || !r->constants || !r->axis_names)
+    r->inputs = TN_NEW(r->scratch, const tn_json_value *, count_of(r, "inputs"));
+    if (!r->graph || !r->constants || !r->inputs)
         return tn_out_of_memory(err);
     TN_TRY(read_list(r, "inputs", "input", read_input, err));
     TN_TRY(read_list(r, "keyword_inputs", "keyword input", read_keyword, err));
@@ -305,9 +307,28 @@ static tn_status transpose_in_place(tn_module *module, tn_value *weights, tn_err
     return TN_OK;
 }
 
-static tn_status read_trace(reader *r, const tn_file *file, tn_error *err)
+/* Large bfloat16 weights stay as they are, behind a cast. */
+static tn_status widen_by_cast(reader *r, tn_value *weights, tn_error *err)
 {
-    TN_TRY(tn_mlx_parse(r->module, r->scratch, file, &r->document, err));
+    tn_node *cast = tn_node_create(r->module, TN_MLX_DOMAIN, "AsType", 1, 1);
+    tn_origin origin = {"", TN_MLX_DOMAIN, "AsType", 0, NULL};
+    if (!cast || !tn_node_set_attr(r->module, cast, tn_int("dtype", TN_FLOAT32)) ||
+        !(cast->origin = tn_arena_copy(&r->module->arena, &origin, sizeof origin)))
+        return tn_out_of_memory(err);
+    cast->opset = 1;
+    weights->tensor.dtype = TN_BFLOAT16;
+    weights->declared = NULL;
+    tn_replace_uses(weights, cast->outputs[0]);
+    weights->name = NULL;
+    tn_node_set_input(cast, 0, weights);
+    tn_node_insert(r->graph, cast, r->graph->first);
+    return tn_resolve(r->module, cast, err);
+}
+
+static tn_status read_trace(reader *r, const tn_file *file, const tn_mlx_document *first,
+                            tn_error *err)
+{
+    TN_TRY(tn_mlx_parse(r->module, r->scratch, file, first, &r->document, err));
     TN_TRY(check_head(&r->document, err));
     TN_TRY(build(r, err));
     TN_TRY(tn_mlx_settle_types(r->graph, r->scratch, err));
@@ -316,6 +337,9 @@ static tn_status read_trace(reader *r, const tn_file *file, tn_error *err)
         TN_TRY(transpose_in_place(r->module, r->constants[i], err));
     for (int i = 0; i < tn_output_count(r->graph); i++)
         r->graph->declared_outputs[i] = tn_output(r->graph, i)->declared;
+    for (size_t i = 0; i < r->document.constant_count; i++)
+        if (r->document.constants[i].is_bfloat16)
+            TN_TRY(widen_by_cast(r, r->constants[i], err));
     return tn_mlx_infer_trace(r->graph, r->scratch, err);
 }
 
@@ -326,10 +350,10 @@ static tn_status merge_with(const reader *first, const char *path, tn_error *err
     TN_TRY(tn_open_model_file(r.module, path, &file, err));
     if (!tn_mlx_recognize(file.bytes, file.size))
         return tn_mlx_malformed(err, "it is not MLX Graph IR");
-    TN_TRY(read_trace(&r, &file, err));
+    TN_TRY(read_trace(&r, &file, &first->document, err));
     tn_file_close(&file);
-    return tn_mlx_merge_traces(first->graph, r.graph, first->axis_names, r.scratch,
-                               &r.module->graph, err);
+    return tn_mlx_merge_traces(first->graph, r.graph, first->inputs, r.scratch, &r.module->graph,
+                               err);
 }
 
 tn_status tn_mlx_read(tn_module *module, const tn_file *file, tn_error *err)
@@ -339,7 +363,7 @@ tn_status tn_mlx_read(tn_module *module, const tn_file *file, tn_error *err)
         return tn_out_of_memory(err);
     tn_arena scratch = {0};
     reader r = {module, &scratch, .values.arena = &scratch};
-    tn_status status = read_trace(&r, file, err);
+    tn_status status = read_trace(&r, file, NULL, err);
     module->graph = r.graph;
     const char *second = tn_option_text(module->options, "second-trace", NULL);
     if (status == TN_OK && second && (status = merge_with(&r, second, err)) != TN_OK)

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "graph/elements.h"
+#include "graph/stored.h"
 #include "mlx/layers.h"
 #include "mlx/trace.h"
 #include "mlx/varying.h"
@@ -50,8 +51,9 @@ static const char *name_axis(merger *m, const tn_value *input, int axis, const t
 
 /* Axes with the same two sizes share a symbol. */
 static tn_status vary_axis(merger *m, tn_value *input, int axis, int64_t other,
-                           const tn_json_value *names, tn_error *err)
+                           const tn_json_value *description, tn_error *err)
 {
+    const tn_json_value *may_be_empty = tn_json_member(description, "may_be_empty");
     tn_dims *dims = &m->module->dims;
     tn_mlx_sample sample = {.at = {input->tensor.dims[axis], other}};
     if (sample.at[0] == 0 || other == 0)
@@ -60,10 +62,11 @@ static tn_status vary_axis(merger *m, tn_value *input, int axis, int64_t other,
     if (sample.dim == TN_DIM_UNKNOWN) {
         if (m->symbols.count == TN_MLX_MOST_VARYING)
             return differs(err, "more than %d sizes vary", TN_MLX_MOST_VARYING);
-        const char *name = name_axis(m, input, axis, names);
+        const char *name = name_axis(m, input, axis, tn_json_member(description, "axis_names"));
         if (!name || (sample.dim = tn_dim_named(dims, name)) == TN_DIM_UNKNOWN)
             return tn_out_of_memory(err);
-        tn_dim_lookup(dims, sample.dim)->least = 1;
+        tn_dim_lookup(dims, sample.dim)->least =
+            !may_be_empty || may_be_empty->kind != TN_JSON_TRUE;
         tn_mlx_add_sample(&m->symbols, sample);
         tn_mlx_add_sample(&m->sizes, sample);
     }
@@ -71,7 +74,7 @@ static tn_status vary_axis(merger *m, tn_value *input, int axis, int64_t other,
     return TN_OK;
 }
 
-static tn_status merge_input(merger *m, int index, const tn_json_value *names, tn_error *err)
+static tn_status merge_input(merger *m, int index, const tn_json_value *description, tn_error *err)
 {
     const tn_value *of[] = {m->of[0]->inputs[index], m->of[1]->inputs[index]};
     const tn_tensor *a = &of[0]->tensor, *b = &of[1]->tensor;
@@ -85,7 +88,7 @@ static tn_status merge_input(merger *m, int index, const tn_json_value *names, t
     input->tensor = *a;
     for (int axis = 0; axis < a->rank; axis++)
         if (a->dims[axis] != b->dims[axis])
-            TN_TRY(vary_axis(m, input, axis, b->dims[axis], names, err));
+            TN_TRY(vary_axis(m, input, axis, b->dims[axis], description, err));
     return TN_OK;
 }
 
@@ -136,9 +139,13 @@ static tn_status measure_input(merger *m, tn_value *const of[2], tn_value **out,
 static tn_status pair_constants(merger *m, tn_value *const of[2], tn_value **out, tn_error *err)
 {
     const tn_tensor *a = &of[0]->tensor, *b = &of[1]->tensor;
-    TN_TRY(tn_materialize(m->module, of[0], err));
-    TN_TRY(tn_materialize(m->module, of[1], err));
-    if (a->dtype == b->dtype && tn_shape_same(a, b) && !memcmp(a->data, b->data, tn_byte_size(a)))
+    const tn_stored *here = &of[0]->stored, *there = &of[1]->stored;
+    bool is_shared = tn_is_stored(here) && here->bytes == there->bytes &&
+                     here->store == there->store && here->offset == there->offset;
+    for (int i = 0; i < 2 && !is_shared; i++)
+        TN_TRY(tn_materialize(m->module, of[i], err));
+    if (a->dtype == b->dtype && tn_shape_same(a, b) &&
+        (is_shared || !memcmp(a->data, b->data, tn_byte_size(a))))
         *out = tn_constant_like(m->module, of[0]);
     else
         TN_TRY(measure_input(m, of, out, err));
@@ -426,13 +433,13 @@ static tn_status complete_node(merger *m, tn_node *node, tn_error *err)
     return TN_OK;
 }
 
-static tn_status merge(merger *m, const tn_json_value *const *axis_names, tn_error *err)
+static tn_status merge(merger *m, const tn_json_value *const *inputs, tn_error *err)
 {
     if (m->of[0]->input_count != m->of[1]->input_count ||
         tn_output_count(m->of[0]) != tn_output_count(m->of[1]))
         return differs(err, "%s", "the number of inputs or outputs changes");
     for (int i = 0; i < m->of[0]->input_count; i++)
-        TN_TRY(merge_input(m, i, axis_names[i], err));
+        TN_TRY(merge_input(m, i, inputs[i], err));
     TN_TRY(tn_mlx_find_layers(m->of[0], err));
     TN_TRY(tn_mlx_find_layers(m->of[1], err));
     TN_TRY(pair_everything(m, err));
@@ -447,9 +454,8 @@ static tn_status merge(merger *m, const tn_json_value *const *axis_names, tn_err
     return TN_OK;
 }
 
-tn_status tn_mlx_merge_traces(tn_graph *first, tn_graph *second,
-                              const tn_json_value *const *axis_names, tn_arena *scratch,
-                              tn_graph **out, tn_error *err)
+tn_status tn_mlx_merge_traces(tn_graph *first, tn_graph *second, const tn_json_value *const *inputs,
+                              tn_arena *scratch, tn_graph **out, tn_error *err)
 {
     merger *m = TN_NEW(scratch, merger, 1);
     tn_graph *graph = tn_graph_create(first->module, first->name);
@@ -462,7 +468,7 @@ tn_status tn_mlx_merge_traces(tn_graph *first, tn_graph *second,
     m->of[1] = second;
     m->leaves.arena = m->pairs.arena = m->by_merged.arena = m->names.arena = m->restored.arena =
         scratch;
-    TN_TRY(merge(m, axis_names, err));
+    TN_TRY(merge(m, inputs, err));
     *out = graph;
     return TN_OK;
 }

@@ -25,7 +25,6 @@ tn_status tn_mlx_infer_trace(tn_graph *graph, tn_arena *scratch, tn_error *err);
 tn_status tn_mlx_check_declared(const tn_tensor *declared, const tn_tensor *found, tn_error *err);
 
 /* Merges two inferred traces of one function into a graph whose differing sizes are symbols.
- * `axis_names` has, for each input, a list of names for its axes, or NULL. */
-tn_status tn_mlx_merge_traces(tn_graph *first, tn_graph *second,
-                              const tn_json_value *const *axis_names, tn_arena *scratch,
-                              tn_graph **out, tn_error *err);
+ * `inputs` has the first's description of each input. */
+tn_status tn_mlx_merge_traces(tn_graph *first, tn_graph *second, const tn_json_value *const *inputs,
+                              tn_arena *scratch, tn_graph **out, tn_error *err);

@@ -233,19 +233,44 @@ static tn_status declare(tn_value *value, void *context, tn_error *err)
     return value->declared ? TN_OK : tn_out_of_memory(err);
 }
 
+/* bfloat16 data is held in float32 and not rounded between steps. A cast that brings other data
+ * into bfloat16 is meant, and does round. */
+static tn_status mark_roundings(type_class *classes, const tn_graph *graph, bool *descends,
+                                tn_error *err)
+{
+    for (tn_node *node = graph->first; node; node = node->next) {
+        bool is_narrow = false;
+        for (int i = 0; i < node->input_count; i++) {
+            const tn_value *x = node->inputs[i];
+            is_narrow |= x->producer ? descends[x->id]
+                                     : type_of(classes, x) == TN_BFLOAT16 && x->tensor.rank != 0;
+        }
+        for (int i = 0; i < node->output_count; i++)
+            descends[node->outputs[i]->id] = is_narrow;
+        if (!is_narrow && tn_mlx_is(node, "AsType") && tn_attr_int(node, "dtype") == TN_BFLOAT16 &&
+            !tn_node_set_attr(graph->module, node, tn_int("rounds", 1)))
+            return tn_out_of_memory(err);
+    }
+    return TN_OK;
+}
+
 tn_status tn_mlx_settle_types(tn_graph *graph, tn_arena *scratch, tn_error *err)
 {
-    type_class *classes = TN_NEW(scratch, type_class, tn_graph_number(graph));
-    if (!classes)
+    size_t value_count = tn_graph_number(graph);
+    type_class *classes = TN_NEW(scratch, type_class, value_count);
+    bool *descends = TN_NEW(scratch, bool, value_count);
+    if (!classes || !descends)
         return tn_out_of_memory(err);
     TN_TRY(each_value(graph, take_declared, classes, err));
     TN_TRY(each_known_node(classes, graph, relate_operands, err));
     reason_backward(classes, graph);
     TN_TRY(each_known_node(classes, graph, complete_node, err));
+    TN_TRY(mark_roundings(classes, graph, descends, err));
 
     outcome found = {graph->module, classes, false};
     TN_TRY(each_value(graph, declare, &found, err));
     if (found.has_bfloat16)
-        tn_note(graph->module->options, "bfloat16 becomes float32, and is not rounded on the way");
+        tn_note(graph->module->options,
+                "bfloat16 is computed in float32, and is not rounded between steps");
     return TN_OK;
 }

@@ -64,6 +64,22 @@ static tn_status unwrap(tn_message *type, int field, bool *was_wrapped, tn_error
     return tn_message_parse(wrapper.fields[WRAPPER_ITEM].bytes, &tn_type_schema, type, err);
 }
 
+/* Only maps of single elements are known; any other keeps no dtype. */
+static tn_status read_map_type(tn_decoder *decoder, tn_string bytes, tn_tensor *out, tn_error *err)
+{
+    tn_message map, values;
+    TN_TRY(tn_message_parse(bytes, &tn_map_type_schema, &map, err));
+    TN_TRY(tn_message_parse(map.fields[MAP_VALUE].bytes, &tn_type_schema, &values, err));
+    uint64_t key = map.fields[MAP_KEY].number;
+    if ((key != TN_STRING && key != TN_INT64) || out->is_optional)
+        return TN_OK;
+    out->is_sequence = !out->is_sequence;
+    TN_TRY(read_tensor_type(decoder, values.fields[TYPE_TENSOR].bytes, out, err));
+    out->key_dtype = out->dtype ? (tn_dtype)key : TN_UNDEFINED;
+    out->rank = out->is_sequence ? 1 : TN_UNKNOWN_RANK;
+    return TN_OK;
+}
+
 tn_status tn_decode_type(tn_decoder *decoder, tn_string bytes, tn_tensor *out, tn_error *err)
 {
     *out = (tn_tensor){.rank = TN_UNKNOWN_RANK};
@@ -71,6 +87,8 @@ tn_status tn_decode_type(tn_decoder *decoder, tn_string bytes, tn_tensor *out, t
     TN_TRY(tn_message_parse(bytes, &tn_type_schema, &type, err));
     TN_TRY(unwrap(&type, TYPE_OPTIONAL, &out->is_optional, err));
     TN_TRY(unwrap(&type, TYPE_SEQUENCE, &out->is_sequence, err));
+    if (type.fields[TYPE_MAP].count > 0)
+        return read_map_type(decoder, type.fields[TYPE_MAP].bytes, out, err);
     int field = type.fields[TYPE_SPARSE].count > 0 ? TYPE_SPARSE : TYPE_TENSOR;
     return read_tensor_type(decoder, type.fields[field].bytes, out, err);
 }

@@ -77,10 +77,18 @@ static void put_shape(const model_encoder *m, const tn_tensor *type)
 static void put_type(const model_encoder *m, int field, tn_tensor type)
 {
     tn_nesting outer = tn_begin_message(m->e, field);
-    tn_nesting inner = tn_begin_message(m->e, type.is_optional   ? TYPE_OPTIONAL
-                                              : type.is_sequence ? TYPE_SEQUENCE
-                                                                 : TYPE_TENSOR);
-    if (type.is_optional) {
+    int kind = type.key_dtype     ? (type.is_sequence ? TYPE_MAP : TYPE_SEQUENCE)
+               : type.is_optional ? TYPE_OPTIONAL
+               : type.is_sequence ? TYPE_SEQUENCE
+                                  : TYPE_TENSOR;
+    tn_nesting inner = tn_begin_message(m->e, kind);
+    if (kind == TYPE_MAP) {
+        tn_put_int(m->e, MAP_KEY, type.key_dtype);
+        put_type(m, MAP_VALUE, (tn_tensor){.dtype = type.dtype, .rank = TN_UNKNOWN_RANK});
+    } else if (type.key_dtype) {
+        type.is_sequence = true;
+        put_type(m, WRAPPER_ITEM, type);
+    } else if (type.is_optional) {
         type.is_optional = false;
         put_type(m, WRAPPER_ITEM, type);
     } else if (type.is_sequence) {

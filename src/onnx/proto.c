@@ -86,9 +86,13 @@ const tn_schema tn_type_schema = {
     "a type",
     {[TYPE_TENSOR] = TN_FIELD_BYTES,
      [TYPE_SEQUENCE] = TN_FIELD_BYTES,
+     [TYPE_MAP] = TN_FIELD_BYTES,
      [TYPE_SPARSE] = TN_FIELD_BYTES,
      [TYPE_OPTIONAL] = TN_FIELD_BYTES},
 };
+
+const tn_schema tn_map_type_schema = {"a map type",
+                                      {[MAP_KEY] = TN_FIELD_VARINT, [MAP_VALUE] = TN_FIELD_BYTES}};
 
 const tn_schema tn_tensor_type_schema = {
     "a tensor type",

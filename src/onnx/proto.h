@@ -76,7 +76,8 @@ enum {
 /* Values of ATTR_TYPE that tn_attr_kind lacks. */
 enum { ATTR_TYPE_GRAPHS = 10, ATTR_TYPE_SPARSE = 11 };
 enum { INFO_NAME = 1, INFO_TYPE = 2, INFO_DOC = 3 };
-enum { TYPE_TENSOR = 1, TYPE_SEQUENCE = 4, TYPE_SPARSE = 8, TYPE_OPTIONAL = 9 };
+enum { TYPE_TENSOR = 1, TYPE_SEQUENCE = 4, TYPE_MAP = 5, TYPE_SPARSE = 8, TYPE_OPTIONAL = 9 };
+enum { MAP_KEY = 1, MAP_VALUE = 2 };
 enum { TENSOR_TYPE_ELEMENT = 1, TENSOR_TYPE_SHAPE = 2 };
 /* The only field of a shape, a sequence type and an optional type. */
 enum { WRAPPER_ITEM = 1 };
@@ -104,5 +105,5 @@ enum { HOLDS_TENSOR = 1, HOLDS_SEQUENCE = 3 };
 
 extern const tn_schema tn_model_schema, tn_opset_schema, tn_entry_schema, tn_graph_schema,
     tn_function_schema, tn_node_schema, tn_attr_schema, tn_info_schema, tn_type_schema,
-    tn_tensor_type_schema, tn_wrapper_schema, tn_dim_schema, tn_tensor_schema, tn_sparse_schema,
-    tn_holder_schema;
+    tn_map_type_schema, tn_tensor_type_schema, tn_wrapper_schema, tn_dim_schema, tn_tensor_schema,
+    tn_sparse_schema, tn_holder_schema;

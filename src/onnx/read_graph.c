@@ -66,10 +66,12 @@ static tn_status check_model_input(tn_reader *r, const tn_value *input)
 {
     if (!input->declared)
         return tn_fail(r->err, TN_INVALID_MODEL, "input '%s' has no type", input->name);
-    if (input->declared->dtype == TN_UNDEFINED)
-        return tn_fail(r->err, TN_UNSUPPORTED,
-                       "input '%s' is not a tensor, sequence or optional of a known element type",
-                       input->name);
+    if (input->declared->dtype == TN_UNDEFINED ||
+        (input->declared->key_dtype && !input->declared->is_sequence))
+        return tn_fail(
+            r->err, TN_UNSUPPORTED,
+            "input '%s' is not a tensor, sequence, map or optional of a known element type",
+            input->name);
     return TN_OK;
 }
 

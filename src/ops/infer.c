@@ -158,7 +158,7 @@ static extent measure(tn_value *const *values, int count)
 static bool may_fold(const tn_node *node)
 {
     if (node->op->flags & (TN_OP_IMPURE | TN_OP_KEEPS_WEIGHTS) || tn_has_subgraphs(node) ||
-        node->input_count == 0 || node->state)
+        node->input_count == 0 || node->state || node->op->prepare)
         return false;
     for (int i = 0; i < node->input_count; i++)
         if (node->inputs[i] && !node->inputs[i]->is_constant)

@@ -121,6 +121,9 @@ typedef struct tn_op {
 
     tn_infer_fn infer;
     tn_kernel_fn run;
+    /* Builds the node's `state` in its module, once, before a program can run it. Such a node is
+     * never folded. */
+    tn_status (*prepare)(const tn_node *node, const void **state, tn_error *err);
     tn_rule rules[TN_MAX_RULES];
     const char *const *spellings; /* may be NULL */
 

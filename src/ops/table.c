@@ -25,7 +25,8 @@ static int compare_entries(const void *left, const void *right)
 /* Counts the entries, and lists them too if there is a list. */
 static size_t list_entries(tn_op_set extra, const tn_op **list)
 {
-    const tn_op_set sets[] = {tn_tensor_families, tn_network_families, tn_control_families, extra};
+    const tn_op_set sets[] = {tn_tensor_families, tn_network_families, tn_control_families,
+                              tn_ml_families, extra};
     size_t count = 0;
     for (size_t i = 0; i < TN_COUNT(sets); i++)
         for (tn_op_set family = sets[i]; family && *family; family++)

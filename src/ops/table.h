@@ -15,8 +15,9 @@ typedef const tn_op_family *const *tn_op_set;
 extern const tn_op_family *const tn_tensor_families[];  /* ops/tensor/ */
 extern const tn_op_family *const tn_network_families[]; /* ops/network/ */
 extern const tn_op_family *const tn_control_families[]; /* ops/control/ */
+extern const tn_op_family *const tn_ml_families[];      /* ops/ml/ */
 
-/* Gives the module a table of the three sets above and `extra`, which may be NULL. */
+/* Gives the module a table of the sets above and `extra`, which may be NULL. */
 tn_status tn_module_add_operators(tn_module *module, tn_op_set extra, tn_error *err);
 
 /* The entry that holds at `opset`, or NULL. */

@@ -10,6 +10,10 @@ tn_status tn_canonicalize(tn_graph *graph, tn_error *err);
  * from the layers that `opset` has. */
 tn_status tn_canonicalize_trace(tn_graph *graph, int opset, tn_error *err);
 
+/* The last step before constants are folded for writing: a large weight stays narrow behind its
+ * Cast, and one that is read both plain and transposed is stored once. */
+void tn_keep_weights_compact(tn_graph *graph);
+
 /* Known values become constants, an If on a constant becomes its branch, nodes that do nothing and
  * dead or repeated ones go, and batch normalization folds into the weights before it. */
 tn_status tn_simplify(tn_graph *graph, tn_error *err);

@@ -13,8 +13,7 @@
 
 typedef struct applier {
     const tn_quantize_plan *plan;
-    tn_value **rounded; /* by value: what int8 nodes read in its place */
-    tn_scale *scale_of; /* by value */
+    tn_value **rounded; /* by tensor: what int8 nodes read in its place; NULL if it is spared */
     tn_error *err;
 } applier;
 
@@ -31,6 +30,20 @@ static tn_value *round_trip(tn_builder *b, tn_value *x, tn_scale scale)
     tn_value *zero = tn_int_scalar(b, TN_INT8, scale.zero_point);
     tn_value *codes = tn_emit(b, "QuantizeLinear", TN_IN(x, step, zero), TN_NO_ATTRS);
     return dequantize(b, codes, step, zero, PER_TENSOR);
+}
+
+static tn_value *round_trip_by_channel(tn_builder *b, tn_value *x, const tn_scale *scales)
+{
+    int64_t count = tn_attr_int(x->uses->node, "group");
+    tn_value *steps = tn_constant(b, TN_FLOAT32, 1, &count, NULL);
+    tn_value *zeros = tn_constant(b, TN_INT8, 1, &count, NULL);
+    for (size_t c = 0; c < (size_t)count && b->status == TN_OK; c++) {
+        tn_set_double(&steps->tensor, c, scales[c].scale);
+        tn_set_int(&zeros->tensor, c, scales[c].zero_point);
+    }
+    tn_value *codes =
+        tn_emit(b, "QuantizeLinear", TN_IN(x, steps, zeros), TN_ATTRS(tn_int("axis", 1)));
+    return dequantize(b, codes, steps, zeros, 1);
 }
 
 /* ---- Weights ---- */
@@ -110,34 +123,64 @@ static tn_value *integer_bias(tn_builder *b, const tn_node *node, channels by)
 }
 
 /* A bias is counted in units of the two scales multiplied, so tiny weights need a coarser scale. */
-static tn_value *quantize_bias(tn_builder *b, tn_value *bias, float input_scale, tn_value *scales,
-                               channels by)
+static void make_room_for_bias(const tn_value *bias, float input_scale, tn_value *scales)
+{
+    float *steps = scales->tensor.data;
+    size_t run = tn_count(&bias->tensor) / tn_count(&scales->tensor);
+    for (size_t i = 0; i < tn_count(&bias->tensor); i++) {
+        double needed =
+            fmax(fabs(tn_get_double(&bias->tensor, i)) / LARGEST_BIAS, FLT_MIN) / input_scale;
+        steps[i / run] = fmaxf(steps[i / run], (float)needed);
+    }
+}
+
+static tn_value *quantize_bias(tn_builder *b, tn_value *bias, float input_scale,
+                               const tn_value *scales, channels by)
 {
     channels vector = {by.axis == PER_TENSOR ? PER_TENSOR : 0, by.count,
                        tn_count(&bias->tensor) / by.count};
     tn_value *units = per_channel(b, TN_FLOAT32, vector);
-    if (b->status != TN_OK)
-        return units;
-    float *steps = scales->tensor.data;
-    for (size_t i = 0; i < tn_count(&bias->tensor); i++) {
-        double needed =
-            fmax(fabs(tn_get_double(&bias->tensor, i)) / LARGEST_BIAS, FLT_MIN) / input_scale;
-        steps[i / vector.run] = fmaxf(steps[i / vector.run], (float)needed);
-    }
-    for (size_t i = 0; i < by.count; i++)
-        tn_set_double(&units->tensor, i, input_scale * steps[i]);
+    for (size_t i = 0; i < by.count && b->status == TN_OK; i++)
+        tn_set_double(&units->tensor, i, input_scale * ((const float *)scales->tensor.data)[i]);
     tn_value *codes = encode(b, bias, TN_INT32, units, vector);
     return dequantize(b, codes, units, per_channel(b, TN_INT32, vector), vector.axis);
 }
 
-static void quantize_weights(tn_builder *b, const applier *a, tn_node *node, float input_scale)
+/* Rounds the codes again, knowing what they multiply, and gives the bias that goes with them. */
+static tn_value *refine(tn_builder *b, const tn_moments *moments, const tn_value *scales,
+                        tn_value *codes, tn_value *bias)
 {
+    size_t outputs = moments->layer.groups * moments->layer.outputs;
+    const float *weights = tn_constant_data(b, moments->node->inputs[1]);
+    bool corrects = bias && tn_count(&bias->tensor) == outputs;
+    if (corrects) {
+        const char *name = bias->name;
+        bias = tn_constant(b, TN_FLOAT32, 1, bias->tensor.dims, bias->tensor.data);
+        bias->name = name;
+    }
+    if (b->status == TN_OK &&
+        !tn_round_weights(moments, weights, scales->tensor.data, scales->tensor.rank,
+                          codes->tensor.data, corrects ? bias->tensor.data : NULL))
+        b->status = tn_out_of_memory(b->err);
+    return bias;
+}
+
+static void quantize_weights(tn_builder *b, const applier *a, int index)
+{
+    tn_node *node = a->plan->nodes[index];
+    const tn_moments *moments = a->plan->moments[index];
+    const tn_quantized_tensor *x = &a->plan->tensors[tn_tensor_index(a->plan, node->inputs[0])];
+    bool has_one_scale = !x->is_spared && !x->channel_scales;
     channels by = channels_of(node, a->plan->request.weights_per_channel);
     tn_value *scales = weight_scales(b, node->inputs[1], by);
     tn_value *bias = integer_bias(b, node, by);
-    if (bias)
-        bias = quantize_bias(b, bias, input_scale, scales, by);
+    if (bias && has_one_scale && b->status == TN_OK)
+        make_room_for_bias(bias, x->scale.scale, scales);
     tn_value *codes = encode(b, node->inputs[1], TN_INT8, scales, by);
+    if (moments && moments->patches > 0)
+        bias = refine(b, moments, scales, codes, bias);
+    if (bias && has_one_scale)
+        bias = quantize_bias(b, bias, x->scale.scale, scales, by);
     tn_value *weights = dequantize(b, codes, scales, per_channel(b, TN_INT8, by), by.axis);
     if (b->status != TN_OK)
         return;
@@ -161,28 +204,30 @@ static void quantize_embedding(tn_builder *b, const tn_node *node)
 static void quantize_operand(tn_builder *b, tn_node *node, int index)
 {
     tn_value *operand = node->inputs[index];
-    tn_range *range = tn_builder_allocate(b, 1, sizeof *range);
+    tn_extremes extremes = {0};
     const float *values = tn_constant_data(b, operand);
-    if (!range || !values || !tn_range_widen(range, values, tn_count(&operand->tensor)))
+    if (!values || !tn_widen(&extremes, values, tn_count(&operand->tensor)))
         return;
-    tn_value *rounded = round_trip(b, operand, tn_range_scale(range));
+    tn_value *rounded = round_trip(b, operand, tn_scale_between(extremes));
     if (b->status == TN_OK)
         tn_node_set_input(node, index, rounded);
 }
 
 /* ---- The graph ---- */
 
-static tn_status rewrite_node(const applier *a, tn_node *node)
+static tn_status rewrite_node(const applier *a, int index)
 {
+    tn_node *node = a->plan->nodes[index];
     tn_builder b;
     tn_builder_begin(&b, node, a->err);
     int data_count = tn_is_embedding(node) ? 0 : tn_data_input_count(node);
     if (tn_is_weighted(node))
-        quantize_weights(&b, a, node, a->scale_of[node->inputs[0]->id].scale);
+        quantize_weights(&b, a, index);
     for (int i = 0; i < data_count; i++) {
         tn_value *input = node->inputs[i];
-        if (tn_is_activation(input) && a->rounded[input->id])
-            tn_node_set_input(node, i, a->rounded[input->id]);
+        int tensor = tn_tensor_index(a->plan, input);
+        if (tensor >= 0)
+            tn_node_set_input(node, i, a->rounded[tensor] ? a->rounded[tensor] : input);
         else if (tn_is_activation(input))
             input->name = NULL; /* before a fused activation, it is never stored */
         else if (input && input->is_constant && input->tensor.dtype == TN_FLOAT32)
@@ -195,18 +240,13 @@ static tn_status add_round_trip(applier *a, int index, tn_scales *scales)
 {
     tn_quantized_tensor *tensor = &a->plan->tensors[index];
     tn_value *value = tensor->value;
-    tn_graph *graph = a->plan->graph;
-    if (tensor->same_as >= 0)
-        tensor->scale = a->plan->tensors[tensor->same_as].scale;
-    tn_node *next = value->producer ? value->producer->next : graph->first;
+    if (tensor->is_spared)
+        return TN_OK;
     tn_builder b;
-    if (next)
-        tn_builder_begin(&b, next, a->err);
-    else
-        tn_builder_append(&b, graph, a->err);
-    b.origin = value->producer ? value->producer->origin : b.origin;
-    a->rounded[value->id] = round_trip(&b, value, tensor->scale);
-    a->scale_of[value->id] = tensor->scale;
+    tn_build_after(&b, a->plan->graph, value, a->err);
+    a->rounded[index] = tensor->channel_scales
+                            ? round_trip_by_channel(&b, value, tensor->channel_scales)
+                            : round_trip(&b, value, tensor->scale);
     if (b.status == TN_OK && value->is_input &&
         !tn_map_put(&scales->by_name, value->name, &tensor->scale))
         return tn_out_of_memory(a->err);
@@ -214,10 +254,11 @@ static tn_status add_round_trip(applier *a, int index, tn_scales *scales)
 }
 
 /* The rounded value takes over the name and every reader, the graph's outputs included. */
-static tn_status store_as_int8(const applier *a, tn_quantized_tensor *tensor, tn_scales *scales)
+static tn_status store_as_int8(const applier *a, int index, tn_scales *scales)
 {
+    tn_quantized_tensor *tensor = &a->plan->tensors[index];
     tn_graph *graph = a->plan->graph;
-    tn_value *value = tensor->value, *rounded = a->rounded[value->id];
+    tn_value *value = tensor->value, *rounded = a->rounded[index];
     for (int i = 0; i < tn_output_count(graph); i++)
         if (tn_output(graph, i) == value &&
             !tn_map_put(&scales->by_name, graph->output_names[i], &tensor->scale))
@@ -250,19 +291,18 @@ static tn_status rewrite_embedding(tn_node *node, tn_error *err)
 tn_status tn_quantize_apply(tn_quantize_plan *plan, tn_scales *scales, tn_error *err)
 {
     tn_arena *arena = &plan->graph->module->arena;
-    size_t count = tn_graph_number(plan->graph);
-    applier a = {plan, TN_NEW(arena, tn_value *, count), TN_NEW(arena, tn_scale, count), err};
+    applier a = {plan, TN_NEW(arena, tn_value *, plan->tensor_count), err};
     *scales = (tn_scales){.by_name.arena = arena, .layers.arena = arena};
-    if (!a.rounded || !a.scale_of)
+    if (!a.rounded)
         return tn_out_of_memory(err);
     TN_TRY(list_layers(plan, scales, err));
     for (int i = 0; i < plan->tensor_count; i++)
         TN_TRY(add_round_trip(&a, i, scales));
     for (int i = 0; i < plan->node_count; i++)
-        TN_TRY(rewrite_node(&a, plan->nodes[i]));
+        TN_TRY(rewrite_node(&a, i));
     for (int i = 0; i < plan->tensor_count; i++)
-        if (plan->tensors[i].is_stored)
-            TN_TRY(store_as_int8(&a, &plan->tensors[i], scales));
+        if (plan->tensors[i].is_stored && a.rounded[i])
+            TN_TRY(store_as_int8(&a, i, scales));
     for (int i = 0; i < plan->node_count; i++)
         if (tn_is_embedding(plan->nodes[i]))
             TN_TRY(rewrite_embedding(plan->nodes[i], err));

@@ -4,6 +4,8 @@
 #include <math.h>
 #include <stdio.h>
 
+#include "report/int8.h"
+
 const tn_compared *tn_first_divergence(const tn_comparison *c)
 {
     for (size_t i = 0; i < c->tensor_count; i++)
@@ -12,15 +14,21 @@ const tn_compared *tn_first_divergence(const tn_comparison *c)
     return NULL;
 }
 
+double tn_noise_at_stake(const tn_comparison *c, const tn_compared *tensor)
+{
+    return c->int8 ? tensor->output_noise : tensor->stays_float ? 0 : tensor->added_noise;
+}
+
 size_t tn_worst_layers(const tn_comparison *c, const tn_compared *worst[TN_WORST_LAYERS])
 {
     size_t count = 0;
     for (const tn_compared *layer = c->tensors; layer < c->tensors + c->tensor_count; layer++) {
-        if (layer->stays_float || !(layer->added_noise > 0 && isfinite(layer->added_noise)))
+        double noise = tn_noise_at_stake(c, layer);
+        if (!(noise > 0 && isfinite(noise)))
             continue;
         size_t at = count;
         count += count < TN_WORST_LAYERS;
-        for (; at > 0 && worst[at - 1]->added_noise < layer->added_noise; at--)
+        for (; at > 0 && tn_noise_at_stake(c, worst[at - 1]) < noise; at--)
             if (at < TN_WORST_LAYERS)
                 worst[at] = worst[at - 1];
         if (at < TN_WORST_LAYERS)
@@ -104,10 +112,12 @@ static void print_worst_layers(const tn_comparison *c, tn_text *out)
     size_t count = tn_worst_layers(c, worst);
     if (count == 0)
         return;
-    tn_text_add(out, "\nLayers that lose most (--keep-float NODE leaves one out)\n"
-                     "  noise added  SNR after  node\n");
+    tn_text_add(out, c->int8 ? "\nLayers that lose most: the noise in the answers when only its "
+                               "result is rounded.\n--keep-float NODE spares one.\n"
+                             : "\nLayers that lose most: the noise in its own result.\n");
+    tn_text_add(out, "  noise added  SNR after  node\n");
     for (size_t i = 0; i < count; i++) {
-        tn_text_format(out, "  %10.3f%%  %9s  ", 100 * worst[i]->added_noise,
+        tn_text_format(out, "  %10.3f%%  %9s  ", 100 * tn_noise_at_stake(c, worst[i]),
                        tn_snr_label(&worst[i]->difference).text);
         print_place(worst[i], true, out);
         tn_text_add(out, "\n");
@@ -170,6 +180,7 @@ static void write_tensor(tn_json *json, const tn_compared *tensor)
     tn_json_string(json, "node", tensor->node);
     tn_json_string(json, "op", tensor->op);
     tn_json_number(json, "added_noise", tensor->added_noise);
+    tn_json_number(json, "output_noise", tensor->output_noise > 0 ? tensor->output_noise : NAN);
     tn_json_end_object(json);
 }
 
@@ -217,6 +228,8 @@ void tn_comparison_json(const tn_comparison *c, tn_text *out)
     tn_json_number(&json, "tolerance", c->tolerance);
     tn_json_string(&json, "first_divergence", first ? first->name : NULL);
     tn_comparison_outputs_json(c, &json);
+    if (c->int8)
+        tn_write_int8(&json, c->int8);
     tn_json_array(&json, "worst_layers");
     for (size_t i = 0, count = tn_worst_layers(c, worst); i < count; i++)
         write_tensor(&json, worst[i]);

@@ -9,8 +9,9 @@
 typedef struct tn_compared {
     const char *name, *node, *op; /* the node that makes it; "" for an input */
     tn_difference difference;
-    double added_noise; /* its noise ratio less the highest among those it is made from */
-    bool stays_float;   /* in the int8 pipe, so it can only pass on the noise of other layers */
+    double added_noise;  /* its noise ratio less the highest among those it is made from */
+    double output_noise; /* in the answers, when it alone is rounded; 0 unless that was tried */
+    bool stays_float;    /* in the int8 pipe, so it can only pass on the noise of other layers */
 } tn_compared;
 
 typedef struct tn_comparison {
@@ -18,10 +19,11 @@ typedef struct tn_comparison {
     bool is_pipes;
     const char *simulated; /* the accelerator that the int8 pipe stands for, or NULL */
     size_t sample_count;
-    size_t calibration_count; /* 0 unless this comparison calibrated */
-    bool is_held_out;         /* one data set was halved, to calibrate on one half */
-    tn_map calibrated_on;     /* those samples, by content */
-    size_t also_calibrated;   /* compared samples that equal one of those */
+    size_t calibration_count;           /* 0 unless this comparison calibrated */
+    const struct tn_int8_outcome *int8; /* NULL unless so */
+    bool is_held_out;                   /* one data set was halved, to calibrate on one half */
+    tn_map calibrated_on;               /* those samples, by content */
+    size_t also_calibrated;             /* compared samples that equal one of those */
     double tolerance;
 
     tn_compared *tensors; /* in the order of the first side */
@@ -48,7 +50,9 @@ void tn_comparison_outputs_json(const tn_comparison *c, tn_json *json);
 const tn_compared *tn_first_divergence(const tn_comparison *c);
 
 #define TN_WORST_LAYERS 10
-/* Fills `worst` with the layers that add most noise, worst first, and gives their count. */
+/* The noise that a tensor is ranked by: that in the answers if it was measured, else its own. */
+double tn_noise_at_stake(const tn_comparison *c, const tn_compared *tensor);
+/* Fills `worst` with the tensors that have most at stake, worst first, and gives their count. */
 size_t tn_worst_layers(const tn_comparison *c, const tn_compared *worst[TN_WORST_LAYERS]);
 
 /* The sentences that both the text and the page begin with, one on each line. */

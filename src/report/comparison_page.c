@@ -146,7 +146,7 @@ static const char table_head[] =
     "<table><tr><th>Node</th><th>Operator</th><th>Tensor</th><th class=\"n\">Noise added</th>"
     "<th class=\"n\">SNR after</th><th class=\"n\">Largest error</th></tr>\n";
 
-static void add_row(const tn_compared *tensor, bool is_marked, tn_text *out)
+static void add_row(const tn_compared *tensor, double noise, bool is_marked, tn_text *out)
 {
     const char *const names[] = {tensor->node, tensor->op, tensor->name};
     tn_text_add(out, is_marked ? "<tr class=\"miss\">" : "<tr>");
@@ -157,7 +157,7 @@ static void add_row(const tn_compared *tensor, bool is_marked, tn_text *out)
     }
     tn_text_format(
         out, "<td class=\"n\">%.3f%%</td><td class=\"n\">%s</td><td class=\"n\">%.2g</td></tr>\n",
-        100 * fmax(tensor->added_noise, 0), tn_snr_label(&tensor->difference).text,
+        100 * fmax(noise, 0), tn_snr_label(&tensor->difference).text,
         tensor->difference.largest_error);
 }
 
@@ -171,12 +171,12 @@ void tn_comparison_html(const tn_comparison *c, tn_text *out)
     if (worst_count > 0) {
         tn_text_format(out, "<h2>Layers that lose most</h2>\n%s", table_head);
         for (size_t i = 0; i < worst_count; i++)
-            add_row(worst[i], false, out);
+            add_row(worst[i], tn_noise_at_stake(c, worst[i]), false, out);
         tn_text_add(out, "</table>\n");
     }
     tn_text_format(out, "<details%s><summary>All %zu tensors</summary>\n%s",
                    c->is_pipes ? "" : " open", c->tensor_count, table_head);
     for (size_t i = 0; i < c->tensor_count; i++)
-        add_row(&c->tensors[i], &c->tensors[i] == first, out);
+        add_row(&c->tensors[i], tn_noise_at_stake(c, &c->tensors[i]), &c->tensors[i] == first, out);
     tn_text_add(out, "</table></details>\n</body></html>\n");
 }

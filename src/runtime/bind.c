@@ -182,7 +182,9 @@ tn_status tn_bind(tn_executor *e, tn_error *err)
         if (status != TN_OK)
             return tn_blame_step(e, status, err);
     }
-    TN_TRY(make_room(e, tn_plan_memory(e->program, e->tensors, e->places, e->gaps), err));
+    e->hands_over = e->run->take_output && !e->is_nested;
+    size_t needed = tn_plan_memory(e->program, e->tensors, e->places, e->gaps, e->hands_over);
+    TN_TRY(make_room(e, needed, err));
     TN_POISON(e->block, e->capacity);
     e->is_bound = true;
     return TN_OK;

@@ -171,6 +171,11 @@ static tn_status place_outputs(tn_executor *e, tn_call *c, tn_timing timing)
         bool is_known = tn_shape_is_known(c->out[i]);
         if (timing == TN_LATE) {
             TN_TRY(is_known ? allocate_output(c, i) : TN_OK);
+        } else if (is_known && tn_byte_size(c->out[i]) == place->size && place->is_outside) {
+            TN_TRY(tn_limit_check(e->run->memory + place->size, e->run->limits.max_memory,
+                                  "bytes of working memory", "max-memory", c->err));
+            if (!(c->out[i]->data = e->run->take_output(e->run->output_context, place->size)))
+                return tn_out_of_memory(c->err);
         } else if (is_known && tn_byte_size(c->out[i]) == place->size) {
             c->out[i]->data = e->block + place->offset;
             TN_UNPOISON(c->out[i]->data, place->size);
@@ -237,6 +242,7 @@ tn_status tn_execute(tn_executor *e, const tn_tensor *inputs, tn_error *err)
     TN_TRY(tn_bind_symbols(e->program->graph, inputs, e->symbols, err));
     for (int i = 0; i < e->program->input_count; i++)
         take_shape(e, i, &inputs[i]);
+    e->is_bound &= e->hands_over == (e->run->take_output != NULL);
     TN_TRY(bind_shapes(e, err));
     for (int i = 0; i < e->program->input_count; i++)
         e->tensors[i].data = inputs[i].data;

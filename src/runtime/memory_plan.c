@@ -5,6 +5,9 @@
 
 #include "base/sanitizer.h"
 
+/* A smaller output is copied sooner than memory is found for it. */
+#define LEAST_HANDED_OVER ((size_t)16 << 10)
+
 typedef struct planner {
     const tn_program *program;
     const tn_tensor *tensors;
@@ -12,6 +15,7 @@ typedef struct planner {
     tn_gap *gaps; /* by offset; no two touch */
     size_t gap_count;
     size_t top;
+    bool hands_over;
 } planner;
 
 static size_t padded(size_t size)
@@ -96,9 +100,16 @@ static void plan_step(planner *p, int index)
         tn_place *place = &p->places[step->outputs[i]];
         if (!is_planned_root(p, step->outputs[i]))
             continue;
-        place->size = tn_byte_size(&p->tensors[step->outputs[i]]);
-        place->offset = i == 0 && reused != TN_NO_SLOT ? p->places[reused].offset
-                                                       : take(p, padded(place->size));
+        const tn_tensor *tensor = &p->tensors[step->outputs[i]];
+        place->size = tn_byte_size(tensor);
+        place->is_outside =
+            p->hands_over && place->size >= LEAST_HANDED_OVER &&
+            p->program->slots[step->outputs[i]].last_step == p->program->step_count &&
+            tensor->dtype != TN_STRING && !tensor->is_sequence;
+        reused = i == 0 && place->is_outside ? TN_NO_SLOT : reused;
+        if (!place->is_outside)
+            place->offset = i == 0 && reused != TN_NO_SLOT ? p->places[reused].offset
+                                                           : take(p, padded(place->size));
     }
     for (int slot = step->first_freed; slot != TN_NO_SLOT;
          slot = p->program->slots[slot].next_freed)
@@ -107,9 +118,9 @@ static void plan_step(planner *p, int index)
 }
 
 size_t tn_plan_memory(const tn_program *program, const tn_tensor *tensors, tn_place *places,
-                      tn_gap *gaps)
+                      tn_gap *gaps, bool hands_over)
 {
-    planner p = {.program = program, .tensors = tensors, .places = places, .gaps = gaps};
+    planner p = {program, tensors, places, gaps, .hands_over = hands_over};
     for (int i = 0; i < program->step_count; i++) {
         plan_step(&p, i);
         if (p.top >= SIZE_MAX / 4)

@@ -15,6 +15,7 @@ typedef struct tn_place {
     tn_timing timing;
     size_t offset, size; /* of a planned root; a late one has a size too */
     void *block;         /* of a late root, while it is alive */
+    bool is_outside;     /* a planned output that lies in the caller's memory */
 } tn_place;
 
 typedef struct tn_gap {
@@ -22,6 +23,7 @@ typedef struct tn_gap {
 } tn_gap;
 
 /* Sets the offset and size of each planned root, given the shapes in `tensors`, and gives the size
- * of the block; SIZE_MAX if that overflows. `gaps` is room for one more than the slot count. */
+ * of the block; SIZE_MAX if that overflows. `gaps` is room for one more than the slot count. With
+ * `hands_over`, large outputs get no place. */
 size_t tn_plan_memory(const tn_program *program, const tn_tensor *tensors, tn_place *places,
-                      tn_gap *gaps);
+                      tn_gap *gaps, bool hands_over);

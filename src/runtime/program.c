@@ -136,6 +136,10 @@ static tn_status build(tn_graph *graph, tn_back_end fuse, tn_program **out, tn_e
         steps[program->step_count++] =
             (tn_program_step){.node = node, .first_subprogram = program->subprogram_count};
         TN_TRY(build_subprograms(program, node, fuse, err));
+        tn_status status =
+            node->op && node->op->prepare ? node->op->prepare(node, &node->state, err) : TN_OK;
+        if (status != TN_OK)
+            return tn_wrap(err, status, "%s", tn_node_label(node).text);
     }
     *out = program;
     return lay_out(program, graph, err);

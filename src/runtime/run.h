@@ -13,6 +13,8 @@ typedef struct tn_run {
     tn_stop stop;
     tn_step_fn on_step; /* may be NULL */
     void *step_context;
+    tn_output_memory_fn take_output; /* may be NULL */
+    void *output_context;
     bool reports_taps_only;
     const char *part;
     double start_ms;

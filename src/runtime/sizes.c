@@ -139,7 +139,8 @@ static tn_status bind_input(const tn_dims *dims, const tn_value *input, const tn
     if (given->is_absent)
         return wanted->is_optional ? TN_OK : refuse_input(dims, input, given, err);
     bool is_untyped = given->is_sequence && tn_count(given) == 0;
-    if (given->is_sequence != wanted->is_sequence || (given->dtype != wanted->dtype && !is_untyped))
+    if (given->key_dtype != wanted->key_dtype || given->is_sequence != wanted->is_sequence ||
+        (given->dtype != wanted->dtype && !is_untyped))
         return refuse_input(dims, input, given, err);
     if (wanted->is_sequence || wanted->rank < 0)
         return TN_OK;

@@ -24,8 +24,9 @@ struct tn_executor {
     tn_dim *symbols;
     int current; /* the step being bound or run */
 
-    bool is_bound; /* to the shapes of the inputs in `tensors` */
-    char *block;   /* planned values */
+    bool is_bound;   /* to the shapes of the inputs in `tensors` */
+    bool hands_over; /* and to outputs in the caller's memory */
+    char *block;     /* planned values */
     size_t capacity;
     tn_arena early, scratch;
     size_t early_bytes, reserved_scratch;

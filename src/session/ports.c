@@ -1,5 +1,6 @@
 /* A model's inputs and outputs, as the application sees and gives them. */
 #include "ops/constant.h"
+#include "ops/ml/maps.h"
 #include "session/model.h"
 
 static const char *dim_name(const tn_dims *dims, const tn_tensor *tensor, int axis)
@@ -39,10 +40,28 @@ static bool describe(tn_module *module, const char *name, const tn_tensor *tenso
                       names,
                       least,
                       most,
-                      tensor->is_sequence,
+                      tensor->is_sequence && !tensor->key_dtype,
                       (declared ? declared : tensor)->is_optional,
-                      TN_NO_DEFAULT};
+                      TN_NO_DEFAULT,
+                      tensor->is_sequence ? tensor->key_dtype : TN_UNDEFINED,
+                      NULL};
     return true;
+}
+
+static tn_status describe_keys(tn_arena *arena, const tn_value *value, tn_port *port, tn_error *err)
+{
+    if (!value->tensor.key_dtype)
+        return TN_OK;
+    tn_tensor *keys = TN_NEW(arena, tn_tensor, 1);
+    tn_array *array = TN_NEW(arena, tn_array, 1);
+    if (!keys || !array)
+        return tn_out_of_memory(err);
+    if (!tn_find_map_keys(value, keys))
+        return tn_fail(err, TN_UNSUPPORTED, "output '%s' holds maps that are not a ZipMap's result",
+                       port->name);
+    port->key_dtype = keys->dtype;
+    port->keys = array;
+    return tn_tensor_to_array(keys, arena, array, err);
 }
 
 static tn_status describe_inputs(tn_model *model, const tn_graph *graph, tn_error *err)
@@ -85,6 +104,8 @@ tn_status tn_describe_ports(tn_model *model, const tn_graph *graph, tn_error *er
         if (!describe(graph->module, graph->output_names[i], &tn_output(graph, i)->tensor,
                       graph->declared_outputs[i], &model->outputs[i]))
             return tn_out_of_memory(err);
+    for (int i = 0; i < tn_output_count(graph); i++)
+        TN_TRY(describe_keys(arena, tn_output(graph, i), &model->outputs[i], err));
     return describe_inputs(model, graph, err);
 }
 

@@ -282,6 +282,14 @@ tn_status tn_session_set_output_buffer(tn_session *session, size_t index, void *
     return TN_OK;
 }
 
+void tn_session_on_output_memory(tn_session *session, tn_output_memory_fn take, void *context)
+{
+    if (!session)
+        return;
+    session->run.take_output = take;
+    session->run.output_context = context;
+}
+
 size_t tn_session_memory(const tn_session *session)
 {
     return session ? session->run.memory : 0;

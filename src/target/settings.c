@@ -173,7 +173,16 @@ static tn_status read_quantization(const tn_reader *r, const tn_yaml *section)
     scheme->is_used = strcmp(section->text, "none") != 0;
     if (!scheme->is_used)
         return TN_OK;
-    TN_TRY(tn_read_keys(r, section, "activations weights", "quantization"));
+    TN_TRY(
+        tn_read_keys(r, section, "activations weights schemes fuses_activations", "quantization"));
+    TN_TRY(tn_read_flag(r, section, "fuses_activations", &scheme->fuses_activations));
+    const tn_yaml *names = tn_yaml_get(section, "schemes");
+    if (names) {
+        TN_TRY(tn_read_keys(r, names, TN_RANGE_METHODS, "schemes"));
+        TN_TRY(tn_read_text(r, names, "minmax", &scheme->scheme_names[TN_RANGE_MINMAX]));
+        TN_TRY(tn_read_text(r, names, "histogram", &scheme->scheme_names[TN_RANGE_HISTOGRAM]));
+        TN_TRY(tn_read_text(r, names, "hybrid", &scheme->scheme_names[TN_RANGE_HYBRID]));
+    }
     int method = (int)scheme->activations, per_channel = scheme->weights_per_channel;
     TN_TRY(tn_read_choice(r, section, "activations", "minmax histogram", &method));
     TN_TRY(tn_read_choice(r, section, "weights", "per_tensor per_channel", &per_channel));

@@ -16,13 +16,22 @@ typedef enum tn_fallback {
     TN_FALLBACK_SPLIT /* the host runs a preamble and a postamble around one core */
 } tn_fallback;
 
-typedef enum tn_range_method { TN_RANGE_MINMAX, TN_RANGE_HISTOGRAM } tn_range_method;
+/* Hybrid is by histogram, but gives the input of a depthwise convolution a scale for each channel.
+ */
+typedef enum tn_range_method {
+    TN_RANGE_MINMAX,
+    TN_RANGE_HISTOGRAM,
+    TN_RANGE_HYBRID
+} tn_range_method;
+#define TN_RANGE_METHODS "minmax histogram hybrid"
+#define TN_RANGE_METHOD_COUNT 3
 
-/* Activations are signed int8, asymmetric, with one scale for each tensor. Weights are int8. */
+/* Activations are signed int8 and asymmetric. Weights are int8. */
 typedef struct tn_quantization {
     bool is_used; /* the accelerator computes in int8; if not, the rest are defaults */
     tn_range_method activations;
-    bool weights_per_channel;
+    bool weights_per_channel, fuses_activations;
+    const char *scheme_names[TN_RANGE_METHOD_COUNT]; /* the vendor's, for those that it offers */
 } tn_quantization;
 
 typedef enum tn_level {

@@ -2,6 +2,7 @@
 #include "tools/compare.h"
 
 #include <math.h>
+#include <string.h>
 
 #include "fit/for_cpu.h"
 #include "fit/lower_mlx.h"
@@ -9,8 +10,7 @@
 #include "session/graph_names.h"
 #include "tools/compilation.h"
 
-#define COMPARE_OPTIONS                                                                            \
-    TN_COMPILE_OPTIONS "calibration-samples min-snr min-agreement tolerance threads"
+#define COMPARE_OPTIONS TN_COMPILE_OPTIONS "calibration-samples min-agreement tolerance threads"
 
 /* Of the largest value in a tensor: well above float32 rounding, well below a mistake. */
 #define TOLERANCE 1e-3
@@ -90,8 +90,12 @@ static tn_status calibrate_pipes(job *j, tn_error *err)
     if (!core)
         return tn_out_of_memory(err);
     j->result.simulated = target->is_accelerator ? target->name : NULL;
-    tn_calibration calibration = {.graph = core, .seen = &j->result.calibrated_on};
+    tn_calibration calibration = {.graph = core,
+                                  .seen = &j->result.calibrated_on,
+                                  .ranks = true,
+                                  .balanced = &j->sides[0].parts[TN_CORE]};
     TN_TRY(divide_samples(j, &calibration.samples, err));
+    j->result.int8 = &j->base.int8;
     return tn_compile_quantize(&j->base, calibration, err);
 }
 
@@ -214,6 +218,9 @@ static tn_status compare(void *state, tn_error *err)
         tn_compared *tensor = &j->result.tensors[i];
         tensor->stays_float =
             j->result.is_pipes && !tn_map_get(&j->base.scales.layers, tensor->name);
+        for (int k = 0; k < j->base.int8.blame_count; k++)
+            if (!strcmp(j->base.int8.blames[k].name, tensor->name))
+                tensor->output_noise += j->base.int8.blames[k].noise;
     }
     TN_TRY(judge(j, err));
     j->base.job.failed = j->result.miss_count > 0;

@@ -51,7 +51,30 @@ tn_status tn_compile_quantize(tn_compilation *c, tn_calibration calibration, tn_
     calibration.target = c->request.target;
     calibration.preamble = c->parts ? c->parts[TN_PREAMBLE].graph : NULL;
     calibration.plan = c->parts ? NULL : c->fitted.plan;
-    return tn_calibrate_and_quantize(&calibration, &c->scales, err);
+    calibration.floor_db = TN_DEFAULT_FLOOR_DB;
+    if (!calibration.ranks)
+        TN_TRY(
+            tn_option_number(c->job.options, "min-snr", -1000, 1000, &calibration.floor_db, err));
+    TN_TRY(tn_calibrate_and_quantize(&calibration, &c->scales, &c->int8, err));
+    return calibration.ranks ? TN_OK : tn_require_floor(&c->int8, err);
+}
+
+tn_status tn_compile_quantize_core(tn_compilation *c, tn_graph **out, tn_error *err)
+{
+    TN_TRY(tn_compile_copy_core(c, out, err));
+    return tn_compile_quantize(
+        c, (tn_calibration){.graph = *out, .balanced = &c->parts[TN_CORE].graph}, err);
+}
+
+tn_status tn_compile_record_figures(const tn_compilation *c, tn_error *err)
+{
+    tn_module *module = c->source.module;
+    tn_text text = {0};
+    tn_print_int8_figures(&text, &c->int8);
+    const char *figures = tn_arena_format(&module->arena, "%s", tn_text_string(&text));
+    bool is_kept = figures && !text.failed && tn_module_set_metadata(module, "tenon.int8", figures);
+    tn_text_free(&text);
+    return is_kept ? TN_OK : tn_out_of_memory(err);
 }
 
 tn_status tn_compile_blame(const tn_compilation *c, tn_status status, tn_error *err)

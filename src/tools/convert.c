@@ -4,6 +4,7 @@
 
 #include "fit/lower_mlx.h"
 #include "fit/opset.h"
+#include "mlx/reader.h"
 #include "mlx/stub.h"
 #include "onnx/writer.h"
 #include "ops/constant.h"
@@ -17,7 +18,7 @@
 
 #define CONVERT_OPTIONS                                                                            \
     TN_COMPILE_OPTIONS                                                                             \
-        "verify external-data external-data-file external-data-threshold model-name output-format"
+    "verify external-data external-data-file external-data-threshold model-name output-format"
 
 /* The oldest opset at which a package's primitives are written, unless one is asked for. */
 #define PACKAGE_OPSET 18
@@ -97,6 +98,7 @@ static tn_status quantize(conversion *c, tn_graph *graph, tn_error *err)
 {
     const tn_target *target = c->base.request.target;
     TN_TRY(tn_compile_quantize(&c->base, (tn_calibration){.graph = graph}, err));
+    TN_TRY(tn_compile_record_figures(&c->base, err));
     TN_TRY(tn_convert_opset(graph, c->onnx.opset, err));
     TN_TRY(tn_fold_constants(graph, err));
     bool only_simulates = target->quantization.is_used && !target->units.are_used;
@@ -112,6 +114,9 @@ static tn_status prepare(conversion *c, tn_graph *graph, tn_error *err)
     if (status == TN_UNSUPPORTED && c->base.request.target->fallback == TN_FALLBACK_SPLIT)
         return tn_wrap(err, status, "use `tenon split`, whose host parts keep their own opset");
     TN_TRY(status);
+    if (tn_module_opset(graph->module, TN_MLX_DOMAIN) && !c->base.fitted.plan &&
+        !c->base.calibrates && !c->writes_stub)
+        tn_keep_weights_compact(graph);
     TN_TRY(tn_fold_constants(graph, err));
     if (c->base.calibrates)
         TN_TRY(quantize(c, graph, err));
@@ -181,6 +186,8 @@ static void as_json(const void *state, tn_text *text)
     tn_json_int(&json, "opset", c->onnx.opset);
     tn_json_uint(&json, "nodes", c->base.graph->node_count);
     tn_json_bool(&json, "quantized", c->base.calibrates);
+    if (c->base.calibrates)
+        tn_write_int8(&json, &c->base.int8);
     tn_json_bool(&json, "approximate", changes_answers(c));
     if (c->base.fitted.plan)
         tn_json_number(&json, "accelerated_compute", c->base.fitted.accelerated_share);
@@ -209,6 +216,8 @@ static void as_text(const void *state, tn_text *text)
     tn_text_add(text, "\n");
     if (c->base.fitted.plan)
         tn_write_basis(text, &c->base.fitted);
+    if (c->base.calibrates)
+        tn_print_int8(text, &c->base.int8);
     print_verification(c, text);
     if (is_refused(c))
         tn_text_add(text, "The results differ by more than rounding, so nothing was written.\n");

@@ -21,7 +21,7 @@
 #define COMPILING_OPTIONS                                                                          \
     "shape dim inputs outputs overridable freeze null-as opset allow-approximate allow-custom "    \
     "optimize calibrate "                                                                          \
-    "calibration keep-float"
+    "calibration keep-float min-snr"
 #define RECORDED_OPTIONS COMPILING_OPTIONS " compress"
 
 typedef struct packing {
@@ -60,6 +60,7 @@ static tn_status add_whole(packing *p, tn_error *err)
     if (p->base.calibrates) {
         TN_TRY(tn_compile_for_package(graph, err));
         TN_TRY(tn_compile_quantize(&p->base, (tn_calibration){.graph = graph}, err));
+        TN_TRY(tn_compile_record_figures(&p->base, err));
         mark_as_quantized(p);
     }
     return add_compiled(p, TN_GRAPH_MODEL, graph, err);
@@ -69,9 +70,15 @@ static tn_status add_parts(packing *p, tn_error *err)
 {
     TN_TRY(tn_compile_cut(&p->base, err));
     const tn_cut_part *parts = p->base.parts;
+    tn_graph *int8_core = NULL;
+    if (p->base.calibrates) {
+        TN_TRY(tn_compile_quantize_core(&p->base, &int8_core, err));
+        TN_TRY(tn_compile_record_figures(&p->base, err));
+    }
     TN_TRY(add_compiled(p, TN_GRAPH_MODEL, p->base.graph, err));
-    if (!parts[TN_CORE].graph && !p->base.calibrates) {
-        tn_note(p->base.job.options, "no node runs on the accelerator; `tenon check --target %s` says why",
+    if (!parts[TN_CORE].graph) {
+        tn_note(p->base.job.options,
+                "no node runs on the accelerator; `tenon check --target %s` says why",
                 tn_shell_word(tn_option_text(p->base.job.options, "target", "cpu")).text);
         return TN_OK;
     }
@@ -80,12 +87,7 @@ static tn_status add_parts(packing *p, tn_error *err)
             TN_TRY(add_compiled(p, tn_part_name(part), tn_graph_clone(parts[part].graph), err));
     if (parts[TN_CORE].graph)
         add_graph(p, TN_GRAPH_CORE_FITTED, parts[TN_CORE].graph, parts[TN_CORE].opset);
-    if (!p->base.calibrates)
-        return TN_OK;
-    tn_graph *core;
-    TN_TRY(tn_compile_copy_core(&p->base, &core, err));
-    TN_TRY(tn_compile_quantize(&p->base, (tn_calibration){.graph = core}, err));
-    return add_compiled(p, TN_GRAPH_CORE_INT8, core, err);
+    return int8_core ? add_compiled(p, TN_GRAPH_CORE_INT8, int8_core, err) : TN_OK;
 }
 
 static tn_status compile(packing *p, tn_error *err)
@@ -152,8 +154,8 @@ static bool only_seals_again(const packing *p)
     for (size_t i = 0; p->base.job.options && i < p->base.job.options->count; i++)
         if (tn_word_index(COMPILING_OPTIONS, p->base.job.options->items[i].name) >= 0)
             return false;
-    return p->earlier &&
-           !strcmp(tn_option_text(p->base.job.options, "target", p->earlier->target), p->earlier->target);
+    return p->earlier && !strcmp(tn_option_text(p->base.job.options, "target", p->earlier->target),
+                                 p->earlier->target);
 }
 
 static tn_status check_what_is_lost(const packing *p, tn_error *err)
@@ -165,7 +167,8 @@ static tn_status check_what_is_lost(const packing *p, tn_error *err)
                        "with --target %s or --target cpu",
                        target, tn_shell_word(target).text);
     if (tn_package_has_graph(p->base.source.package, TN_GRAPH_CORE_INT8) && !p->base.calibrates)
-        tn_note(p->base.job.options, "the new package has no int8 pipe; --calibrate DATA makes one");
+        tn_note(p->base.job.options,
+                "the new package has no int8 pipe; --calibrate DATA makes one");
     return TN_OK;
 }
 
@@ -205,7 +208,8 @@ static tn_status package(void *state, tn_error *err)
     TN_TRY(record_provenance(p, err));
     tn_outfiles *files;
     TN_TRY(tn_outfiles_begin_after(reader, p->base.job.options, &files, err));
-    return tn_outfiles_finish(files, tn_package_write(&p->spec, path, files, &p->written, err), err);
+    return tn_outfiles_finish(files, tn_package_write(&p->spec, path, files, &p->written, err),
+                              err);
 }
 
 static bool has_int8_pipe(const packing *p)
@@ -236,6 +240,8 @@ static void as_json(const void *state, tn_text *text)
     tn_json_uint(&json, "bytes", p->written.size);
     tn_json_string(&json, "sha256", p->written.seal.text);
     tn_json_bool(&json, "quantized", has_int8_pipe(p));
+    if (p->base.calibrates)
+        tn_write_int8(&json, &p->base.int8);
     tn_json_bool(&json, "compressed", p->written.is_compressed);
     tn_json_bool(&json, "signed", p->written.is_signed);
     tn_json_end_object(&json);
@@ -256,6 +262,8 @@ static void as_text(const void *state, tn_text *text)
                    info->seal.text);
     if (p->base.fitted.plan)
         tn_write_basis(text, &p->base.fitted);
+    if (p->base.calibrates)
+        tn_print_int8(text, &p->base.int8);
 }
 
 const tn_tool tn_package_tool = {

@@ -116,6 +116,8 @@ static tn_json begin_manifest(const splitter *s, tn_text *manifest)
     tn_write_target_used(&json, plan->request.target);
     tn_json_number(&json, "accelerated_compute", s->base.fitted.accelerated_share);
     write_interface(s, &json, plan->graph, false);
+    if (s->int8_core)
+        tn_write_int8(&json, &s->base.int8);
     tn_json_array(&json, "parts");
     for (int i = 0; i < s->base.part_count; i++)
         if (s->base.parts[i].graph)
@@ -246,10 +248,7 @@ static tn_status compile(splitter *s, tn_error *err)
     TN_TRY(tn_compile_cut(&s->base, err));
     if (s->verifies)
         TN_TRY(verify(s, source, err));
-    if (!s->base.calibrates)
-        return TN_OK;
-    TN_TRY(tn_compile_copy_core(&s->base, &s->int8_core, err));
-    return tn_compile_quantize(&s->base, (tn_calibration){.graph = s->int8_core}, err);
+    return s->base.calibrates ? tn_compile_quantize_core(&s->base, &s->int8_core, err) : TN_OK;
 }
 
 static void as_json(const void *state, tn_text *text)
@@ -282,6 +281,8 @@ static void as_text(const void *state, tn_text *text)
     tn_print_basis(&prose.line, &s->base.fitted);
     tn_prose_end(&prose, 0, 0);
     tn_prose_finish(&prose);
+    if (s->int8_core)
+        tn_print_int8(text, &s->base.int8);
     tn_print_verification(text, &s->verified);
 }
 

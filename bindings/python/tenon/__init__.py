@@ -19,6 +19,7 @@ from .errors import (
 )
 from .settings import (
     ExecutionMode,
+    ExecutionOrder,
     GraphOptimizationLevel,
     RunOptions,
     SessionOptions,
@@ -34,14 +35,17 @@ __all__ = [
     "CancelledError",
     "CorruptError",
     "ExecutionMode",
+    "ExecutionOrder",
     "FileError",
     "GraphOptimizationLevel",
+    "IOBinding",
     "InferenceSession",
     "InvalidArgumentError",
     "InvalidInputError",
     "InvalidModelError",
     "LimitError",
     "NodeArg",
+    "OrtValue",
     "OutOfMemoryError",
     "Report",
     "RunOptions",
@@ -58,18 +62,28 @@ __all__ = [
     "inspect",
     "keygen",
     "package",
+    "replace_onnxruntime",
     "set_default_logger_severity",
     "split",
     "verify",
 ]
 
+
+def replace_onnxruntime() -> None:
+    """From now on `import onnxruntime` gives tenon, whether or not ONNX Runtime is installed."""
+    from ._replace import replace
+
+    replace()
+
+
 if TYPE_CHECKING:
     from .session import InferenceSession, NodeArg
+    from .values import IOBinding, OrtValue
 else:
 
     def __getattr__(name: str) -> object:
         """Imports NumPy, ONNX and MLX on first use, so that the `tenon` command starts quickly."""
-        if name in ("InferenceSession", "NodeArg"):
+        if name in ("IOBinding", "InferenceSession", "NodeArg", "OrtValue"):
             return getattr(importlib.import_module(".session", __name__), name)
         if name in ("backend", "mlx"):
             return importlib.import_module(f".{name}", __name__)

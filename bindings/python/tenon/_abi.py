@@ -6,7 +6,7 @@ from ctypes import CFUNCTYPE, POINTER, c_bool, c_char_p, c_int, c_int64, c_size_
 
 from . import _files
 
-TENSOR, SEQUENCE, NONE = range(3)
+TENSOR, SEQUENCE, NONE, MAP = range(4)
 
 
 class Error(ctypes.Structure):
@@ -42,6 +42,17 @@ class Port(ctypes.Structure):
         ("is_sequence", c_bool),
         ("is_optional", c_bool),
         ("default_kind", c_int),
+        ("key_dtype", c_int),
+        ("keys", POINTER(Array)),
+    )
+
+
+class Step(ctypes.Structure):
+    """Only its first members."""
+
+    _fields_ = (
+        *((name, c_char_p) for name in ("name", "op", "part")),
+        *((name, ctypes.c_double) for name in ("start_ms", "time_ms")),
     )
 
 
@@ -54,6 +65,7 @@ _ARRAY, _SOURCE = POINTER(Array), POINTER(Source)
 
 NOTE_FN = CFUNCTYPE(None, c_void_p, c_char_p)
 POLL_FN = CFUNCTYPE(c_bool, c_void_p)
+STEP_FN = CFUNCTYPE(c_bool, c_void_p, POINTER(Step))
 CUSTOM_FN = CFUNCTYPE(c_int, c_void_p, _HANDLE, _ERROR)
 SAMPLE_FN = CFUNCTYPE(c_int, c_void_p, _HANDLE, c_size_t, _ARRAY, POINTER(c_int64), _ERROR)
 
@@ -84,7 +96,7 @@ _SIGNATURES: dict[str, tuple[type | None, ...]] = {
     "tn_model_property": (c_char_p, _HANDLE, c_char_p),
     "tn_session_create": (c_int, _HANDLE, _HANDLE, _OUT, _ERROR),
     "tn_session_free": (None, _HANDLE),
-    "tn_session_run": (c_int, _HANDLE, _ARRAY, c_size_t, _ERROR),
+    "tn_session_observe": (None, _HANDLE, STEP_FN, c_void_p),
     "tn_session_output": (_ARRAY, _HANDLE, c_size_t),
     "tn_session_cancel": (None, _HANDLE),
     "tn_session_withdraw_cancel": (None, _HANDLE),

@@ -69,6 +69,21 @@ def numpy_type(dtype: int) -> np.dtype[Any]:
         return np.dtype(_HELD_IN_A_BYTE.get(dtype, np.float32))
 
 
+def storage_types() -> tuple[np.dtype[Any], ...]:
+    """By ONNX's number: the type, or for one that NumPy lacks, unsigned integers of its size."""
+    return tuple(
+        numpy_type(dtype)
+        if 0 < dtype < _FIRST_BEYOND_NUMPY
+        else np.dtype(f"u{library().tn_dtype_size(dtype) or 1}")
+        for dtype in range(max(_TYPES) + 1)
+    )
+
+
+def onnx_type(dtype: np.dtype[Any]) -> int:
+    name = "object" if dtype.kind in "UST" else dtype.name
+    return next((number for number, names in _TYPES.items() if names[1] == name), 0)
+
+
 @dataclass(frozen=True)
 class Port:
     """A copy of a tn_port. `shape` has numbers, names, and None for sizes that have neither."""
@@ -78,20 +93,33 @@ class Port:
     shape: tuple[int | str | None, ...]
     is_sequence: bool = False
     is_optional: bool = False
+    is_scalar: bool = False
     default_kind: int = _abi.NO_DEFAULT
+    key_dtype: int = 0  # of a map, or of an output's sequence of maps
+    keys: tuple[Any, ...] | None = None  # of the latter
 
     @classmethod
     def read(cls, port: _abi.Port) -> "Port":
         names = [name and name.decode(errors="replace") for name in port.dim_names[: port.rank]]
         shape = tuple(port.shape[i] if port.shape[i] >= 0 else x for i, x in enumerate(names))
         name = port.name.decode(errors="surrogateescape")
-        return cls(name, port.dtype, shape, port.is_sequence, port.is_optional, port.default_kind)
+        keys = tuple(to_python(port.keys.contents).tolist()) if port.keys else None
+        shape = () if port.key_dtype else shape
+        wrappers = port.is_sequence, port.is_optional, port.rank == 0
+        return cls(name, port.dtype, shape, *wrappers, port.default_kind, port.key_dtype, keys)
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether it is a tensor of numbers that NumPy has."""
+        is_wrapped = self.is_sequence or self.is_optional or self.key_dtype
+        return not is_wrapped and self.dtype != STRING and self.dtype < _FIRST_BEYOND_NUMPY
 
     @property
     def type(self) -> str:
         """As ONNX spells it."""
         text = f"tensor({_TYPES.get(self.dtype, ['undefined'])[0]})"
-        text = f"seq({text})" if self.is_sequence else text
+        text = f"map({_TYPES[self.key_dtype][0]},{text})" if self.key_dtype else text
+        text = f"seq({text})" if self.is_sequence or self.keys else text
         return f"optional({text})" if self.is_optional else text
 
 
@@ -138,6 +166,7 @@ class Views:
         """Copies only what is not dense, aligned and in this machine's byte order."""
         wanted = numpy_type(port.dtype)
         array = _from_lists(value, wanted) if _is_plain(value) else np.asarray(value)
+        array = array.reshape(()) if port.is_scalar and array.size == 1 else array
         if port.dtype == STRING and array.dtype.kind in "OUST":
             return self._strings(array)
         if port.dtype >= _FIRST_BEYOND_NUMPY:
@@ -149,9 +178,22 @@ class Views:
             return self._view(port.dtype, array.shape, array)
         raise InvalidInputError(f"input '{port.name}' is {array.dtype}, but must be {wanted}")
 
+    def _map(self, value: Any, port: Port) -> _abi.Array:
+        """ONNX Runtime also takes a list of one."""
+        value = value[0] if isinstance(value, list | np.ndarray) and len(value) == 1 else value
+        if not isinstance(value, Mapping):
+            raise InvalidInputError(f"input '{port.name}' must be one dictionary")
+        parts = (_abi.Array * 2)()
+        for i, (items, dtype) in enumerate([(value, port.key_dtype), (value.values(), port.dtype)]):
+            listed = list(items) or np.empty(0, numpy_type(dtype))
+            parts[i] = self.tensor(listed, Port(port.name, dtype, ()))
+        return self._view(port.dtype, [2], parts, _abi.MAP)
+
     def value(self, value: Any, port: Port) -> _abi.Array:
         if value is None:
             return _abi.Array(port.dtype, kind=_abi.NONE)
+        if port.key_dtype:
+            return self._map(value, port)
         if not port.is_sequence:
             return self.tensor(value, port)
         items = (_abi.Array * len(value))(*(self.tensor(item, port) for item in value))
@@ -202,3 +244,13 @@ def to_python(array: _abi.Array) -> Any:
     result = np.empty(shape, numpy_type(array.dtype))
     ctypes.memmove(result.ctypes.data, array.data, result.nbytes)
     return result
+
+
+def finished(port: Port, stored: NDArray[Any]) -> Any:
+    """An output that came as an array, but is maps or of a type that NumPy lacks."""
+    if port.keys:
+        return [dict(zip(port.keys, row)) for row in stored.tolist()]  # noqa: B905 - for speed
+    if port.dtype < _FIRST_BEYOND_NUMPY:
+        return stored
+    views = Views()
+    return to_python(views._view(port.dtype, stored.shape, stored))

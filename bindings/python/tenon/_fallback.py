@@ -1,24 +1,36 @@
 """Running the nodes that tenon lacks in ONNX Runtime, through the custom-operator API."""
 
 import ctypes
+import importlib
 import os
+import types
 from typing import Any
 
 import numpy as np
 import onnx
-import onnxruntime
 
-from . import _abi, _arrays, _native
+from . import _abi, _arrays, _native, _replace
 from ._abi import library
 from .errors import UnsupportedError
+from .settings import SessionOptions
 
 _UNKNOWN = -1
+
+
+def _onnxruntime() -> Any:
+    """The real one, even after replace_onnxruntime()."""
+    module = importlib.import_module("onnxruntime")
+    if module.SessionOptions is not SessionOptions:
+        return module
+    if not _replace.replaced:
+        raise UnsupportedError("to fall back, import onnxruntime before replace_onnxruntime()")
+    return types.SimpleNamespace(**_replace.replaced)
 
 
 class _Node:
     """One node, in a session of its own."""
 
-    def __init__(self, encoded: bytes) -> None:
+    def __init__(self, encoded: bytes, onnxruntime: Any) -> None:
         model = onnx.load_model_from_string(encoded)
         self.node = model.graph.node[-1]
         options = onnxruntime.SessionOptions()
@@ -52,6 +64,7 @@ def _set_output(call: int, index: int, dtype: int, shape: Any, data: object = No
 
 def register(options: _native.Options) -> None:
     """Makes ONNX Runtime take every node that tenon cannot run."""
+    onnxruntime = _onnxruntime()
     nodes: dict[tuple[int, bytes], _Node] = {}
 
     def find(call: int) -> _Node:
@@ -59,7 +72,7 @@ def register(options: _native.Options) -> None:
         address = library().tn_custom_onnx(call, size)
         key = (os.getpid(), ctypes.string_at(address, size.value))
         if key not in nodes:
-            nodes[key] = _Node(key[1])
+            nodes[key] = _Node(key[1], onnxruntime)
         return nodes[key]
 
     def declare(call: int) -> None:

@@ -30,6 +30,10 @@ def library_path() -> str:
     return os.environ.get("TENON_LIBRARY") or _find(_LIBRARY)
 
 
+def glue_path() -> str:
+    return _find("libtenon_python.so")
+
+
 def program_path() -> str:
     return _find("tenon")
 

@@ -6,7 +6,7 @@ import threading
 import warnings
 import weakref
 from collections.abc import Callable, Iterator, Mapping
-from typing import Any, Protocol
+from typing import Any, NoReturn, Protocol
 
 from . import _abi, _signals, errors
 from ._abi import library
@@ -36,12 +36,16 @@ Path = str | os.PathLike[str]
 Model = Path | bytes | bytearray | memoryview | Serializable
 
 
+def fail(status: int, message: bytes) -> NoReturn:
+    raise _ERRORS.get(status, errors.TenonError)(message.decode(errors="replace"))
+
+
 def call(function: Callable[..., int], *arguments: object) -> None:
     """Calls a function whose last parameter is the error, and raises that error."""
     error = _abi.Error()
     status = function(*arguments, error)
     if status != 0:
-        raise _ERRORS.get(status, errors.TenonError)(error.message.decode(errors="replace"))
+        fail(status, error.message)
 
 
 def encode(text: Path) -> bytes:
@@ -93,7 +97,7 @@ class Options:
         notes: list[bytes] = []
         self._notes = notes
         self._callbacks: list[object] = [_abi.NOTE_FN(lambda _, note: notes.append(note))]
-        self._raised: dict[int, BaseException] = {}  # by thread
+        self.raised: dict[int, BaseException] = {}  # by thread
         library().tn_options_on_note(self, self._callbacks[0], None)
         if _signals.are_handled_here():
             self._callbacks.append(self.poll())
@@ -101,11 +105,11 @@ class Options:
 
     def poll(self) -> object:
         """A tn_poll_fn that stops a call() when a signal's handler raises."""
-        return _signals.poll(self._raised)
+        return _signals.poll(self.raised)
 
     def callback(self, prototype: Callable[..., object], function: Callable[..., None]) -> object:
         """Makes `function` a callback that gives a status. It gets neither context nor error."""
-        raised = self._raised
+        raised = self.raised
 
         def guarded(_context: object, *arguments: Any) -> int:
             try:
@@ -123,19 +127,22 @@ class Options:
 
     def call(self, function: Callable[..., int], *arguments: object) -> None:
         """As call(), but also passes on the library's notes and what a callback raised."""
+        self.settle(lambda: call(function, *arguments))
+
+    def settle(self, work: Callable[[], object]) -> None:
         try:
-            call(function, *arguments)
+            work()
         except errors.TenonError as error:
-            cause = self._raised.pop(threading.get_ident(), None)
+            cause = self.raised.pop(threading.get_ident(), None)
             is_signal = isinstance(error, errors.CancelledError) or not isinstance(cause, Exception)
             if cause is not None and is_signal:
                 raise cause from None
             raise error from cause
-        if threading.get_ident() in self._raised:  # a shape function may fail without ending a call
-            raise self._raised.pop(threading.get_ident())
+        if threading.get_ident() in self.raised:  # a shape function may fail without ending a call
+            raise self.raised.pop(threading.get_ident())
         while self._notes:
             note = self._notes.pop(0).decode(errors="replace")
-            warnings.warn(note, errors.TenonWarning, stacklevel=4)
+            warnings.warn(note, errors.TenonWarning, stacklevel=5)
 
 
 def run_tool(name: str, *arguments: object, options: Options) -> tuple[bytes, bool]:

@@ -5,7 +5,11 @@ class TenonError(RuntimeError):
     """The base of all of tenon's errors."""
 
 
-class InvalidArgumentError(TenonError, ValueError):
+class ArgumentError(TenonError, ValueError):
+    """A wrong call or wrong data; ONNX Runtime's InvalidArgument."""
+
+
+class InvalidArgumentError(ArgumentError):
     """A wrong call or option."""
 
 
@@ -17,7 +21,7 @@ class InvalidModelError(TenonError):
     """A model or a target file is malformed."""
 
 
-class InvalidInputError(TenonError, ValueError):
+class InvalidInputError(ArgumentError):
     """The data given to a run does not suit the model."""
 
 

@@ -132,6 +132,13 @@ static parts exponential(tn_builder *b, parts x)
 
 /* ---- FFT ------------------------------------------------------------------------------------- */
 
+/* Of the signal that an inverse real transform gives; 0 if nothing tells it. */
+static int64_t signal_length(const tn_node *node, tn_dim spectrum)
+{
+    bool is_told = tn_attr_given(node, "odd") && spectrum > 0;
+    return is_told ? 2 * (spectrum - 1) + tn_attr_int(node, "odd") : tn_attr_int(node, "length");
+}
+
 tn_status tn_mlx_infer_fft(tn_call *c)
 {
     size_t count;
@@ -144,7 +151,7 @@ tn_status tn_mlx_infer_fft(tn_call *c)
         return TN_OK;
     int axis;
     TN_TRY(tn_check_axis(c, axes[count - 1], out->rank, &axis));
-    int64_t length = tn_attr_int(c->node, "length");
+    int64_t length = signal_length(c->node, out->dims[axis]);
     if (!is_inverse)
         out->dims[axis] = tn_dim_add(c->dims, tn_dim_div(c->dims, out->dims[axis], 2), 1);
     else if (length > 0 && tn_dim_differs(out->dims[axis], length / 2 + 1))
@@ -192,7 +199,7 @@ static parts fft(tn_builder *b, const tn_node *node, parts x)
         int axis = (int)axes.at[i];
         bool is_halved = is_real && i == axes.count - 1;
         if (is_halved && is_inverse)
-            x = whole_spectrum(b, x, axis, tn_attr_int(node, "length"));
+            x = whole_spectrum(b, x, axis, signal_length(node, x.real->tensor.dims[axis]));
         x = transform(b, x, axis, is_inverse);
         if (is_halved && !is_inverse) {
             tn_dim kept = node->outputs[0]->tensor.dims[axis];

@@ -29,7 +29,10 @@ void tn_mlx_direct(tn_builder *b, const tn_node *node)
 void tn_mlx_as_type(tn_builder *b, const tn_node *node)
 {
     tn_attr to = tn_int("to", tn_mlx_dtype(b, node));
-    tn_emit_instead(b, node, "Cast", tn_inputs_of(node), TN_ATTRS(to));
+    tn_value *x = node->inputs[0];
+    if (tn_attr_int(node, "rounds"))
+        x = tn_cast(b, tn_cast(b, x, TN_FLOAT32), TN_BFLOAT16);
+    tn_emit_instead(b, node, "Cast", TN_IN(x), TN_ATTRS(to));
 }
 
 void tn_mlx_depends(tn_builder *b, const tn_node *node)
@@ -97,8 +100,11 @@ static tn_value *integer_power(tn_builder *b, tn_value *base, tn_value *exponent
     int bits = 8 * (int)tn_dtype_size(base->tensor.dtype);
     tn_dtype wide = bits == 64 ? TN_INT64 : TN_INT32;
     double most;
-    if (tn_mlx_uniform(exponent, &most) && most >= 0)
+    bool may_be_negative = tn_dtype_in(exponent->tensor.dtype, TN_TYPES_SIGNED);
+    if (tn_mlx_uniform(exponent, &most) && most >= 0) {
+        may_be_negative = false;
         bits = TN_MIN(bits, ilogb(most + 1) + 1);
+    }
     base = tn_cast(b, base, wide);
     exponent = tn_cast(b, exponent, wide);
     tn_value *one = tn_scalar(b, wide, 1), *result = NULL;
@@ -109,7 +115,10 @@ static tn_value *integer_power(tn_builder *b, tn_value *base, tn_value *exponent
         tn_value *factor = tn_where(b, is_set, base, one);
         result = result ? tn_mul(b, result, factor) : factor;
     }
-    return result;
+    if (!may_be_negative)
+        return result;
+    tn_value *is_negative = tn_with_number(b, "Less", exponent, 0);
+    return tn_where(b, is_negative, tn_scalar(b, wide, 0), result);
 }
 
 void tn_mlx_power(tn_builder *b, const tn_node *node)
@@ -138,6 +147,30 @@ void tn_mlx_remainder(tn_builder *b, const tn_node *node)
     tn_value *is_nonzero = tn_cast(b, rest, TN_BOOL);
     tn_value *must_move = tn_binary(b, "And", signs_differ, is_nonzero);
     tn_set_output(b, 0, tn_where(b, must_move, tn_add(b, rest, y), rest));
+}
+
+void tn_mlx_floor_divide(tn_builder *b, const tn_node *node)
+{
+    tn_value *x = node->inputs[0], *y = node->inputs[1], *quotient = tn_mlx_binary(b, "Div", x, y);
+    if (tn_dtype_is_float(x->tensor.dtype)) {
+        quotient = tn_unary(b, "Floor", quotient);
+    } else if (tn_dtype_in(x->tensor.dtype, TN_TYPES_SIGNED)) {
+        /* Div truncates; it has rounded up exactly where the two remainders differ. */
+        tn_value *rest = tn_mlx_binary(b, "Sub", x, tn_mlx_binary(b, "Mul", quotient, y));
+        tn_value *is_floor = tn_binary(b, "Equal", rest, tn_mlx_binary(b, "Mod", x, y));
+        tn_value *excess = tn_cast(b, tn_unary(b, "Not", is_floor), x->tensor.dtype);
+        quotient = tn_mlx_binary(b, "Sub", quotient, excess);
+    }
+    tn_set_output(b, 0, quotient);
+}
+
+void tn_mlx_invert(tn_builder *b, const tn_node *node)
+{
+    tn_value *x = node->inputs[0];
+    if (!tn_mlx_expect(b, tn_dtype_in(x->tensor.dtype, TN_TYPES_INTEGER), "needs integers"))
+        return;
+    tn_value *ones = tn_constant(b, x->tensor.dtype, 0, NULL, &(int64_t){-1});
+    tn_set_output(b, 0, tn_mlx_binary(b, "Sub", ones, x));
 }
 
 void tn_mlx_divmod(tn_builder *b, const tn_node *node)

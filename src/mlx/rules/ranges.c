@@ -95,3 +95,29 @@ void tn_mlx_number_of_elements(tn_builder *b, const tn_node *node)
             tn_unary(b, "Reciprocal", tn_cast(b, value, dtype == TN_FLOAT64 ? dtype : TN_FLOAT32));
     tn_set_output(b, 0, tn_cast(b, value, dtype));
 }
+
+tn_status tn_mlx_infer_guarded(tn_call *c)
+{
+    tn_set_like(c->out[0], c->in[0]);
+    return TN_OK;
+}
+
+/* ONNX has no assertion, but every runtime refuses an index past the end, and names the node. */
+void tn_mlx_require_size(tn_builder *b, const tn_node *node)
+{
+    int64_t least = tn_attr_int(node, "least"), most = tn_attr_int(node, "most");
+    tn_value *size = tn_size_of(b, node->inputs[1], tn_attr_int(node, "axis"));
+    tn_value *is_short = tn_with_number(b, "Less", size, (double)least);
+    tn_value *is_outside =
+        tn_binary(b, "Or", is_short, tn_with_number(b, "Greater", size, (double)most));
+    tn_value *x = node->inputs[0],
+             *ones = tn_constant(b, TN_FLOAT32, 1, &(int64_t){1}, &(float){1});
+    tn_value *one = tn_gather(b, ones, tn_cast(b, is_outside, TN_INT64), 0);
+    const char *label =
+        tn_arena_format(&b->module->arena, "%s must be from %" PRId64 " to %" PRId64,
+                        tn_attr_string(node, "name"), least, most);
+    if (one->producer && label && node->origin)
+        one->producer->name = node->origin->name = label;
+    one = tn_cast(b, one, x->tensor.dtype);
+    tn_set_output(b, 0, tn_mlx_binary(b, x->tensor.dtype == TN_BOOL ? "And" : "Mul", x, one));
+}

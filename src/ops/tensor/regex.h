@@ -33,5 +33,8 @@ typedef struct tn_regex {
 } tn_regex;
 
 tn_status tn_regex_compile(tn_regex *regex, tn_string pattern, tn_error *err);
-/* Whether the whole text matches. It gives up if the pool is stopped. */
+#define TN_NO_MATCH SIZE_MAX
+/* The end of the longest match that starts at byte `start`. It gives up if the pool is stopped. */
+size_t tn_regex_longest(tn_regex *regex, tn_string text, size_t start, const tn_pool *pool);
+/* Whether the whole text matches. */
 bool tn_regex_matches(tn_regex *regex, tn_string text, const tn_pool *pool);

@@ -50,12 +50,12 @@ static int advance(tn_regex *regex, int pending, tn_string text, size_t at)
     return waiting;
 }
 
-bool tn_regex_matches(tn_regex *regex, tn_string text, const tn_pool *pool)
+size_t tn_regex_longest(tn_regex *regex, tn_string text, size_t start, const tn_pool *pool)
 {
     memset(regex->visited, 0, (size_t)regex->count * sizeof regex->visited[0]);
     regex->pending[0] = 0;
-    int waiting = advance(regex, 1, text, 0);
-    for (size_t at = 0; at < text.length && waiting > 0 && !tn_pool_is_stopped(pool);) {
+    int waiting = advance(regex, 1, text, start);
+    for (size_t at = start; at < text.length && waiting > 0 && !tn_pool_is_stopped(pool);) {
         int32_t character = tn_next_character(text, &at);
         int pending = 0;
         for (int i = 0; i < waiting; i++) {
@@ -65,5 +65,11 @@ bool tn_regex_matches(tn_regex *regex, tn_string text, const tn_pool *pool)
         }
         waiting = advance(regex, pending, text, at);
     }
-    return regex->visited[regex->count - 1] == text.length + 1;
+    size_t after_end = regex->visited[regex->count - 1];
+    return after_end ? after_end - 1 : TN_NO_MATCH;
+}
+
+bool tn_regex_matches(tn_regex *regex, tn_string text, const tn_pool *pool)
+{
+    return tn_regex_longest(regex, text, 0, pool) == text.length;
 }

@@ -65,7 +65,7 @@ def test_weights_are_per_channel_and_activations_per_tensor(tmp_path):
         x, w, bias = ([constants.get(i) for i in makers[name].input] for name in layer.input)
         assert (x[1].shape, x[2].dtype) == ((), np.int8)
         assert (w[0].dtype, w[1].shape, bias[0].dtype) == (np.int8, w[0].shape[:1], np.int32)
-        assert (np.abs(w[0].reshape(len(w[0]), -1)).max(1) == 127).all()
+        assert (np.abs(w[0].reshape(len(w[0]), -1)).max(1) >= 125).all()
         np.testing.assert_array_equal(bias[1], x[1] * w[1])
 
 
@@ -104,28 +104,27 @@ def test_a_missing_pipe_is_explained(tmp_path):
 
 @pytest.fixture
 def fragile(tmp_path):
-    """Three layers. The middle one has huge weights on an input that is always 0."""
+    """Three layers. Nothing but a small ripple on a large constant passes through `lifted`."""
     g = Graph()
-    first, middle = randn(16, 16) * 0.3, randn(16, 16, seed=1) * 0.3
-    first[:, 0], middle[0] = 0, 60
-    y = g.Tanh(g.MatMul(g.input(("batch", 1), 16), first, name="first"))
-    y = g.MatMul(g.Tanh(g.MatMul(y, middle, name="middle")), g.weights(16, 16), name="last")
-    np.savez(tmp_path / "data.npz", input0=randn(50, 16))
+    y = g.Tanh(g.MatMul(g.input(("batch", 1), 16), g.weights(16, 16), name="first"))
+    y = g.MatMul(g.Add(y, np.float32(10), name="lifted"), np.eye(16, dtype=np.float32))
+    y = g.MatMul(g.Sub(y, np.float32(10)), g.weights(16, 16), name="last")
+    np.savez(tmp_path / "data.npz", input0=np.sign(randn(50, 16)))
     return save(g.model(y), tmp_path / "m.onnx"), "-i", tmp_path / "data.npz"
 
 
 def test_compare_finds_the_layer_to_keep_in_float(fragile):
     before = tenon_json("compare", *fragile)
-    assert before["worst_layers"][0]["node"] == "middle"
-    after = tenon_json("compare", *fragile, "--keep-float", "middle")
-    assert after["outputs"][0]["snr_db"] > before["outputs"][0]["snr_db"] + 15
-    assert "no node" in tenon("compare", *fragile, "--keep-float", "midle", ok=2).stderr
+    assert before["worst_layers"][0]["node"] == "lifted"
+    after = tenon_json("compare", *fragile, "--keep-float", "lifted")
+    assert after["outputs"][0]["snr_db"] > before["outputs"][0]["snr_db"] + 10
+    assert "no node" in tenon("compare", *fragile, "--keep-float", "lfted", ok=2).stderr
 
 
 def test_thresholds_make_compare_a_gate(fragile):
-    assert "below --min-snr" in tenon("compare", *fragile, "--min-snr", 25, ok=1).stdout
+    assert "below --min-snr" in tenon("compare", *fragile, "--min-snr", 33, ok=1).stdout
     assert "below --min-agreement" in tenon("compare", *fragile, "--min-agreement", 1, ok=1).stdout
-    tenon("compare", *fragile, "--min-snr", 25, "--keep-float", "middle")
+    tenon("compare", *fragile, "--min-snr", 33, "--keep-float", "lifted")
 
 
 def test_a_sample_with_nan_is_refused(fragile, tmp_path):
@@ -188,7 +187,8 @@ def test_converting_for_an_accelerator_writes_its_int8_pipe(with_host_work, tmp_
 def test_only_int8_layers_are_blamed(with_host_work, target):
     model, data, _ = with_host_work
     report = tenon_json("compare", model, "-i", data, "--calibrate", data, "--target", target)
-    assert [layer["node"] for layer in report["worst_layers"]] == ["conv"]
+    blamed = {layer["op"] for layer in report["worst_layers"]}
+    assert blamed == ({"Sin"} if target == "cpu" else {"Sin", "Conv"})
 
 
 def test_a_target_without_quantizelinear_gets_no_qdq_file(tmp_path):

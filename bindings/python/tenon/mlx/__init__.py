@@ -15,9 +15,11 @@ from .. import tools
 from ..errors import InvalidModelError, UnsupportedError
 
 if TYPE_CHECKING:
+    from ._call import Call
     from ._trace import Trace
 
 __all__ = [
+    "export_decoder",
     "export_ir",
     "export_ir_json",
     "export_onnx",
@@ -96,34 +98,31 @@ def _errors_of_mlx_onnx(model: Path | bytes | None = None) -> Iterator[None]:
         raise
 
 
+def _as_call(fun: Function, args: Sequence[Any], kwargs: Options, shapeless: bool) -> "Call":
+    from ._call import Call
+
+    _require_bool("shapeless", shapeless)
+    return Call.of(fun, args, kwargs)
+
+
 def _trace_once(fun: Function, args: Sequence[Any], kwargs: Options, shapeless: bool) -> "Trace":
-    from ._trace import gather_arguments, trace
+    from ._trace import settle, trace
 
-    _require_bool("shapeless", shapeless)
-    return trace(fun, gather_arguments(args, kwargs), shapeless)
-
-
-@contextmanager
-def _traced(
-    fun: Function, args: Sequence[Any], kwargs: Options, shapeless: bool, axes: DynamicAxes | None
-) -> Iterator[tuple[bytes, Options]]:
-    """The model, and the options that complete it."""
-    if not axes:
-        yield _trace_once(fun, args, kwargs, shapeless).binary(), {}
-        return
-    from ._dynamic import two_traces
-    from ._trace import gather_arguments
-
-    _require_bool("shapeless", shapeless)
-    with two_traces(fun, gather_arguments(args, kwargs), shapeless, axes) as (first, second):
-        yield first, {"second_trace": second}
+    call = _as_call(fun, args, kwargs, shapeless)
+    settle(call)
+    return trace(call, call.example, shapeless)
 
 
-def _write(model: Path | bytes, path: str, options: Options) -> str:
+def _folder_of(path: str) -> str:
     try:
         os.makedirs(os.path.dirname(path), exist_ok=True)
     except OSError as error:
         raise RuntimeError(f"cannot write {path}: {error}") from error
+    return os.path.dirname(path)
+
+
+def _write(model: Path | bytes, path: str, options: Options) -> str:
+    _folder_of(path)
     tools.convert(model, path, output_format="onnx", **options)
     return path
 
@@ -151,7 +150,10 @@ def export_onnx_compatibility_report(
     fun: Function, *args: Any, shapeless: bool = False, **kwargs: Any
 ) -> dict[str, Any]:
     """Says which of the nodes of `fun` can be converted; see `ready_for_stub_conversion`."""
-    return json.loads(_report(_trace_once(fun, args, kwargs, shapeless).binary()))
+    from ._export import unchecked
+
+    with unchecked(_as_call(fun, args, kwargs, shapeless), shapeless) as model:
+        return json.loads(_report(model))
 
 
 def export_onnx_json(
@@ -161,11 +163,17 @@ def export_onnx_json(
     opset: int = 18,
     model_name: str = "mlx_graph",
     dynamic_axes: DynamicAxes | None = None,
+    input_names: Sequence[str] | None = None,
+    output_names: Sequence[str] | None = None,
+    verify: bool = True,
     **kwargs: Any,
 ) -> str:
     """Traces `fun` and returns its ONNX model as `onnx_stub_v1` text."""
-    options = _model_options(opset, model_name)
-    with _errors_of_mlx_onnx(), _traced(fun, args, kwargs, shapeless, dynamic_axes) as (ir, more):
+    from ._export import Request, function
+
+    options, call = _model_options(opset, model_name), _as_call(fun, args, kwargs, shapeless)
+    request = Request(shapeless, dynamic_axes, input_names, output_names, verify)
+    with _errors_of_mlx_onnx(), function(call, request, None) as (ir, more):
         return _as_json(ir, options | more)
 
 
@@ -180,17 +188,45 @@ def export_onnx(
     external_data_file: FileName | None = None,
     external_data_size_threshold: int = 1024,
     dynamic_axes: DynamicAxes | None = None,
+    input_names: Sequence[str] | None = None,
+    output_names: Sequence[str] | None = None,
+    verify: bool = True,
     **kwargs: Any,
 ) -> str:
-    """Traces `fun`, writes it as an ONNX file and returns the path.
+    """Traces `fun`, compares the model with it, writes an ONNX file and returns the path.
 
     `dynamic_axes` maps an argument, by position or keyword, to the axes that may vary:
     `{0: {0: "batch", 1: "sequence"}}`.
     """
+    from ._export import Request, function
+
     path = _target(target_path)
     options = _model_options(opset, model_name)
     options |= _data_options(path, external_data, external_data_file, external_data_size_threshold)
-    with _errors_of_mlx_onnx(), _traced(fun, args, kwargs, shapeless, dynamic_axes) as (ir, more):
+    call = _as_call(fun, args, kwargs, shapeless)
+    request = Request(shapeless, dynamic_axes, input_names, output_names, verify)
+    with _errors_of_mlx_onnx(), function(call, request, _folder_of(path)) as (ir, more):
+        return _write(ir, path, options | more)
+
+
+def export_decoder(
+    target_path: FileName,
+    model: Any,
+    *,
+    opset: int = 18,
+    model_name: str = "mlx_graph",
+    external_data: bool = False,
+    verify: bool = True,
+) -> str:
+    """Writes a language model of mlx-lm with its cache, and returns the path.
+
+    `input_ids` and `past_key_values.N.*` give `logits` and `present.N.*`.
+    """
+    from ._export import decoder
+
+    path = _target(target_path)
+    options = _model_options(opset, model_name) | _data_options(path, external_data, None, 1024)
+    with _errors_of_mlx_onnx(), decoder(model, verify, _folder_of(path)) as (ir, more):
         return _write(ir, path, options | more)
 
 

@@ -1,29 +1,29 @@
-"""Traces an MLX function, and writes the trace as Graph IR or in tenon's binary form."""
+"""Traces an MLX function, and gives the trace as Graph IR."""
 
-import json
+import functools
 import math
-import struct
 import warnings
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, cast
+from unittest import mock
 
 import mlx.core as mx
 import numpy as np
 from mlx.nn.layers.base import Module
 from mlx.nn.layers.dropout import Dropout, Dropout2d, Dropout3d
 from mlx.nn.layers.normalization import BatchNorm
-from mlx.utils import tree_flatten
 from numpy.typing import NDArray
 
-from ..errors import TenonWarning
+from ..errors import TenonWarning, UnsupportedError
+from ._call import Arrays, Call, Key
+from ._state import Snapshot
 
-MAGIC = b"\x89MLXIR\r\n"
-ALIGNMENT = 64
+SMALL_CONSTANT = 4096  # bytes
+PRODUCTS = {"Matmul", "AddMM", "QuantizedMatmul", "GatherMM", "GatherQMM"}
+ELEMENT_WORK = 100  # as if in operations, so that a bound on work bounds memory too
 
 Description = dict[str, Any]
-Key = int | str  # the position or the keyword of an argument
 
 
 def dtype_name(dtype: mx.Dtype) -> str:
@@ -36,7 +36,7 @@ def to_numpy(array: mx.array) -> NDArray[Any]:
     return np.asarray(widened, order="C")
 
 
-def _describe(name: str, shape: Sequence[int], dtype: mx.Dtype) -> Description:
+def describe(name: str, shape: Sequence[int], dtype: mx.Dtype) -> Description:
     return {"name": name, "shape": list(shape), "dtype": dtype_name(dtype)}
 
 
@@ -78,11 +78,42 @@ def _values(array: mx.array, as_text: bool) -> Any:
     return values.tolist() if is_plain else _spelled(values.tolist(), as_text)
 
 
-def _raw(array: mx.array) -> NDArray[np.uint8]:
-    values = to_numpy(array).reshape(-1)
+def raw(array: mx.array) -> NDArray[np.uint8]:
+    """The bytes of the elements; no copy if they lie in order."""
     if array.dtype == mx.bfloat16:
-        values = (values.view(np.uint32) >> 16).astype(np.uint16)
-    return values.view(np.uint8)
+        array = array.view(mx.uint16)
+    return np.asarray(array, order="C").reshape(-1).view(np.uint8)
+
+
+def identity(data: NDArray[np.uint8]) -> bytes | tuple[int, int]:
+    """Equal for the same bytes, for as long as both exist."""
+    return data.tobytes() if data.size <= SMALL_CONSTANT else (data.ctypes.data, data.size)
+
+
+@functools.cache
+def _divmod_floors() -> bool:
+    """It truncated before MLX 0.32, and that is what DivMod means in Graph IR."""
+    return bool(mx.divmod(mx.array(-1), mx.array(2))[0].item() == -1)
+
+
+def _nodes(node: Description, wraps: bool) -> Iterator[Description]:
+    inputs, outputs = ([tensor[0] for tensor in node[side]] for side in ("inputs", "outputs"))
+    if node["name"] == "DivMod" and _divmod_floors():
+        for op, output in zip(("FloorDivide", "Remainder"), outputs, strict=True):
+            yield {"op": op, "inputs": inputs, "outputs": [output], "arguments": []}
+        return
+    arguments = _argument(_arguments(node), wraps and node["name"] != "AsStrided")
+    yield {"op": node["name"], "inputs": inputs, "outputs": outputs, "arguments": arguments}
+
+
+def _work(node: Description) -> float:
+    size = sum(math.prod(shape) for _, shape, _ in node["outputs"])
+    if node["name"] == "Convolution":
+        return 2 * size * math.prod(node["inputs"][1][1][1:])
+    if node["name"] in PRODUCTS:
+        return 2 * size * node["inputs"][0][1][-1]
+    is_view = node["name"] in ("Broadcast", "Transpose", "Reshape", "Flatten", "Unflatten")
+    return 0 if is_view else ELEMENT_WORK * size
 
 
 @dataclass
@@ -96,7 +127,7 @@ class Trace:
     def _section(self, kind: str, field: str = "") -> list[Any]:
         return [item for r in self.records if r["type"] == kind for item in r[field or kind]]
 
-    @property
+    @functools.cached_property
     def primitives(self) -> list[Description]:
         return [record for record in self.records if record["type"] == "primitive"]
 
@@ -105,130 +136,98 @@ class Trace:
         return [name for name, _, _ in self._section("inputs")]
 
     @property
-    def longest_axis(self) -> int:
-        shapes = (shape for node in self.primitives for _, shape, _ in node["outputs"])
-        return max([1, *(size for shape in shapes for size in shape)])
+    def constants(self) -> list[tuple[str, mx.array]]:
+        return self._section("constants")
 
-    def _graph(self, wraps: bool) -> Description:
+    @property
+    def operators(self) -> set[str]:
+        return {node["name"] for node in self.primitives}
+
+    @property
+    def work(self) -> float:
+        return sum(map(_work, self.primitives))
+
+    @functools.cached_property
+    def coarsest_float(self) -> str:
+        found = {dtype_name(t[2]) for node in self.primitives for t in node["outputs"]}
+        return next((name for name in ("bfloat16", "float16") if name in found), "float32")
+
+    @property
+    def is_coarse(self) -> bool:
+        return self.coarsest_float != "float32"
+
+    def graph(self, wraps: bool) -> Description:
         keywords = self._section("keyword_inputs", "keywords")
         return {
             "ir_version": 1,
             "shapeless": self.shapeless,
-            "inputs": [_describe(*tensor) for tensor in self._section("inputs")],
+            "inputs": [describe(*tensor) for tensor in self._section("inputs")],
             "keyword_inputs": [{"name": name, "tensor": tensor} for name, tensor in keywords],
-            "outputs": [_describe(*tensor) for tensor in self._section("outputs")],
-            "constants": [_describe(n, a.shape, a.dtype) for n, a in self._section("constants")],
-            "nodes": [
-                {
-                    "op": node["name"],
-                    "inputs": [tensor[0] for tensor in node["inputs"]],
-                    "outputs": [tensor[0] for tensor in node["outputs"]],
-                    "arguments": _argument(_arguments(node), wraps and node["name"] != "AsStrided"),
-                }
-                for node in self.primitives
-            ],
+            "outputs": [describe(*tensor) for tensor in self._section("outputs")],
+            "constants": [describe(n, a.shape, a.dtype) for n, a in self._section("constants")],
+            "nodes": [each for node in self.primitives for each in _nodes(node, wraps)],
         }
 
     def graph_ir(self, as_text: bool) -> Description:
         """With `as_text`, in the spelling for a file: infinities and NaN are strings."""
-        graph = self._graph(wraps=as_text)
+        graph = self.graph(wraps=as_text)
         for entry, (_, array) in zip(graph["constants"], self._section("constants"), strict=True):
             entry["values"] = _values(array, as_text)
         return graph
 
-    def binary(self, axis_names: Mapping[Key, Mapping[int, str]] | None = None) -> bytes:
-        """The form that also has the type of every intermediate tensor."""
-        graph = self._graph(wraps=False)
-        graph["tensors"] = [_describe(*t) for node in self.primitives for t in node["outputs"]]
-        for entry, key in zip(graph["inputs"], self.keys, strict=True):
-            if axis_names and key in axis_names:
-                entry["axis_names"] = [axis_names[key].get(i) for i in range(len(entry["shape"]))]
-        weights: list[Any] = []
-        offset = 0
-        for entry, (_, array) in zip(graph["constants"], self._section("constants"), strict=True):
-            raw = _raw(array)
-            entry["offset"] = offset
-            weights += [raw.data, bytes(-raw.size % ALIGNMENT)]
-            offset += raw.size + len(weights[-1])
-        text = json.dumps(graph, default=str).encode()
-        head = MAGIC + struct.pack("<Q", len(text)) + text
-        return b"".join([head, bytes(-len(head) % ALIGNMENT), *weights])
 
-
-@contextmanager
-def _settled(module: Any) -> Iterator[None]:
-    """Weights are evaluated, so that they are traced as constants, and survive the trace."""
+def settle(call: Call) -> None:
+    """Weights are evaluated, so that they are traced as constants."""
+    module = getattr(call.fun, "__self__", call.fun)
     if not isinstance(module, Module):
-        yield
         return
-    module = cast(Any, module)  # its methods have no types
-    parameters = module.parameters()
-    mx.eval(parameters)
-    dropouts = (Dropout, Dropout2d, Dropout3d)
-    for part in module.modules():
-        drops = isinstance(part, dropouts) and getattr(part, "_p_1", 0) != 1
-        if part.training and (drops or isinstance(part, BatchNorm)):
+    mx.eval(cast(Any, module).parameters())  # its methods have no types
+    for part in cast(Any, module).modules():
+        drops = isinstance(part, Dropout | Dropout2d | Dropout3d) and getattr(part, "_p_1", 0) != 1
+        if (drops or isinstance(part, BatchNorm)) and part.training:
             message = f"{type(part).__name__} is in training mode; call eval() before exporting"
             warnings.warn(message, TenonWarning, stacklevel=2)
             break
-    try:
-        yield
-    finally:
-        module.update(parameters)
 
 
-def gather_arguments(args: Sequence[Any], kwargs: Mapping[str, Any]) -> dict[Key, Any]:
-    """In the order of the model's inputs. NumPy arrays become MLX's."""
-    given: list[tuple[Key, Any]] = [*enumerate(args), *sorted(kwargs.items())]
-    return {key: mx.array(a) if isinstance(a, np.ndarray) else a for key, a in given}
+def snapshot_of(call: Call) -> Snapshot:
+    roots = {f"the argument {key}": value for key, value in call.arguments.items()}
+    return Snapshot(roots | {getattr(call.fun, "__name__", type(call.fun).__name__): call.fun})
 
 
-def _leaves(tree: Any) -> list[Any]:
-    pairs: Any = tree_flatten(tree)
-    return [leaf for _, leaf in pairs if leaf is not None]
+def trace(call: Call, arrays: Arrays, shapeless: bool) -> Trace:
+    """Only the shapes and types of `arrays` count. What the function stores is taken back, since
+    it holds no values."""
+    blanks = {key: mx.zeros(array.shape, array.dtype) for key, array in arrays.items()}
+    positions = [key for key in blanks if key in call.positional]
+    keywords = {str(key): blanks[key] for key in blanks if key not in call.positional}
+    has_returned = False
 
-
-def _holds_arrays(value: Any) -> bool:
-    is_tree = isinstance(value, list | tuple | dict) and not isinstance(value, Module)
-    return is_tree and any(isinstance(leaf, mx.array) for leaf in _leaves(value))
-
-
-def trace(fun: Callable[..., Any], arguments: Mapping[Key, Any], shapeless: bool) -> Trace:
-    """Arrays become the inputs; any other argument is fixed."""
-    if not callable(fun):
-        raise TypeError(f"fun must be a function or a module, not {type(fun).__name__}")
-    for key, value in arguments.items():
-        if _holds_arrays(value):
-            raise TypeError(f"argument {key!r} holds arrays; pass each as an argument of its own")
-    arrays = {key: value for key, value in arguments.items() if isinstance(value, mx.array)}
-    positions: list[Key] = [key for key in arrays if isinstance(key, int)]
-
-    def call(*args: mx.array, **kwargs: mx.array) -> list[mx.array]:
-        given = dict(arguments)
-        given.update(zip(positions, args, strict=True))
-        result = fun(
-            *(value for key, value in given.items() if isinstance(key, int)),
-            **{key: value for key, value in given.items() if isinstance(key, str)} | kwargs,
-        )
-        outputs = _leaves(result)
-        if not outputs:
-            raise ValueError(f"fun must return at least one array, but returned {result!r}")
+    def flat(*args: mx.array, **kwargs: mx.array) -> list[mx.array]:
+        nonlocal has_returned
+        # MLX cannot export this hint, which changes no value.
+        with mock.patch.object(mx, "contiguous", lambda array, *_, **__: array):
+            outputs = call(dict([*zip(positions, args, strict=True), *kwargs.items()]))
+        has_returned = True
         return outputs
 
-    args = [arrays[key] for key in positions]
-    kwargs = {key: value for key, value in arrays.items() if isinstance(key, str)}
     export: Callable[..., None] = mx.export_function
-
-    def record() -> Trace:
-        records: list[Description] = []
-        export(records.append, call, *args, shapeless=shapeless, **kwargs)
-        return Trace(records, shapeless, list(arrays))
-
-    with _settled(getattr(fun, "__self__", fun)):
-        try:
-            return record()
-        except ValueError as error:
-            if "primitive Load" not in str(error):
-                raise
-        mx.eval(call(*args, **kwargs))  # reads the weights that are still in their files
-        return record()
+    records: list[Description] = []
+    before = snapshot_of(call)
+    try:
+        export(records.append, flat, *map(blanks.get, positions), shapeless=shapeless, **keywords)
+    except (ValueError, RuntimeError) as error:
+        before.restore()
+        if "primitive Load" in str(error):
+            call.evaluate(call.example)  # reads the weights that are still in their files
+            return trace(call, arrays, shapeless)
+        if "[eval]" in str(error):
+            raise UnsupportedError(
+                "the function looks at an array's values, as item(), tolist() and `if array:` do, "
+                "and a trace has none; choose with mx.where instead"
+            ) from error
+        if has_returned:
+            raise UnsupportedError(f"MLX cannot trace the function: {error}") from error
+        raise
+    before.restore()
+    return Trace(records, shapeless, list(blanks))
