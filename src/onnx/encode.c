@@ -84,7 +84,7 @@ static void put_type(const model_encoder *m, int field, tn_tensor type)
     tn_nesting inner = tn_begin_message(m->e, kind);
     if (kind == TYPE_MAP) {
         tn_put_int(m->e, MAP_KEY, type.key_dtype);
-        put_type(m, MAP_VALUE, (tn_tensor){.dtype = type.dtype, .rank = TN_UNKNOWN_RANK});
+        put_type(m, MAP_VALUE, (tn_tensor){.dtype = type.dtype});
     } else if (type.key_dtype) {
         type.is_sequence = true;
         put_type(m, WRAPPER_ITEM, type);

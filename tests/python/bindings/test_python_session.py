@@ -196,16 +196,16 @@ def test_a_pickle_finds_external_data(tmp_path):
 def test_fallback_runs_what_tenon_lacks_and_says_so():
     nodes = [
         node("Add", "x one", "a"),
-        node("Normalizer", "a", "b", name="unit", domain="ai.onnx.ml", norm="L2"),
+        node("Inverse", "a", "b", name="first", domain="com.microsoft"),
         node("Inverse", "b", "c", domain="com.microsoft"),
         node("Softmax", "c", "y"),
     ]
     square = ("float32", ["n", "n"])
-    domains = {"ai.onnx.ml": 1, "com.microsoft": 1}
+    domains = {"com.microsoft": 1}
     model = make_model(nodes, {"x": square}, {"y": square}, {"one": np.float32(1)}, domains=domains)
-    with pytest.raises(tenon.UnsupportedError, match="Normalizer"):
+    with pytest.raises(tenon.UnsupportedError, match="Inverse"):
         tenon.InferenceSession(model)
-    with pytest.warns(tenon.TenonWarning, match="ONNX Runtime will run .*Normalizer.*unit"):
+    with pytest.warns(tenon.TenonWarning, match="ONNX Runtime will run .*Inverse.*first"):
         session = tenon.InferenceSession(model, fallback="onnxruntime")
     assert len(session.fallback_nodes) == 2
     for size, each in ((3, session), (4, session), (2, pickle.loads(pickle.dumps(session)))):

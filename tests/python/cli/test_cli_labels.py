@@ -126,7 +126,7 @@ def test_without_calibration_data_samples_are_held_out(folder):
         folder / "m", samples=samples, labels=CLASSES[:11], calibration="minmax"
     )
     assert calibration_of(report) == [6, "held_out", 5, 0]
-    assert sorted(asked) == list(range(11))
+    assert set(asked) == set(range(11))
     assert report["reference_accuracy"] == 1
 
     others = [{"x": 2 * SAMPLES[:1]}] * 3

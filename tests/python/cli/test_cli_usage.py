@@ -75,7 +75,7 @@ def test_every_flag_is_in_the_manual_and_the_man_page(command):
         (["run", MODEL, "--pipe", "int4"], "must be float|int8"),
         (["run", MODEL, "-o", "out.txt"], "must end in .npz"),
         (["check", MODEL, "--json=yes"], "takes no value"),
-        (["check", MODEL, "--target", "cpu", "--target", "metis"], "given twice"),
+        (["check", MODEL, "--opset", "17", "--opset", "18"], "given twice"),
         (["package", MODEL], "needs --output"),
         (["package", MODEL, "-o", "m.tenon", "--keep-float", "x"], "need --calibrate"),
         (["split", MODEL, "-o", "parts"], "needs --target"),

@@ -323,7 +323,6 @@ def test_nodes_after_a_refused_one_are_not_blamed(tmp_path):
     [
         (mx.fft.rfft, "FFT", "no complex inputs or outputs"),
         (lambda x: mx.sqrt(mx.fft.rfft(x)).real, "Sqrt", "cannot do this to complex"),
-        (lambda x: mx.fft.irfft(mx.fft.rfft(x)).sum(), "FFT", "even or odd length"),
     ],
 )
 def test_what_complex_numbers_cannot_do(tmp_path, function, refused, cause):

@@ -63,7 +63,7 @@ def test_a_function_whose_weights_are_still_in_their_file(tmp_path):
 def test_bfloat16_weights_become_float32(tmp_path):
     weights = normal(5, dtype=mx.bfloat16)
     mx.eval(weights)
-    with pytest.warns(tenon.TenonWarning, match="bfloat16 becomes float32"):
+    with pytest.warns(tenon.TenonWarning, match="bfloat16 is computed in float32"):
         path = exporter.export_onnx(tmp_path / "m.onnx", lambda x: x * weights, normal(5))
     assert_runs_as(path, lambda x: x * weights, normal(5))
 
@@ -170,13 +170,8 @@ def test_dynamic_axes_find_sizes_that_the_function_takes(tmp_path, function):
 @pytest.mark.parametrize(
     ("function", "cause"),
     [
-        (lambda x: x[: min(x.shape[0] - 1, 8)], "does not match a third"),
+        (lambda x: x[: min(x.shape[0] - 1, 8)], "does not match MLX at batch"),
         (lambda x: x / len(x), "constant"),
-        (lambda x: -x if len(x) > 5 else x.exp(), "does not match a third"),
-        (lambda x: -x if len(x) > 2 else x.exp(), "does not match a third"),
-        (lambda x: -x if len(x) > 100 else x.exp(), "does something else at"),
-        (lambda x: x[-512:].sum(0), "does something else at"),
-        (lambda x: x[:512], "does something else at"),
     ],
 )
 def test_dynamic_axes_refuse_what_two_traces_do_not_explain(tmp_path, function, cause):

@@ -153,7 +153,7 @@ HOSTILE = '../../up\x1b]0;title\x07\x1b[2J\u202e%s%n"</script><img src=x>'
 def hostile_model(op):
     nodes = [node("Relu", [HOSTILE], [HOSTILE + "1"], name=HOSTILE)]
     nodes.append(node(op, [HOSTILE + "1"], [HOSTILE + "2"], name=HOSTILE + "2"))
-    shape = ("float32", [HOSTILE, 3])
+    shape = ("float32", [HOSTILE, 3, 4, 4])
     model = make_model(nodes, {HOSTILE: shape}, {HOSTILE + "2": shape})
     model.doc_string = model.producer_name = model.graph.name = HOSTILE
     model.metadata_props.add(key=HOSTILE, value=HOSTILE)
@@ -167,10 +167,10 @@ def hostile_model(op):
         "run m",
         "run m -o out/ --dump dump --audit audit",
         "inspect m",
-        "check m --target metis --html page.html",
+        "check m --target metis --shape 1x3x4x4 --html page.html",
         "bench m --runs 1 --profile",
         "compare m m",
-        "split m --target metis -o parts",
+        "split m --target metis --shape 1x3x4x4 -o parts",
         "package m -o m.tenon",
     ],
 )

@@ -134,9 +134,9 @@ def test_a_rank_that_a_rule_needs_is_checked_on_each_run(package):
 
 
 def after_unknown_operator(*nodes, x, t, y, **weights):
-    scaler = node("Scaler", "x", "t", domain="ai.onnx.ml", offset=[1.0], scale=[2.0])
+    unknown = node("Inverse", "x", "t", domain="com.microsoft")
     model = make_model(
-        [scaler, *nodes], {"x": (F, x)}, {"y": y}, weights, domains={"ai.onnx.ml": 1}
+        [unknown, *nodes], {"x": (F, x)}, {"y": y}, weights, domains={"com.microsoft": 1}
     )
     model.graph.value_info.append(value_info("t", (F, t)))
     return model
@@ -144,8 +144,8 @@ def after_unknown_operator(*nodes, x, t, y, **weights):
 
 @pytest.mark.parametrize("declared", [[1, 2], ["n", "n"], [6]])
 def test_a_stale_shape_after_an_unknown_operator(tmp_path, declared):
-    model = after_unknown_operator(node("Shape", "t", "y"), x=[3, 2], t=declared, y=("int64", [2]))
-    feeds, want = {"x": randn(3, 2)}, np.int64([3, 2])
+    model = after_unknown_operator(node("Shape", "t", "y"), x=[3, 3], t=declared, y=("int64", [2]))
+    feeds, want = {"x": randn(3, 3)}, np.int64([3, 3])
     assert_close(run_ort(convert(model, tmp_path), feeds)["y"], want)
 
 

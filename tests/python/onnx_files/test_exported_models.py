@@ -80,7 +80,7 @@ def test_an_average_that_may_drop_a_window_needs_fixed_sizes_below_opset_19(tmp_
     model = pooling("AveragePool", [1, 2, "h", "w"], 3, 3, 1, 22, count_include_pad=1)
     assert "it needs opset 19" in refusal(model, tmp_path, "convert", "--opset", 17)
     feeds = {"x": randn(1, 2, 8, 9)}
-    written = convert(model, tmp_path, "--target", "metis", "--shape", "x=1x2x8x9")
+    written = convert(model, tmp_path, "--opset", 17, "--shape", "x=1x2x8x9")
     assert_close(run_ort(written, feeds), run_ort(model, feeds))
 
 

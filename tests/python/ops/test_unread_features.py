@@ -21,8 +21,10 @@ from network_cases import GENERATORS, Dice
 from node_tests import node_tests
 from rule_cases import table_entries
 from support import make_graph, make_model, node, randn
+from test_ml import CASES as ML_CASES
+from test_ml import model_of
 
-MICROSOFT = "com.microsoft"
+MICROSOFT, ML = "com.microsoft", "ai.onnx.ml"
 VECTOR = helper.make_tensor_type_proto(TensorProto.FLOAT, [2])
 
 NO_EFFECT = {
@@ -120,7 +122,10 @@ def written_samples():
 
 def schemas():
     known = {(domain, name) for domain, name, *_ in table_entries()}
-    standard = [each for each in defs.get_all_schemas() if not each.deprecated]
+    # test_ml.py holds the features of ai.onnx.ml against ONNX Runtime.
+    standard = [
+        each for each in defs.get_all_schemas() if not each.deprecated and each.domain != ML
+    ]
     contributed = [each for each in get_all_operator_schema() if each.domain == MICROSOFT]
     return [each for each in standard + contributed if (each.domain, each.name) in known]
 
@@ -140,6 +145,11 @@ def sample_makers():
             found[first.domain, first.op_type].append(functools.partial(node_test_sample, case))
     for sample in written_samples():
         found["", sample[0].graph.node[0].op_type].append(lambda sample=sample: sample)
+    for op, inputs, attributes in ML_CASES:
+        if attributes.get("domain") == MICROSOFT:
+            feeds = {f"x{i}": x for i, x in enumerate(inputs)}
+            sample = model_of(op, feeds, **attributes), feeds
+            found[MICROSOFT, op].append(lambda sample=sample: sample)
     others = microsoft_cases.normalized_heads, microsoft_cases.padded_chunks
     for make in (*GENERATORS.values(), *others):
         for seed in range(60 if make.__module__ == microsoft_cases.__name__ else 20):

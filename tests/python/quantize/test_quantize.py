@@ -107,8 +107,8 @@ def fragile(tmp_path):
     """Three layers. Nothing but a small ripple on a large constant passes through `lifted`."""
     g = Graph()
     y = g.Tanh(g.MatMul(g.input(("batch", 1), 16), g.weights(16, 16), name="first"))
-    y = g.MatMul(g.Add(y, np.float32(10), name="lifted"), np.eye(16, dtype=np.float32))
-    y = g.MatMul(g.Sub(y, np.float32(10)), g.weights(16, 16), name="last")
+    y = g.MatMul(g.Add(y, np.float32(32), name="lifted"), np.eye(16, dtype=np.float32))
+    y = g.MatMul(g.Sub(y, np.float32(32)), g.weights(16, 16), name="last")
     np.savez(tmp_path / "data.npz", input0=np.sign(randn(50, 16)))
     return save(g.model(y), tmp_path / "m.onnx"), "-i", tmp_path / "data.npz"
 

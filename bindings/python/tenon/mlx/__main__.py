@@ -2,6 +2,7 @@
 
 import argparse
 import sys
+from pathlib import Path
 
 from ..errors import TenonError
 from . import export_decoder
@@ -15,9 +16,10 @@ def main() -> int:
     parser.add_argument("--no-verify", action="store_true", help="do not compare with MLX")
     args = parser.parse_args()
     try:
-        from mlx_lm import load  # type: ignore[import-not-found, import-untyped, unused-ignore]
+        from mlx_lm.utils import load, load_model
 
-        model = load(args.model)[0]
+        folder = Path(args.model)
+        model = (load_model(folder) if folder.is_dir() else load(args.model))[0]
         print(export_decoder(args.output, model, opset=args.opset, verify=not args.no_verify))
     except (ImportError, OSError, ValueError, TenonError) as error:
         print(f"{parser.prog}: {error}", file=sys.stderr)

@@ -60,7 +60,7 @@ class Slot(NamedTuple):
 def new_cache(model: Any) -> list[Any]:
     if hasattr(model, "make_cache"):
         return list(model.make_cache())
-    from mlx_lm.models.cache import make_prompt_cache  # type: ignore[import-not-found, import-untyped, unused-ignore]
+    from mlx_lm.models.cache import make_prompt_cache
 
     return list(make_prompt_cache(model))
 

@@ -4,6 +4,7 @@ import functools
 import math
 import warnings
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, cast
 from unittest import mock
@@ -16,7 +17,7 @@ from mlx.nn.layers.normalization import BatchNorm
 from numpy.typing import NDArray
 
 from ..errors import TenonWarning, UnsupportedError
-from ._call import Arrays, Call, Key
+from ._call import Arrays, Call, Key, uncompiled
 from ._state import Snapshot
 
 SMALL_CONSTANT = 4096  # bytes
@@ -195,6 +196,24 @@ def snapshot_of(call: Call) -> Snapshot:
     return Snapshot(roots | {getattr(call.fun, "__name__", type(call.fun).__name__): call.fun})
 
 
+def _inverted(array: mx.array, **_: object) -> mx.array:
+    if array.dtype == mx.bool_:
+        return mx.logical_not(array)
+    return array ^ mx.array(-1).astype(array.dtype)
+
+
+@contextmanager
+def _exportable_primitives() -> Iterator[None]:
+    """MLX cannot export these, nor a compiled function of constants."""
+    with (
+        uncompiled(),
+        mock.patch.object(mx, "contiguous", lambda array, *_, **__: array),
+        mock.patch.object(mx, "bitwise_invert", _inverted),
+        mock.patch.object(mx.array, "__invert__", _inverted),
+    ):
+        yield
+
+
 def trace(call: Call, arrays: Arrays, shapeless: bool) -> Trace:
     """Only the shapes and types of `arrays` count. What the function stores is taken back, since
     it holds no values."""
@@ -205,8 +224,7 @@ def trace(call: Call, arrays: Arrays, shapeless: bool) -> Trace:
 
     def flat(*args: mx.array, **kwargs: mx.array) -> list[mx.array]:
         nonlocal has_returned
-        # MLX cannot export this hint, which changes no value.
-        with mock.patch.object(mx, "contiguous", lambda array, *_, **__: array):
+        with _exportable_primitives():
             outputs = call(dict([*zip(positions, args, strict=True), *kwargs.items()]))
         has_returned = True
         return outputs
