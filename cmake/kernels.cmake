@@ -24,7 +24,7 @@ endfunction()
 
 add_kernel_set(portable)
 if(TENON_FOR_X86_64)
-  add_kernel_set(avx2 -mavx2 -mfma)
+  add_kernel_set(avx2 -mavx2 -mfma -mf16c)
   if(TENON_AVX512)
     add_kernel_set(avx512 -mavx512f -mavx512bw -mavx512dq -mavx512vl -mfma)
   else()

@@ -3,8 +3,8 @@
 set(runtime_sources ${library_sources})
 list(FILTER runtime_sources EXCLUDE REGEX "/src/(api|fit|mlx|quantize|report|target|tools)/[^.]*\\.c$")
 list(FILTER runtime_sources EXCLUDE REGEX "/src/(passes/[^.]*|session/sample_run)\\.c$")
-foreach(name api/arrays api/report api/seals passes/any_layout passes/driver passes/raise
-             passes/spelling passes/verify tools/arrays_json tools/arrays_pb tools/job tools/verify)
+foreach(name api/arrays api/report api/seals passes/any_layout passes/driver
+             passes/half_weights passes/raise passes/spelling passes/verify tools/arrays_json tools/arrays_pb tools/job tools/verify)
   list(APPEND runtime_sources src/${name}.c)
 endforeach()
 

@@ -21,6 +21,7 @@ tn_status tn_fuse(tn_graph *graph, tn_error *err)
     TN_RUN_PASS(tn_raise_formulas, graph, has_kernel, NULL, err);
     TN_RUN_PASS(tn_fuse_rotations, graph, err);
     TN_RUN_PASS(tn_fuse_attention, graph, err);
+    TN_RUN_PASS(tn_fuse_joined_gathers, graph, err);
     TN_RUN_PASS(tn_absorb_padding, graph, err);
     TN_RUN_PASS(tn_move_channels_last, graph, err);
     TN_RUN_PASS(tn_fuse_int8, graph, err);
@@ -29,10 +30,10 @@ tn_status tn_fuse(tn_graph *graph, tn_error *err)
     TN_RUN_PASS(tn_fuse_recurrences, graph, err);
     TN_RUN_PASS(tn_tune_attention, graph, err);
     TN_RUN_PASS(tn_tune_rows, graph, err);
-    TN_RUN_PASS(tn_tune_block_products, graph, err);
     TN_RUN_PASS(tn_tune_resizes, graph, err);
     TN_RUN_PASS(tn_tune_transposes, graph, err);
     TN_RUN_PASS(tn_fuse_elementwise, graph, err);
+    TN_RUN_PASS(tn_tune_integers, graph, err);
     tn_remove_dead_nodes(graph);
     return TN_OK;
 }

@@ -59,7 +59,7 @@ static void *with_room(tn_closure *problem, void *items, size_t *capacity, size_
 {
     if (problem->failed || needed <= *capacity)
         return items;
-    void *larger = needed < INT_MAX / 2 ? reallocarray(items, 2 * needed, size) : NULL;
+    void *larger = needed < INT_MAX / 2 ? realloc(items, 2 * needed * size) : NULL;
     problem->failed = !larger;
     *capacity = larger ? 2 * needed : *capacity;
     return larger ? larger : items;

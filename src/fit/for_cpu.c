@@ -185,13 +185,14 @@ static tn_status fit_to_primitives(tn_graph *graph, bool approximates, tn_error 
     return status;
 }
 
-static tn_status compile(tn_graph *graph, bool approximates, tn_error *err)
+static tn_status compile(tn_graph *graph, bool approximates, bool runs_now, tn_error *err)
 {
     bool optimize = true;
     TN_TRY(tn_option_bool(graph->module->options, "optimize", &optimize, err));
     if (optimize) {
         TN_TRY(tn_canonicalize(graph, err));
         TN_RUN_PASS(tn_run_sweep, graph, TN_RULES(tn_keep_embeddings_tied), err);
+        TN_RUN_PASS(tn_hoist_from_loops, graph, err);
     } else {
         TN_RUN_PASS(tn_inline_branches, graph, err);
     }
@@ -199,17 +200,19 @@ static tn_status compile(tn_graph *graph, bool approximates, tn_error *err)
     TN_TRY(fit_to_primitives(graph, approximates, err));
     if (optimize)
         TN_RUN_PASS(tn_simplify, graph, err);
+    if (optimize && runs_now)
+        TN_TRY(tn_keep_half_weights(graph, err));
     return tn_fold_constants(graph, err);
 }
 
 tn_status tn_compile_for_cpu(tn_graph *graph, tn_error *err)
 {
-    return compile(graph, false, err);
+    return compile(graph, false, true, err);
 }
 
 tn_status tn_compile_for_package(tn_graph *graph, tn_error *err)
 {
     bool approximates = false;
     TN_TRY(tn_option_bool(graph->module->options, "allow-approximate", &approximates, err));
-    return compile(graph, approximates, err);
+    return compile(graph, approximates, false, err);
 }

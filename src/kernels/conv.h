@@ -46,7 +46,7 @@ static inline bool tn_slide_is_sparse(const tn_slide *s)
     return s->dilation >= 4 && s->kernel <= 3;
 }
 
-/* Three algorithms. Each gives false if it gets no memory. */
+/* Four algorithms. Each gives false if it gets no memory. */
 
 /* Matrix products over gathered pixels, for all but narrow groups. */
 bool tn_conv_direct(const tn_conv *conv, const tn_workspace *space);
@@ -58,3 +58,8 @@ bool tn_conv_depthwise(const tn_conv *conv, const tn_workspace *space);
  * precision, or that has NaN or infinity, gets the plain sums. */
 bool tn_conv_suits_winograd(const tn_conv *conv);
 bool tn_conv_winograd(const tn_conv *conv, const tn_workspace *space);
+
+/* Winograd's method for 3 to 7 taps along one axis, with the same care. It needs about half of the
+ * products. */
+bool tn_conv_suits_line(const tn_conv *conv);
+bool tn_conv_line(const tn_conv *conv, const tn_workspace *space);

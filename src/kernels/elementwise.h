@@ -13,7 +13,7 @@
 #define TN_EACH_OPERATION(X)                                                                       \
     X(ADD) X(SUB) X(MUL) X(DIV) X(MIN) X(MAX) X(LESS) X(EQUAL) X(WHERE) X(NOT) X(COPY)             \
     X(NEG) X(ABS) X(FLOOR) X(ROUND) X(SQRT) X(EXP) X(LOG) X(ERF) X(SQUARE) X(CUBE) X(POW_HALF)     \
-    X(SIN) X(COS) X(ACTIVATE)
+    X(SIN) X(COS) X(ATAN) X(ACTIVATE)
 /* clang-format on */
 
 #define TN_OPERATION_NAME_(name) TN_OPERATION_##name,

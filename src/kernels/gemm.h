@@ -46,6 +46,8 @@ typedef struct tn_gemm_kernels {
     size_t tile_panels; /* a narrower product leaves registers idle */
     /* A product of any size, on this thread. One of few rows takes several panels at a time. */
     void (*multiply)(const tn_gemm *gemm);
+    /* Does all of the epilogue but its bias, to results that something else has written. */
+    void (*finish)(const tn_gemm *gemm);
     /* Packs from[depth][columns] into tn_packed_count(depth, columns) floats. */
     void (*pack)(size_t depth, size_t columns, const float *from, size_t stride, float *packed);
     /* The same for from[columns][depth]. */

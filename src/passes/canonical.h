@@ -22,3 +22,12 @@ tn_status tn_inline_branches(tn_graph *graph, tn_error *err);
 /* Moves Transposes across the operators that work in any layout, where that leaves no more data to
  * transpose, and simplifies if it moved any. */
 tn_status tn_sink_transposes(tn_graph *graph, tn_error *err);
+
+/* Keeps folding from widening the 16-bit weights of products and tables. Only for a graph that goes
+ * straight to the CPU's back end. */
+tn_status tn_keep_half_weights(tn_graph *graph, tn_error *err);
+/* The 16-bit matrix that a product's right factor is widened from, or NULL. */
+tn_value *tn_half_factor(const tn_node *node, bool *is_transposed);
+
+/* Moves out of each Loop the values that it carries unchanged, and products for all its turns. */
+tn_status tn_hoist_from_loops(tn_graph *graph, tn_error *err);

@@ -10,7 +10,9 @@ static void wrap(tn_text *out, const char *rest, int indent, int hang)
     for (int margin = indent; *rest; margin = hang) {
         size_t room = (size_t)(WIDTH - margin), length = strlen(rest);
         if (length > room) {
-            const char *space = memrchr(rest, ' ', room + 1);
+            const char *space = NULL;
+            for (size_t i = 0; i <= room; i++)
+                space = rest[i] == ' ' ? rest + i : space;
             length =
                 space && space > rest ? (size_t)(space - rest) : room + strcspn(rest + room, " ");
         }

@@ -28,10 +28,19 @@ static void release_late(tn_executor *e, tn_place *place)
     place->block = NULL;
 }
 
+static tn_status place_outside(const tn_executor *e, tn_tensor *out, tn_error *err)
+{
+    TN_TRY(tn_limit_check(e->run->memory + tn_byte_size(out), e->run->limits.max_memory,
+                          "bytes of working memory", "max-memory", err));
+    out->data = e->run->take_output(e->run->output_context, tn_byte_size(out));
+    return out->data ? TN_OK : tn_out_of_memory(err);
+}
+
 static tn_status allocate_output(tn_call *c, int index)
 {
     tn_executor *e = c->host_data;
-    tn_place *place = &e->places[e->program->steps[e->current].outputs[index]];
+    int slot = e->program->steps[e->current].outputs[index];
+    tn_place *place = &e->places[slot];
     tn_tensor *out = c->out[index];
     TN_TRY(tn_check_output(c, index));
     if (place->timing != TN_LATE)
@@ -40,6 +49,8 @@ static tn_status allocate_output(tn_call *c, int index)
                    : tn_bad_data(c, "output %d is not of the size that was inferred", index);
     release_late(e, place);
     place->size = tn_byte_size(out);
+    if (e->hands_over && tn_is_worth_handing_over(e->program, slot, out))
+        return place_outside(e, out, c->err);
     out->data = place->block = tn_spares_take(&e->spares, e->run, place->size, c->err);
     e->holds_late = true;
     return out->data ? TN_OK : c->err->status;
@@ -172,10 +183,7 @@ static tn_status place_outputs(tn_executor *e, tn_call *c, tn_timing timing)
         if (timing == TN_LATE) {
             TN_TRY(is_known ? allocate_output(c, i) : TN_OK);
         } else if (is_known && tn_byte_size(c->out[i]) == place->size && place->is_outside) {
-            TN_TRY(tn_limit_check(e->run->memory + place->size, e->run->limits.max_memory,
-                                  "bytes of working memory", "max-memory", c->err));
-            if (!(c->out[i]->data = e->run->take_output(e->run->output_context, place->size)))
-                return tn_out_of_memory(c->err);
+            TN_TRY(place_outside(e, c->out[i], c->err));
         } else if (is_known && tn_byte_size(c->out[i]) == place->size) {
             c->out[i]->data = e->block + place->offset;
             TN_UNPOISON(c->out[i]->data, place->size);

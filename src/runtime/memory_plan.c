@@ -18,6 +18,12 @@ typedef struct planner {
     bool hands_over;
 } planner;
 
+bool tn_is_worth_handing_over(const tn_program *program, int slot, const tn_tensor *tensor)
+{
+    return program->slots[slot].last_step == program->step_count && tensor->dtype != TN_STRING &&
+           !tensor->is_sequence && !tensor->key_dtype && tn_byte_size(tensor) >= LEAST_HANDED_OVER;
+}
+
 static size_t padded(size_t size)
 {
     return (size + TN_GUARD_GAP + TN_ALIGNMENT - 1) / TN_ALIGNMENT * TN_ALIGNMENT;
@@ -103,9 +109,7 @@ static void plan_step(planner *p, int index)
         const tn_tensor *tensor = &p->tensors[step->outputs[i]];
         place->size = tn_byte_size(tensor);
         place->is_outside =
-            p->hands_over && place->size >= LEAST_HANDED_OVER &&
-            p->program->slots[step->outputs[i]].last_step == p->program->step_count &&
-            tensor->dtype != TN_STRING && !tensor->is_sequence;
+            p->hands_over && tn_is_worth_handing_over(p->program, step->outputs[i], tensor);
         reused = i == 0 && place->is_outside ? TN_NO_SLOT : reused;
         if (!place->is_outside)
             place->offset = i == 0 && reused != TN_NO_SLOT ? p->places[reused].offset

@@ -27,3 +27,6 @@ typedef struct tn_gap {
  * `hands_over`, large outputs get no place. */
 size_t tn_plan_memory(const tn_program *program, const tn_tensor *tensors, tn_place *places,
                       tn_gap *gaps, bool hands_over);
+
+/* Whether the slot is an output that may be written straight into memory of the caller's. */
+bool tn_is_worth_handing_over(const tn_program *program, int slot, const tn_tensor *tensor);

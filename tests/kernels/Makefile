@@ -20,7 +20,7 @@ endif
 
 # The sets that are not under test are there only for their tables to link.
 portable_FLAGS := -DTN_VEC_PORTABLE -DTN_NO_UNROLLING -O0
-avx2_FLAGS := -DTN_VEC_AVX2 -mavx2 -mfma -DTN_NO_UNROLLING -O0
+avx2_FLAGS := -DTN_VEC_AVX2 -mavx2 -mfma -mf16c -DTN_NO_UNROLLING -O0
 avx512_FLAGS := -DTN_VEC_AVX512 -mavx2 -mfma -DTN_NO_UNROLLING
 neon_FLAGS := -DTN_VEC_NEON
 

@@ -178,7 +178,7 @@ static int read_instruction(const tn_node *node, instruction *out)
         {"Neg", TN_OPERATION_NEG},     {"Abs", TN_OPERATION_ABS},     {"Floor", TN_OPERATION_FLOOR},
         {"Round", TN_OPERATION_ROUND}, {"Sqrt", TN_OPERATION_SQRT},   {"Exp", TN_OPERATION_EXP},
         {"Log", TN_OPERATION_LOG},     {"Erf", TN_OPERATION_ERF},     {"Sin", TN_OPERATION_SIN},
-        {"Cos", TN_OPERATION_COS},
+        {"Cos", TN_OPERATION_COS},     {"Atan", TN_OPERATION_ATAN},
     };
     if (!node || node->output_count != 1 || !tn_input(node, 0) ||
         !is_float_or_flag(node->inputs[0]) || !is_float_or_flag(node->outputs[0]))
@@ -280,6 +280,14 @@ static void order_inputs(group *g, const tn_value *result)
     }
 }
 
+static bool is_quicker_in_bytes(const group *g)
+{
+    for (int n = 0; n < g->count; n++)
+        if (!tn_is(g->nodes[n], "And") && !tn_is(g->nodes[n], "Or") && !tn_is(g->nodes[n], "Not"))
+            return false;
+    return true;
+}
+
 static void fuse_chain(tn_builder *b, tn_node *last)
 {
     instruction unread;
@@ -287,6 +295,8 @@ static void fuse_chain(tn_builder *b, tn_node *last)
         return;
     group g = {0};
     gather(&g, last);
+    if (is_quicker_in_bytes(&g))
+        return;
     order_inputs(&g, last->outputs[0]);
 
     chain program = {tn_elementwise_kernels_for(tn_choose_isa()),

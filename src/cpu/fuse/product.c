@@ -1,61 +1,21 @@
-/* MatMul and Gemm: a linear layer where the right factor is a matrix of weights, and otherwise a
- * product of stacks of matrices. */
+/* MatMul, Gemm and MatMulNBits: a linear layer where the right factor is a matrix of weights, and
+ * otherwise a product of stacks of matrices. */
 #include "ops/network/product.h"
 
+#include "cpu/compact_weights.h"
 #include "cpu/fuse/epilogue.h"
 #include "cpu/fuse/sequence.h"
 #include "cpu/step.h"
+#include "cpu/steps/linear.h"
 #include "cpu/steps/unpacked_product.h"
 #include "cpu/weights.h"
 #include "kernels/gemm.h"
 #include "ops/formula.h"
+#include "passes/canonical.h"
 
 /* ---- Linear layers --------------------------------------------------------------------------- */
 
-enum { LINEAR_X, LINEAR_RESIDUAL };
-
-typedef struct linear_step {
-    const tn_gemm_kernels *kernels;
-    tn_gemm gemm; /* without what each run gives: the rows, the result and the residual */
-} linear_step;
-
-static tn_status infer_linear(tn_call *c)
-{
-    const linear_step *step = c->node->state;
-    tn_tensor weights = {TN_FLOAT32, 2,
-                         .dims = {(tn_dim)step->gemm.depth, (tn_dim)step->gemm.columns}};
-    c->out[0]->dtype = TN_FLOAT32;
-    return tn_infer_product(c, c->in[LINEAR_X], &weights);
-}
-
-static double linear_cost(const tn_call *c)
-{
-    const linear_step *step = c->node->state;
-    return 2 * (double)tn_count(c->out[0]) * (double)step->gemm.depth;
-}
-
-static tn_status run_linear(tn_call *c)
-{
-    const linear_step *step = c->node->state;
-    const tn_tensor *x = c->in[LINEAR_X], *residual = tn_in(c, LINEAR_RESIDUAL);
-    tn_gemm gemm = step->gemm;
-    gemm.rows = tn_count(x) / gemm.depth;
-    gemm.a = x->data;
-    gemm.c = c->out[0]->data;
-    if (residual) {
-        if (tn_count(residual) != tn_count(c->out[0]))
-            return tn_bad_data(c, "its result is %s, but is added to %s",
-                               tn_tensor_label(NULL, c->out[0]).text,
-                               tn_tensor_label(NULL, residual).text);
-        gemm.epilogue.residual = residual->data;
-        gemm.epilogue.residual_stride = gemm.columns;
-    }
-    tn_gemm_parallel(step->kernels, &gemm, c->pool);
-    return TN_OK;
-}
-
-static const tn_op linear_op = {
-    .name = "Linear", .infer = infer_linear, .run = run_linear, .cost = linear_cost};
+enum { NBITS_BIAS = 5 };
 
 static bool is_product(const tn_node *node)
 {
@@ -106,19 +66,30 @@ static tail match_tail(tn_value *y, tn_value *bias)
     return t;
 }
 
+static tn_linear_step pack_weights(tn_builder *b, const tn_node *node)
+{
+    tn_isa isa = tn_choose_isa();
+    tn_weight_layout layout = tn_product_weight_layout(node, 1);
+    bool is_transposed = layout.id == TN_LAYOUT_TRANSPOSED;
+    tn_value *halves = tn_half_factor(node, &is_transposed), *matrix = node->inputs[1];
+    uint32_t order = is_transposed ? TN_LAYOUT_TRANSPOSED : TN_LAYOUT_MATRIX;
+    tn_compact w = is_product(node) ? tn_half_weights(b, halves ? halves : matrix, order)
+                                    : tn_block_weights(b, node);
+    const float *floats = w.panels ? NULL : tn_packed_weight(b, matrix, layout);
+    tn_linear_step step = {tn_gemm_kernels_for(isa),
+                           .gemm = tn_dense_gemm(floats, w.depth, w.columns)};
+    if (w.panels)
+        step.compact = tn_compact_product_of(isa, w);
+    return step;
+}
+
 static tn_value *emit_linear(tn_builder *b, const tn_node *node, tn_value *x, const tail *t)
 {
-    tn_value *weights = node->inputs[1];
-    tn_weight_layout layout = tn_product_weight_layout(node, 1);
-    bool transposed = layout.id == TN_LAYOUT_TRANSPOSED;
-    size_t depth = (size_t)weights->tensor.dims[transposed];
-    size_t columns = (size_t)weights->tensor.dims[!transposed];
-    linear_step step = {tn_gemm_kernels_for(tn_choose_isa()),
-                        tn_dense_gemm(tn_packed_weight(b, weights, layout), depth, columns)};
+    tn_linear_step step = pack_weights(b, node);
     step.gemm.epilogue = (tn_epilogue){.bias = tn_constant_data(b, t->bias),
                                        .residual_last = t->epilogue.residual_last,
                                        .activation = t->epilogue.activation};
-    tn_value *y = tn_emit_step(b, &linear_op, tn_keep_state(b, &step, sizeof step),
+    tn_value *y = tn_emit_step(b, &tn_linear_op, tn_keep_state(b, &step, sizeof step),
                                TN_IN(x, t->epilogue.residual));
     if (t->reshape)
         tn_emit_like(b, t->reshape, TN_IN(y, tn_input(t->reshape, 1)), &y);
@@ -204,12 +175,22 @@ static tn_value *times(tn_builder *b, tn_value *x, double factor)
     return factor == 1 ? x : tn_with_number(b, "Mul", x, factor);
 }
 
+static void fuse_layer(tn_builder *b, const tn_node *node, tn_value *x, tn_value *bias)
+{
+    tail t = match_tail(node->outputs[0], bias);
+    tn_build_at(b, t.epilogue.result);
+    tn_substitute(b, t.epilogue.result, emit_linear(b, node, x, &t));
+}
+
 /* A Gemm that is more than a linear layer leaves the rest to element-wise nodes. */
 static void fuse_product(tn_builder *b, tn_node *node)
 {
+    if (tn_has_block_weights(node))
+        fuse_layer(b, node, node->inputs[0], tn_input(node, NBITS_BIAS));
     if (!is_product(node))
         return;
-    bool has_weights = tn_product_weight_layout(node, 1).id != TN_LAYOUT_RAW;
+    bool is_transposed, has_weights = tn_product_weight_layout(node, 1).id != TN_LAYOUT_RAW ||
+                                      tn_half_factor(node, &is_transposed);
     tn_value *x = node->inputs[0], *y = node->outputs[0];
     if (!has_weights && x->tensor.rank < 2)
         return;
@@ -220,9 +201,7 @@ static void fuse_product(tn_builder *b, tn_node *node)
         x = tn_transpose(b, x, TN_INTS(1, 0));
 
     if (has_weights && alpha == 1 && (!addend || (beta == 1 && is_bias_for(addend, y)))) {
-        tail t = match_tail(y, addend);
-        tn_build_at(b, t.epilogue.result);
-        tn_substitute(b, t.epilogue.result, emit_linear(b, node, x, &t));
+        fuse_layer(b, node, x, addend);
         return;
     }
     tn_value *made = has_weights ? emit_linear(b, node, x, &(tail){0}) : emit_stacked(b, node, x);

@@ -7,6 +7,7 @@
 #include "cpu/fuse/images.h"
 #include "cpu/step.h"
 #include "cpu/weights.h"
+#include "kernels/gemm.h"
 
 static tn_status read_window(const tn_node *node, const tn_conv_state *s, tn_dims *dims,
                              const tn_tensor *image, tn_window *window, tn_error *err)
@@ -83,10 +84,29 @@ static const float *pack_now(tn_call *c, const tn_conv_state *s)
     return packed;
 }
 
+/* A transposed convolution scatters its pixels, and a narrow one would fill few lanes. */
+static bool activate_afterwards(tn_conv conv, const tn_workspace *space)
+{
+    tn_gemm all = {1, conv.input.batch * conv.groups * conv.group_outputs, .c = conv.output,
+                   .epilogue.activation = conv.epilogue.activation};
+    for (int axis = 0; axis < TN_IMAGE_AXES; axis++)
+        all.columns *= conv.axes[axis].output;
+    conv.epilogue.activation = (tn_activation){0};
+    if (!tn_conv_direct(&conv, space))
+        return false;
+    tn_gemm_kernels_for(space->isa)->finish(&all);
+    return true;
+}
+
 static bool convolve(const tn_conv_state *s, const tn_conv *conv, const tn_workspace *space)
 {
     if (s->is_narrow)
         return tn_conv_depthwise(conv, space);
+    if (tn_conv_suits_line(conv))
+        return tn_conv_line(conv, space);
+    if (s->transposed && result_channels(s) < 2 * TN_PANEL && !conv->epilogue.residual &&
+        s->activation.kind > TN_ACTIVATION_CLIP)
+        return activate_afterwards(*conv, space);
     return tn_conv_suits_winograd(conv) ? tn_conv_winograd(conv, space)
                                         : tn_conv_direct(conv, space);
 }

@@ -187,6 +187,36 @@ static tn_status run_reduction(tn_call *c)
     return run_items(c, &j, 1, reduce_items);
 }
 
+static tn_status run_global_average(tn_call *c)
+{
+    if (tn_count(c->in[0]) == 0)
+        return tn_run_plain_kernel(c);
+    job j = job_over(c, 2, c->in[0]->rank);
+    j.divisor = (float)j.length;
+    return run_items(c, &j, 1, reduce_items);
+}
+
+static void search_rows(void *context, size_t row, size_t end)
+{
+    const job *j = context;
+    for (; row < end; row++) {
+        const float *x = j->x + row * j->length;
+        float best = j->kernels->reduce(j->reduction, x, j->length, 1);
+        ((int64_t *)(void *)j->y)[row] = (int64_t)j->kernels->find(x, j->length, best);
+    }
+}
+
+static tn_status run_search(tn_call *c)
+{
+    int rank = c->in[0]->rank, axis = (int)(tn_attr_int(c->node, "axis") + rank) % rank;
+    if (tn_count(c->in[0]) == 0 || tn_count_between(c->in[0], axis + 1, rank) != 1 ||
+        tn_attr_int(c->node, "select_last_index"))
+        return tn_run_plain_kernel(c);
+    job j = job_over(c, axis, rank);
+    j.reduction = tn_is(c->node, "ArgMax") ? TN_REDUCE_MAX : TN_REDUCE_MIN;
+    return run_items(c, &j, 1, search_rows);
+}
+
 /* ---- The pass -------------------------------------------------------------------------------- */
 
 static void tune(tn_builder *b, tn_node *node)
@@ -205,13 +235,17 @@ static void tune(tn_builder *b, tn_node *node)
         {"ReduceMean", run_reduction},
         {"ReduceMax", run_reduction},
         {"ReduceMin", run_reduction},
+        {"GlobalAveragePool", run_global_average},
+        {"ArgMax", run_search},
+        {"ArgMin", run_search},
     };
     size_t i = 0;
     while (i < TN_COUNT(tuned) && !tn_is(node, tuned[i].name))
         i++;
     if (i == TN_COUNT(tuned))
         return;
-    bool reduces = tuned[i].run == run_reduction;
+    bool reduces = tuned[i].run == run_reduction || tuned[i].run == run_global_average ||
+                   tuned[i].run == run_search;
     for (int n = 0; n < (reduces ? 1 : node->input_count); n++)
         if (node->inputs[n] && node->inputs[n]->tensor.dtype != TN_FLOAT32)
             return;

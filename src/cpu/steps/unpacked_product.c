@@ -24,31 +24,20 @@ typedef struct job {
 
 static bool has_dense_columns(const tn_unpacked_product *p)
 {
-    return p->blocks || p->right.row_stride == 1 || p->right.rows == 1;
+    return p->right.row_stride == 1 || p->right.rows == 1;
 }
 
-static void take_dots(const job *j, const tn_gemm *g, const float *right, size_t column)
+static void take_dots(const job *j, const tn_gemm *g, const float *right)
 {
-    const tn_unpacked_product *p = j->product;
-    for (size_t i = 0; i < g->rows; i++) {
-        const float *x = g->a + i * g->a_stride;
-        float *y = g->c + i * g->c_stride;
-        if (p->blocks)
-            j->dot->dot_blocks(x, p->blocks, column, g->columns, y);
-        else
-            j->dot->dot(x, g->depth, right, p->right.column_stride, g->columns, y);
-        for (size_t n = 0; p->bias && n < g->columns; n++)
-            y[n] += p->bias[column + n];
-    }
+    for (size_t i = 0; i < g->rows; i++)
+        j->dot->dot(g->a + i * g->a_stride, g->depth, right, j->product->right.column_stride,
+                    g->columns, g->c + i * g->c_stride);
 }
 
-static void pack_band(const job *j, const tn_gemm *g, const float *right, size_t column,
-                      float *packed)
+static void pack_band(const job *j, const tn_gemm *g, const float *right, float *packed)
 {
     const tn_unpacked_product *p = j->product;
-    if (p->blocks)
-        j->dot->pack_blocks(p->blocks, column, g->columns, packed);
-    else if (has_dense_columns(p))
+    if (has_dense_columns(p))
         j->gemm->pack_transposed(g->depth, g->columns, right, p->right.column_stride, packed);
     else
         j->gemm->pack(g->depth, g->columns, right, p->right.row_stride, packed);
@@ -69,16 +58,13 @@ static void multiply_item(const job *j, size_t item, float *workspace)
         .panel_stride = p->left.columns * TN_PANEL,
         .c = (float *)tn_stack_matrix(&p->out, &p->out, matrix) + row * p->out.row_stride + column,
         .c_stride = p->out.row_stride,
-        .epilogue.bias = p->bias ? p->bias + column : NULL,
     };
-    const float *right = NULL;
-    if (!p->blocks)
-        right =
-            (float *)tn_stack_matrix(&p->right, &p->out, matrix) + column * p->right.column_stride;
+    const float *right =
+        (float *)tn_stack_matrix(&p->right, &p->out, matrix) + column * p->right.column_stride;
     if (j->takes_dots) {
-        take_dots(j, &g, right, column);
+        take_dots(j, &g, right);
     } else {
-        pack_band(j, &g, right, column, workspace);
+        pack_band(j, &g, right, workspace);
         tn_gemm_serial(j->gemm, &g, j->pool);
     }
 }

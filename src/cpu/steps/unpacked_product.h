@@ -8,10 +8,7 @@
 typedef struct tn_unpacked_product {
     tn_isa isa;
     tn_stack left, out; /* both with dense rows */
-    /* One of these. The first has dense rows or dense columns. */
-    tn_stack right;
-    const tn_block_weights *blocks;
-    const float *bias; /* one for each column, or NULL */
+    tn_stack right;     /* with dense rows or dense columns */
 } tn_unpacked_product;
 
 tn_status tn_multiply_unpacked(tn_call *c, const tn_unpacked_product *product);

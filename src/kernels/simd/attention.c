@@ -60,9 +60,33 @@ TN_INLINE tn_vf cap(tn_vf scores, float softcap)
 
 /* ---- One query at a time --------------------------------------------------------------------- */
 
+/* Dense keys go TN_LANES at a time, so that their sums do not wait for one another. */
+static size_t score_dense_keys(const tn_attention *h, const float *query, float *scores)
+{
+    size_t key = 0, stride = h->keys.row_stride, depth = h->depth;
+    if (h->keys.column_stride != 1 || depth % TN_LANES != 0)
+        return 0;
+    for (; key + TN_LANES <= h->key_count; key += TN_LANES) {
+        const float *rows = h->keys.data + key * stride;
+        tn_vf sums[TN_LANES] = {0};
+        for (size_t d = 0; d < depth; d += TN_LANES) {
+            TN_UNROLL
+            for (size_t i = 0; i < TN_LANES; i++)
+                sums[i] =
+                    tn_vf_fma(tn_vf_load(query + d), tn_vf_load(rows + i * stride + d), sums[i]);
+        }
+        tn_vf_transpose(sums);
+        TN_UNROLL
+        for (size_t i = 1; i < TN_LANES; i++)
+            sums[0] += sums[i];
+        tn_vf_store(scores + key, sums[0]);
+    }
+    return key;
+}
+
 static void score_keys(const tn_attention *h, const float *query, float *scores)
 {
-    for (size_t key = 0; key < h->key_count; key++) {
+    for (size_t key = score_dense_keys(h, query, scores); key < h->key_count; key++) {
         tn_vf sum = tn_vf_zero();
         for (size_t d = 0; d < h->depth; d += TN_LANES)
             sum = tn_vf_fma(tn_vf_load(query + d), load_row_part(h->keys, key, d, h->depth), sum);
@@ -100,7 +124,9 @@ TN_INLINE void sum_value_columns(const tn_attention *h, const float *weights, si
     for (size_t key = 0; key < h->key_count; key++) {
         TN_UNROLL
         for (size_t v = 0; v < vectors; v++) {
-            tn_vf value = load_row_part(h->values, key, column + v * TN_LANES, h->value_depth);
+            const float *dense = h->values.data + key * h->values.row_stride + column;
+            tn_vf value = vectors > 1 ? tn_vf_load(dense + v * TN_LANES)
+                                      : load_row_part(h->values, key, column, h->value_depth);
             sums[v] = tn_vf_fma(tn_vf_splat(weights[key]), value, sums[v]);
         }
     }
@@ -113,10 +139,10 @@ TN_INLINE void sum_value_columns(const tn_attention *h, const float *weights, si
 
 static void sum_values(const tn_attention *h, const float *weights, float *out)
 {
-    size_t column = 0;
-    for (; column + 8 * TN_LANES <= h->value_depth; column += 8 * TN_LANES)
+    size_t column = 0, dense = h->values.column_stride == 1 ? h->value_depth : 0;
+    for (; column + 8 * TN_LANES <= dense; column += 8 * TN_LANES)
         sum_value_columns(h, weights, column, 8, out);
-    for (; column + 4 * TN_LANES <= h->value_depth; column += 4 * TN_LANES)
+    for (; column + 4 * TN_LANES <= dense; column += 4 * TN_LANES)
         sum_value_columns(h, weights, column, 4, out);
     for (; column < h->value_depth; column += TN_LANES)
         sum_value_columns(h, weights, column, 1, out);

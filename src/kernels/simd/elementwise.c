@@ -61,6 +61,8 @@ TN_INLINE tn_vf compute(tn_operation operation, const tn_activation *activation,
     case TN_OPERATION_SIN:
     case TN_OPERATION_COS:
         return tn_vf_sinusoid(a, operation == TN_OPERATION_COS);
+    case TN_OPERATION_ATAN:
+        return tn_vf_atan(a);
     case TN_OPERATION_ACTIVATE:
         return tn_vf_activate(a, activation);
     }

@@ -401,6 +401,23 @@ static void multiply(const tn_gemm *g)
     }
 }
 
+static void finish(const tn_gemm *g)
+{
+    const tn_epilogue *e = &g->epilogue;
+    bool adds = e->residual && !e->residual_last;
+    tn_bounds bounds = tn_bounds_of(&e->activation);
+    for (size_t i = 0; i < g->rows && (adds || e->activation.kind == TN_ACTIVATION_CLIP); i++)
+        for (size_t j = 0; j < g->columns; j += TN_LANES) {
+            float *c = g->c + i * g->c_stride + j;
+            tn_vf v = tn_vf_load_upto(c, g->columns - j);
+            if (adds)
+                v += tn_vf_load_upto(e->residual + i * e->residual_stride + j, g->columns - j);
+            tn_vf_store_upto(c, tn_vf_clamp(v, bounds.low, bounds.high), g->columns - j);
+        }
+    if (tn_epilogue_needs_finish(e))
+        tn_finish_epilogue(e, g->rows, g->columns, g->c, g->c_stride);
+}
+
 static void pack(size_t depth, size_t columns, const float *from, size_t stride, float *packed)
 {
     for (size_t column = 0; column < columns; column += TN_PANEL)
@@ -464,5 +481,5 @@ static void transpose(size_t rows, size_t columns, const float *from, size_t fro
         }
 }
 
-const tn_gemm_kernels TN_ISA(tn_gemm_kernels_for) = {TN_NV * TN_LANES / TN_PANEL, multiply, pack,
-                                                     pack_transposed, transpose};
+const tn_gemm_kernels TN_ISA(tn_gemm_kernels_for) = {
+    TN_NV * TN_LANES / TN_PANEL, multiply, finish, pack, pack_transposed, transpose};

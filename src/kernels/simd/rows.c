@@ -238,6 +238,19 @@ static void rotate(const float *x, size_t half, const tn_rotation *r, float *y)
     }
 }
 
+static size_t find(const float *x, size_t length, float wanted)
+{
+    size_t at = 0;
+    for (; at + TN_LANES <= length; at += TN_LANES) {
+        tn_vf v = tn_vf_load(x + at);
+        if (tn_vi_any((v == wanted) | tn_vf_is_nan(v)))
+            break;
+    }
+    while (at + 1 < length && x[at] != wanted && !isnan(x[at]))
+        at++;
+    return at;
+}
+
 const tn_row_kernels TN_ISA(tn_row_kernels_for) = {
     .moments = moments,
     .normalize = normalize,
@@ -246,5 +259,6 @@ const tn_row_kernels TN_ISA(tn_row_kernels_for) = {
     .softmax_columns = softmax_columns,
     .reduce = reduce,
     .reduce_columns = reduce_columns,
+    .find = find,
     .rotate = rotate,
 };

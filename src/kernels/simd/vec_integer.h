@@ -45,6 +45,55 @@ TN_INLINE tn_vi tn_vi_add_wide_pairs(tn_vi sum, tn_vi a, tn_vi w);
  * more than 128 in size, and the last two as well. */
 TN_INLINE tn_vi tn_vi_add_capped_quads(tn_vi sum, tn_vi a, const int8_t *w);
 
+/* Adds two products to each 16 bits of `sums`, of codes below 16 and signed bytes. Eight such
+ * calls cannot overflow. */
+TN_INLINE tn_vi tn_vi_add_nibble_quads(tn_vi sums, tn_vi codes, tn_vi levels)
+{
+    typedef int16_t halves __attribute__((vector_size(sizeof(tn_vi))));
+#if defined(TN_VEC_AVX512)
+    halves products = (halves)_mm512_maddubs_epi16((__m512i)codes, (__m512i)levels);
+#elif defined(TN_VEC_AVX2)
+    halves products = (halves)_mm256_maddubs_epi16((__m256i)codes, (__m256i)levels);
+#else
+    halves products = ((halves)codes & 15) * ((halves)((tn_vu)levels << 8) >> 8) +
+                      ((halves)codes >> 8) * ((halves)levels >> 8);
+#endif
+    return (tn_vi)tn_vf_in_order((tn_vf)((halves)sums + products));
+}
+
+TN_INLINE tn_vf tn_vf_load_float16(const uint16_t *p)
+{
+#if defined(TN_VEC_AVX512) && !defined(TN_EMULATE_AVX512)
+    return _mm512_cvtph_ps(_mm256_loadu_si256((const void *)p));
+#elif defined(TN_VEC_AVX2)
+    return _mm256_cvtph_ps(_mm_loadu_si128((const void *)p));
+#elif defined(TN_VEC_NEON)
+    return (tn_vf)vcvt_f32_f16(vreinterpret_f16_u16(vld1_u16(p)));
+#else
+    uint16_t __attribute__((vector_size(2 * TN_LANES))) narrow;
+    memcpy(&narrow, p, sizeof narrow);
+    tn_vi bits = __builtin_convertvector(narrow, tn_vi), size = bits & 0x7fff;
+    tn_vf normal = (tn_vf)((size << 13) + (112 << 23) + ((size >= 0x7c00) & (112 << 23)));
+    tn_vf value = tn_vf_select(size < 0x400, tn_vi_to_float(size) * 0x1p-24F, normal);
+    return tn_vf_copy_sign(value, (tn_vf)((tn_vu)bits << 16));
+#endif
+}
+
+#if (defined(TN_VEC_AVX512) && !defined(TN_EMULATE_AVX512)) || defined(TN_VEC_AVX2) ||             \
+    defined(TN_VEC_NEON)
+#define TN_HAS_FLOAT16_STORES
+TN_INLINE void tn_vf_store_float16(uint16_t *p, tn_vf v)
+{
+#if defined(TN_VEC_AVX512)
+    _mm256_storeu_si256((void *)p, _mm512_cvtps_ph(v, _MM_FROUND_TO_NEAREST_INT));
+#elif defined(TN_VEC_AVX2)
+    _mm_storeu_si128((void *)p, _mm256_cvtps_ph(v, _MM_FROUND_TO_NEAREST_INT));
+#else
+    vst1_u16(p, vreinterpret_u16_f16(vcvt_f16_f32((float32x4_t)v)));
+#endif
+}
+#endif
+
 #if defined(TN_VEC_AVX512) || defined(TN_VEC_AVX2)
 
 #define TN_QUAD_SHIFT 0

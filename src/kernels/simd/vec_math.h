@@ -224,3 +224,20 @@ TN_INLINE tn_vf tn_vf_sinusoid(tn_vf x, bool is_cosine)
                 y[i] = is_cosine ? cosf(x[i]) : sinf(x[i]);
     return y;
 }
+
+/* Turning by a quarter or a half of pi leaves an angle whose tangent is small enough for a series.
+ */
+TN_INLINE tn_vf tn_vf_atan(tn_vf x)
+{
+    tn_vf size = tn_vf_abs(x), one = tn_vf_splat(1);
+    tn_vi is_steep = size > 2.4142135F, is_turned = size > 0.41421356F;
+    tn_vf t = tn_vf_select(is_steep, -one, tn_vf_select(is_turned, size - 1, size)) /
+              tn_vf_select(is_steep, size, tn_vf_select(is_turned, size + 1, one));
+    tn_vf turn = tn_vf_select(is_steep, one * (float)M_PI_2, one * (float)M_PI_4);
+    tn_vf series = tn_vf_zero(), square = t * t;
+    TN_UNROLL
+    for (int n = 8; n > 0; n--)
+        series = tn_vf_fma(series, square, tn_vf_splat((n % 2 ? -1.F : 1.F) / (float)(2 * n + 1)));
+    tn_vf angle = tn_vf_fma(series * square, t, t);
+    return tn_vf_copy_sign(angle + tn_vf_select(is_turned, turn, tn_vf_zero()), x);
+}

@@ -100,7 +100,7 @@ static tn_status infer_bnb4(tn_call *c)
 
 /* An accuracy_level of 4 allows 8-bit activations. These are the nodes for which ONNX Runtime's CPU
  * kernels take that up. */
-static bool rounds_activations(const tn_node *node)
+bool tn_nbits_rounds_activations(const tn_node *node)
 {
     const tn_value *zeros = tn_input(node, IN_ZEROS);
     int64_t block = tn_attr_int(node, "block_size");
@@ -122,10 +122,11 @@ static void round_block(const float *x, size_t count, float *out)
         out[i] = (x[i] * steps_in_one + rounder - rounder) * step;
 }
 
-tn_status tn_nbits_left_factor(tn_call *c, tn_tensor *out)
+/* Input A as it enters the product, which may be a rounded copy. */
+static tn_status left_factor(tn_call *c, tn_tensor *out)
 {
     *out = *c->in[IN_A];
-    if (!rounds_activations(c->node))
+    if (!tn_nbits_rounds_activations(c->node))
         return TN_OK;
     size_t count = tn_count(out), depth = (size_t)tn_size_at(out, -1);
     size_t block = (size_t)tn_attr_int(c->node, "block_size");
@@ -213,7 +214,7 @@ static void multiply_columns(const void *context, size_t task, double *lanes)
 static tn_status multiply(tn_call *c, job j)
 {
     TN_TRY(read_packing(c, &j.p));
-    TN_TRY(tn_nbits_left_factor(c, &j.left));
+    TN_TRY(left_factor(c, &j.left));
     j.c = c;
     j.kernels = tn_gemm_kernels_for(tn_choose_isa());
     j.rows = tn_count(c->in[IN_A]) / (size_t)j.p.depth;
@@ -325,7 +326,7 @@ static void multiply_by_dequantized(tn_builder *b, const tn_node *node, bool rou
  * exact product, which every accuracy_level allows. */
 static void round_then_multiply(tn_builder *b, const tn_node *node)
 {
-    if (rounds_activations(node))
+    if (tn_nbits_rounds_activations(node))
         multiply_by_dequantized(b, node, true);
 }
 

@@ -3,6 +3,5 @@
 
 #include "ops/op.h"
 
-/* Input A as it enters the product: with an accuracy_level of 4, a copy in scratch memory that is
- * rounded to 8 bits in each block. */
-tn_status tn_nbits_left_factor(tn_call *c, tn_tensor *out);
+/* Whether input A is rounded to 8 bits in each block, as an accuracy_level of 4 allows. */
+bool tn_nbits_rounds_activations(const tn_node *node);

@@ -125,10 +125,16 @@ static void fill_margin(const pad_job *job, char *row, const char *in, int64_t b
                     size);
         return;
     }
+    const pad_axis *axis = &job->axes[job->last];
+    if (job->mode == REFLECT && unit == size && begin < end && end - begin < axis->kept) {
+        const char *first = in + (size_t)source_position(REFLECT, axis, begin) * size;
+        tn_copy_run(row + (size_t)begin * size, first, (size_t)(end - begin), -(int64_t)size, size);
+        return;
+    }
     for (int64_t position = begin; position < end; position++) {
         if (position % 4096 == 4095 && tn_pool_is_stopped(job->pool))
             return;
-        int64_t source = source_position(job->mode, &job->axes[job->last], position);
+        int64_t source = source_position(job->mode, axis, position);
         memcpy(row + (size_t)position * unit, in + (size_t)source * unit, unit);
     }
 }

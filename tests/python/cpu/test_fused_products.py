@@ -1,10 +1,11 @@
 """Linear layers, products of stacks, MatMulNBits and recurrences on their vector kernels."""
 
+import ml_dtypes
 import numpy as np
 import pytest
 
 from fusion_support import Graph, run_unfused
-from support import assert_close, randn, run_tenon
+from support import assert_close, make_graph, node, randn, run_tenon
 
 
 @pytest.mark.parametrize("rows", [1, 5, 40])
@@ -197,3 +198,67 @@ def test_a_large_batch_of_sequences():
     y = g.GRU(g.input(4, 35, 10), *weights, hidden_size=208, linear_before_reset=1)
     g.check(y)
     g.check_threads(y)
+
+
+def in_16_bits(weights, kind):
+    return weights.astype(kind).astype(np.float32)
+
+
+@pytest.mark.parametrize("kind", [np.float16, ml_dtypes.bfloat16])
+@pytest.mark.parametrize(
+    ("rows", "transposed", "package"), [(1, 0, 0), (2, 1, 1), (70, 1, 0), (9, 0, 1)]
+)
+def test_weights_that_fit_16_bits_give_the_bits_of_float32_ones(kind, rows, transposed, package):
+    def result(weights):
+        g = Graph()
+        x, matrix = g.input(rows, 300), weights.T.copy() if transposed else weights
+        y = g.Relu(g.Gemm(x, matrix, g.weights(250), transB=transposed))
+        return run_tenon(g.model(y), g.feeds, "--threads", 3, package=bool(package))[y]
+
+    narrow = in_16_bits(randn(300, 250) * np.logspace(-8, 0, 250, dtype=np.float32), kind)
+    wide = narrow.copy()
+    wide[-1, -1] += 1e-6
+    assert_close(result(narrow)[:, :-1], result(wide)[:, :-1], rtol=0, atol=0)
+
+
+@pytest.mark.parametrize("kind", [np.float16, ml_dtypes.bfloat16])
+def test_a_tied_table_of_16_bits_is_never_widened(kind):
+    g = Graph()
+    table = g.Cast(randn(300, 64).astype(kind), to=1)
+    rows = g.Gather(table, g.input(value=np.array([[3, 299, 0]])))
+    assert g.check(g.MatMul(rows, g.Transpose(table)))["Cast"] == 1
+
+
+@pytest.mark.parametrize(("bits", "block"), [(4, 32), (4, 16), (4, 128), (8, 32), (2, 64)])
+@pytest.mark.parametrize("rows", [1, 7, 200])
+def test_few_bit_weights_with_rounded_inputs(rng, rows, bits, block):
+    g = Graph()
+    columns, depth, blocks = 75, 200, -(-200 // block)
+    codes = rng.integers(256, size=(columns, blocks, block * bits // 8), dtype=np.uint8)
+    scales = g.weights(columns * blocks, scale=0.1 / 2**bits)
+    zeros = rng.integers(256, size=columns * -(-blocks * bits // 8), dtype=np.uint8)
+    settings = {"K": depth, "N": columns, "bits": bits, "block_size": block, "accuracy_level": 4}
+    x = g.input(rows, depth)
+    y = g.MatMulNBits(x, codes, scales, zeros, domain="com.microsoft", **settings)
+    assert g.check(g.Relu(g.Add(y, g.input(rows, columns))), oracle=run_unfused) == {"Linear": 1}
+
+
+@pytest.mark.parametrize("turns", [0, 5])
+def test_a_loop_packs_the_weights_that_it_carries_and_multiplies_its_sequence_once(turns):
+    state, matrix = ("float32", [2, 8]), ("float32", [8, 8])
+    body = [
+        node("Gather", "input0 turn", "item"),
+        node("MatMul", "item w", "fresh"),
+        node("MatMul", "h w", "kept"),
+        node("Add", "fresh kept", "sum"),
+        node("Tanh", "sum", "next"),
+        node("Identity", "w", "same"),
+        node("Identity", "go", "on"),
+    ]
+    inputs = {"turn": ("int64", []), "go": ("bool", []), "w": matrix, "h": state}
+    outputs = {"on": ("bool", []), "same": matrix, "next": state}
+    g = Graph()
+    g.input(5, 2, 8)
+    start = np.array(turns), np.array(True), g.weights(8, 8), g.input(2, 8)
+    results = g.Loop(*start, outputs=2, body=make_graph(body, inputs, outputs))
+    assert g.check(*results) == {"Linear": 1, "Loop": 1}

@@ -10,8 +10,9 @@ SIZES = np.float32([1, 300, 3e3, 65535, 1e6, 1e9, 1e20])[:, None, None]
 
 
 def convolve(x, w, dilation):
-    padded = np.pad(x.astype(np.float64), [(0, 0), (0, 0), (dilation,) * 2, (dilation,) * 2])
-    windows = np.lib.stride_tricks.sliding_window_view(padded, (2 * dilation + 1,) * 2, (2, 3))
+    pads = [size // 2 * dilation for size in w.shape[2:]]
+    padded = np.pad(x.astype(np.float64), [(0, 0), (0, 0), *((pad, pad) for pad in pads)])
+    windows = np.lib.stride_tricks.sliding_window_view(padded, [2 * n + 1 for n in pads], (2, 3))
     return np.einsum("nchwij,ocij->nohw", windows[..., ::dilation, ::dilation], w, optimize=True)
 
 
@@ -46,7 +47,7 @@ def huge_columns_and_uneven_taps(x, w):
 
 def huge_tap_beside_a_blank(x, w):
     x[:, 0, :9] = 0
-    w[:, 0, 2, 2] = 1e9
+    w[:, 0, -1, -1] = 1e9
 
 
 def not_finite(x, w):
@@ -66,11 +67,17 @@ def not_finite(x, w):
         not_finite,
     ],
 )
-@pytest.mark.parametrize(("isa", "dilation"), [("", 1), ("", 2), ("portable", 1)])
-def test_a_3x3_convolution_is_precise_beside_outliers(spoil, isa, dilation):
-    x, w = randn(len(SIZES), 24, 21, 22), randn(40, 24, 3, 3) / 15
+@pytest.mark.parametrize(
+    ("isa", "dilation", "taps"),
+    [("", 1, (3, 3)), ("", 2, (3, 3)), ("portable", 1, (3, 3)), ("", 1, (1, 3)), ("", 2, (5, 1))],
+)
+def test_a_convolution_is_precise_beside_outliers(spoil, isa, dilation, taps):
+    x, w = randn(len(SIZES), 24, 21, 22), randn(40, 24, *taps) / 15
+    if taps != (3, 3):  # wide enough for the transforms to pay
+        x, w = np.concatenate([x, -x[:, ::-1]] * 2, 1), np.concatenate([w, w[::-1]] * 2, 1)
     spoil(x, w)
-    model = one_node("Conv", {"x": x}, {"w": w}, pads=[dilation] * 4, dilations=[dilation] * 2)
+    pads = [size // 2 * dilation for size in taps]
+    model = one_node("Conv", {"x": x}, {"w": w}, pads=pads * 2, dilations=[dilation] * 2)
     y, threaded = (
         run_tenon(model, {"x": x}, "--threads", n, env={"TENON_ISA": isa})["y"] for n in (1, 5)
     )

@@ -206,6 +206,7 @@ CASES = [
         for settings in [
             {"tokenexp": "[a-z]+|,"},
             {"tokenexp": "[^ ]+", "mincharnum": 3, "mark": 1},
+            {"tokenexp": "[^ ]+", "mincharnum": 2},
             {"separators": [" ", "[,;]"], "mark": 1},
             {"separators": [""]},
             {"tokenexp": "q"},
@@ -216,7 +217,7 @@ CASES = [
     ("MurmurHash3", [np.int32([0, -7])], {"domain": "com.microsoft"}),
     ("CDist", [randn(3, 4), randn(5, 4)], {"domain": "com.microsoft", "metric": "euclidean"}),
     ("ExpandDims", [randn(3, 4), np.array(-1, np.int32)], {"domain": "com.microsoft"}),
-    ("Trilu", [randn(3, 4)], {"domain": "com.microsoft", "upper": 0}),
+    ("Trilu", [randn(3, 4), np.array(1)], {"domain": "com.microsoft", "upper": 0}),
 ]
 
 

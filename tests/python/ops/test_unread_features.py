@@ -208,9 +208,8 @@ def other_values(spec, value):
     elif value in (b"LEFT", b"RIGHT", b"en_US"):
         yield {b"LEFT": "RIGHT", b"RIGHT": "LEFT", b"en_US": "tr_TR"}[value]
     elif spec.required:
-        yield from {"equation": ["i->"], "format": ["other"], "mode": ["TF", "IDF"]}.get(
-            spec.name, []
-        )
+        others = {"equation": ["i->"], "format": ["other"], "mode": ["TF", "IDF"], "pad_value": "_"}
+        yield from others.get(spec.name, [])
 
 
 def variants(schema, name, model):

@@ -161,6 +161,31 @@ static void check_winograd(test_memory *memory, tn_isa isa, tn_pool *pool, size_
     check(&c, memory, isa, pool, tn_conv_winograd);
 }
 
+static void check_line(test_memory *memory, tn_isa isa, tn_pool *pool, size_t size)
+{
+    uint64_t *seed = &memory->seed;
+    conv_case c = {.conv = {.groups = 1, .group_inputs = random_size(seed, 1, 21)}};
+    c.conv.group_outputs = random_size(seed, 1, one_in(seed, 4) ? 140 : 35);
+    random_geometry(seed, 2, size, 1, false, &c.conv.input, c.conv.axes);
+    int along = one_in(seed, 2) ? TN_HEIGHT : TN_WIDTH;
+    for (int i = TN_HEIGHT; i <= TN_WIDTH; i++) {
+        size_t input = i == TN_HEIGHT ? c.conv.input.height : c.conv.input.width;
+        size_t taps = i == along ? random_size(seed, 3, 7) : 1, dilation = random_size(seed, 1, 3);
+        size_t reach = (taps - 1) * dilation;
+        size_t pad = input > reach ? random_size(seed, 0, reach) : reach;
+        c.conv.axes[i] = (tn_slide){input + 2 * pad - reach, taps, 1, dilation, (ptrdiff_t)pad, 0};
+    }
+    fill_image(memory, &c.conv.input, c.conv.group_inputs, true);
+    complete(&c, memory, false);
+    check(&c, memory, isa, pool, tn_conv_line);
+}
+
+static void line_matches_plain_loops(void **state)
+{
+    (void)state;
+    try_random_cases(check_line, 40);
+}
+
 static void direct_matches_plain_loops(void **state)
 {
     (void)state;
@@ -185,6 +210,7 @@ int main(void)
         cmocka_unit_test(direct_matches_plain_loops),
         cmocka_unit_test(depthwise_matches_plain_loops),
         cmocka_unit_test(winograd_matches_plain_loops),
+        cmocka_unit_test(line_matches_plain_loops),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -59,6 +59,8 @@ static double plain(tn_operation operation, tn_activation activation, double a, 
         return sin(a);
     case TN_OPERATION_COS:
         return cos(a);
+    case TN_OPERATION_ATAN:
+        return atan(a);
     case TN_OPERATION_ACTIVATE:
         return plain_activation(a, activation);
     }
@@ -131,6 +133,7 @@ static void functions_have_small_relative_errors(void **state)
     check_accuracy(TN_OPERATION_LOG, 0, -INFINITY, 3e-7);
     check_accuracy(TN_OPERATION_SIN, 0, -INFINITY, 4e-7);
     check_accuracy(TN_OPERATION_COS, 0, -INFINITY, 4e-7);
+    check_accuracy(TN_OPERATION_ATAN, 0, -INFINITY, 4e-7);
     check_accuracy(TN_OPERATION_ERF, 0, -INFINITY, 4e-7);
     check_accuracy(TN_OPERATION_ACTIVATE, TN_ACTIVATION_TANH, -INFINITY, 4e-7);
     check_accuracy(TN_OPERATION_ACTIVATE, TN_ACTIVATION_SIGMOID, -87, 4e-7);

@@ -1,0 +1,21 @@
+/* Element-wise operations on integers and booleans, and casts, on runs of elements. */
+#pragma once
+
+#include "kernels/isa.h"
+
+/* A cast gives false, having written anything, if a number is outside what it converts. Otherwise
+ * `out` may be `x`. Only an operation of two operands reads `y`. */
+typedef bool (*tn_typed_loop)(const void *x, const void *y, size_t count, void *out);
+
+typedef struct tn_integer_loop {
+    const char *op;
+    int from, to; /* each a tn_dtype */
+    tn_typed_loop run;
+} tn_integer_loop;
+
+typedef struct tn_integer_kernels {
+    const tn_integer_loop *loops;
+    size_t count;
+} tn_integer_kernels;
+
+TN_DECLARE_KERNELS(tn_integer_kernels, tn_integer_kernels_for)
