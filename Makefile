@@ -11,7 +11,7 @@ PIP_INSTALL := -m pip install --quiet --disable-pip-version-check --requirement
 PYTEST := $(VENV)/bin/python -m pytest
 MAKEFLAGS += --no-print-directory
 
-.PHONY: all demo install test test-arm test-models test-browser test-installs test-vendors bench fuzz lint format clean
+.PHONY: all demo install wheel runner test test-arm test-models test-browser test-installs test-vendors bench fuzz lint format clean
 .NOTPARALLEL:
 
 all:
@@ -27,8 +27,14 @@ install: all
 	@$(BUILD) tenon_runtime
 	cmake --install build --prefix "$(PREFIX)"
 
+wheel: packages-build build/wheel/venv/.ready
+	build/wheel/venv/bin/python scripts/build_wheel.py
+
+runner: all
+	@$(BUILD) tenon-run
+
 test: packages-test all $(VENV)/.ready
-	@$(BUILD) unit_tests tenon_runtime
+	@$(BUILD) unit_tests tenon_runtime $(if $(filter Linux,$(shell uname)),tenon-run)
 	cd build && ctest --output-on-failure --parallel $(JOBS)
 	ruby -I bindings/ruby/lib tests/ruby/test_onnx.rb
 	$(PYTEST) --numprocesses $(JOBS)
@@ -45,7 +51,7 @@ test-browser: packages-browser all $(VENV)/.ready
 	$(PYTEST) tests/browser
 
 # The wheel, the git URL and the gem in fresh environments, and the Ray example.
-test-installs: packages-test all $(VENV)/.ready
+test-installs: packages-test wheel all $(VENV)/.ready
 	$(VENV)/bin/python $(PIP_INSTALL) tests/installs/requirements.txt
 	$(PYTEST) tests/installs
 
@@ -57,6 +63,8 @@ test-vendors: packages-test all $(VENV)/.ready
 bench: packages-test all build/bench/venv/.ready
 	build/bench/venv/bin/python bench/run.py
 	build/bench/venv/bin/python bench/check_speed.py
+	for each in operators trees published decoding serving; do \
+		PYTHONPATH=bindings/python build/bench/venv/bin/python bench/$$each.py || exit; done
 
 fuzz: packages-fuzz all $(VENV)/.ready
 	tests/fuzz/run
@@ -68,14 +76,15 @@ format: packages-lint $(VENV)/.ready
 	scripts/lint --fix
 
 clean:
-	rm -rf build build-*/
+	rm -rf build build-*/ dist
 
 packages-%:
 	@scripts/install-packages build $*
 
 $(VENV)/.ready: requirements-dev.txt
 build/bench/venv/.ready: bench/requirements.txt
-$(VENV)/.ready build/bench/venv/.ready:
+build/wheel/venv/.ready: scripts/wheel-requirements.txt
+$(VENV)/.ready build/bench/venv/.ready build/wheel/venv/.ready:
 	@echo "Installing the Python packages of $^ into $(@D)"
 	@! grep -q '^torch' $^ || echo "PyTorch is among them, and takes a few GB."
 	$(PYTHON) -m venv $(@D)

@@ -8,8 +8,9 @@
 #include "util/text.h"
 
 const cli_command *const cli_commands[] = {
-    &cli_check,   &cli_convert, &cli_split,   &cli_package, &cli_verify,     &cli_run,  &cli_bench,
-    &cli_compare, &cli_inspect, &cli_targets, &cli_keygen,  &cli_completion, &cli_help, NULL};
+    &cli_check,   &cli_convert, &cli_split,      &cli_package, &cli_verify,
+    &cli_run,     &cli_serve,   &cli_bench,      &cli_compare, &cli_inspect,
+    &cli_targets, &cli_keygen,  &cli_completion, &cli_help,    NULL};
 
 tn_status cli_find_command(const char *name, const cli_command **out, tn_error *err)
 {

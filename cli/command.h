@@ -58,7 +58,7 @@ typedef struct cli_command {
 } cli_command;
 
 extern const cli_command cli_bench, cli_check, cli_compare, cli_completion, cli_convert, cli_help,
-    cli_inspect, cli_keygen, cli_package, cli_run, cli_split, cli_targets, cli_verify;
+    cli_inspect, cli_keygen, cli_package, cli_run, cli_serve, cli_split, cli_targets, cli_verify;
 
 /* In the order of the help, up to a NULL. */
 extern const cli_command *const cli_commands[];

@@ -6,23 +6,6 @@
 #include "util/interrupt.h"
 #include "util/terminal.h"
 
-enum { EXIT_DONE = 0, EXIT_NO = 1, EXIT_TROUBLE = 2 };
-
-static int exit_status(tn_status status)
-{
-    switch (status) {
-    case TN_OK:
-        return EXIT_DONE;
-    case TN_UNSUPPORTED:
-    case TN_CORRUPT:
-    case TN_UNTRUSTED:
-    case TN_LIMIT:
-        return EXIT_NO;
-    default:
-        return EXIT_TROUBLE;
-    }
-}
-
 static void print_note(void *context, const char *message)
 {
     (void)context;
@@ -60,7 +43,7 @@ int main(int argc, char **argv)
     setvbuf(stderr, NULL, _IOLBF, BUFSIZ);
     if (argc < 2) {
         cli_print_overview(stderr);
-        return EXIT_TROUBLE;
+        return CLI_EXIT_TROUBLE;
     }
     cli_interrupt_install();
 
@@ -73,5 +56,5 @@ int main(int argc, char **argv)
         cli_print_error(&err);
     tn_options_free(call.options);
     cli_arena_free(&call.arena);
-    return status == TN_OK && call.answer_is_no ? EXIT_NO : exit_status(status);
+    return status == TN_OK && call.answer_is_no ? CLI_EXIT_NO : cli_exit_status(status);
 }

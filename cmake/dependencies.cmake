@@ -29,6 +29,7 @@ if(TENON_CLI)
   need(cli_modules libjpeg libjpeg-dev jpeg-turbo)
   need(cli_modules libpng libpng-dev libpng)
   need(cli_modules libzip libzip-dev libzip)
+  need(cli_modules libmicrohttpd libmicrohttpd-dev libmicrohttpd)
 endif()
 
 if(missing_debian)

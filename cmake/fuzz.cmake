@@ -33,6 +33,9 @@ target_sources(fuzz_npy PRIVATE cli/data/npy.c cli/data/array.c cli/util/arena.c
 target_include_directories(fuzz_labels PRIVATE cli)
 target_sources(fuzz_labels PRIVATE cli/data/label_lines.c cli/util/arena.c cli/util/error.c
                                    cli/util/file.c cli/util/text.c)
+target_include_directories(fuzz_request PRIVATE cli)
+target_sources(fuzz_request PRIVATE cli/serve/outline.c cli/serve/request.c cli/serve/reply.c
+                                    cli/data/array.c cli/util/arena.c cli/util/error.c cli/util/text.c)
 if(TENON_FUZZ)
   target_compile_definitions(fuzz_support PRIVATE WITH_LIBFUZZER)
   target_sources(fuzz_onnx PRIVATE ${fuzz_folder}/mutate_protobuf.c)

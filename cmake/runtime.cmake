@@ -15,3 +15,15 @@ target_compile_options(tenon_runtime PRIVATE -ffunction-sections -fdata-sections
                                              -Wno-unused-function)
 target_include_directories(tenon_runtime PUBLIC include PRIVATE src)
 target_link_libraries(tenon_runtime PUBLIC PkgConfig::RUNTIME_DEPS Threads::Threads m)
+
+# tenon-run: that library in a static program. The sources that come with a gem lack it.
+if(CMAKE_SYSTEM_NAME STREQUAL "Linux" AND EXISTS ${PROJECT_SOURCE_DIR}/runner)
+  file(GLOB runner_support cli/util/*.c)
+  add_executable(tenon-run EXCLUDE_FROM_ALL runner/main.c cli/data/array.c cli/data/npy.c
+                                            ${runner_support})
+  target_include_directories(tenon-run PRIVATE cli include)
+  add_dependencies(tenon-run tenon_runtime)
+  target_link_libraries(tenon-run PRIVATE $<TARGET_FILE:tenon_runtime> crypto zstd yajl_s m
+                                          Threads::Threads)
+  target_link_options(tenon-run PRIVATE -static -s -Wl,--gc-sections)
+endif()

@@ -215,6 +215,9 @@ TN_API const char *tn_model_property(const tn_model *model, const char *name);
  * to serve requests in parallel, create several on one model. */
 typedef struct tn_session tn_session;
 
+/* The threads that a session takes by default: the cores that affinity and a container leave. */
+TN_API int tn_usable_threads(void);
+
 TN_API tn_status tn_session_create(const tn_model *model, const tn_options *options,
                                    tn_session **out, tn_error *err);
 TN_API void tn_session_free(tn_session *session);

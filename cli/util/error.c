@@ -52,3 +52,18 @@ void cli_error_prefix(tn_error *err, const char *place)
     cli_error_set(err, cause.status, "%s: ", place);
     append_lines(err, cause.message);
 }
+
+int cli_exit_status(tn_status status)
+{
+    switch (status) {
+    case TN_OK:
+        return CLI_EXIT_DONE;
+    case TN_UNSUPPORTED:
+    case TN_CORRUPT:
+    case TN_UNTRUSTED:
+    case TN_LIMIT:
+        return CLI_EXIT_NO;
+    default:
+        return CLI_EXIT_TROUBLE;
+    }
+}

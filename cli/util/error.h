@@ -26,6 +26,9 @@ void cli_error_vset(tn_error *err, tn_status status, const char *format, va_list
 void cli_error_append(tn_error *err, const char *format, ...) CLI_PRINTF(2);
 void cli_error_prefix(tn_error *err, const char *place);
 
+enum { CLI_EXIT_DONE = 0, CLI_EXIT_NO = 1, CLI_EXIT_TROUBLE = 2 };
+int cli_exit_status(tn_status status);
+
 /* States a fault and gives `status`. A macro, so that analyzers can see the result. */
 #define cli_fail(err, status, ...) (cli_error_set((err), (status), __VA_ARGS__), (status))
 #define cli_bad_usage(err, ...) cli_fail((err), TN_INVALID_ARGUMENT, __VA_ARGS__)

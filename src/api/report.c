@@ -1,7 +1,13 @@
 /* Handing a tool's views to the caller. */
 #include <stdlib.h>
 
+#include "base/machine.h"
 #include "tools/job.h"
+
+int tn_usable_threads(void)
+{
+    return tn_default_threads();
+}
 
 const char *tn_version(void)
 {

@@ -5,6 +5,7 @@ The git URL gives the last commit, not the working tree. TENON_TEST_MODEL names 
 
 import json
 import os
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -13,6 +14,7 @@ import numpy as np
 import onnx
 import pytest
 
+from serve_support import serving
 from support import DIGITS, ROOT, assert_close, randn, run_ort
 
 MODEL = Path(os.environ.get("TENON_TEST_MODEL", DIGITS / "model.onnx")).resolve()
@@ -43,8 +45,7 @@ def test_python(tmp_path, origin):
     programs = tmp_path / "env/bin"
     source = f"git+file://{ROOT}"
     if origin == "wheel":
-        run(programs / "pip", "wheel", "--quiet", "--no-deps", ROOT, cwd=tmp_path)
-        (source,) = tmp_path.glob("tenon_onnx-*.whl")
+        source = max(ROOT.glob("dist/tenon_onnx-*manylinux*.whl"), key=os.path.getmtime)
     run(programs / "pip", "install", "--quiet", source, cwd=tmp_path)
     assert list(tmp_path.glob("env/lib/*/site-packages/tenon/py.typed"))
 
@@ -58,6 +59,21 @@ def test_python(tmp_path, origin):
     (want,) = run_ort(MODEL, feed).values()
     for name in ("python.npy", "cli.npy"):
         assert_close(np.load(tmp_path / name), want, atol=1e-4 * abs(want).max())
+    with serving(tmp_path / "cli.tenon", program=programs / "tenon") as server:
+        assert server.ask("/v2/models/cli/ready").status == 200
+    if origin == "wheel":
+        assert_needs_only_the_c_library(*tmp_path.glob("env/lib/*/site-packages"))
+
+
+def assert_needs_only_the_c_library(packages):
+    listing = subprocess.check_output(["ldd", *packages.glob("tenon/native/*")], text=True)
+    paths = re.findall(r"=> (\S+)", listing)
+    assert {Path(x).name for x in paths if not x.startswith(str(packages))} == {
+        "libc.so.6",
+        "libm.so.6",
+    }
+    notices = list(packages.glob("tenon_onnx-*/licenses/bundled/*.txt"))
+    assert len(notices) == len(list(packages.glob("tenon_onnx.libs/*")))
 
 
 def test_ruby(tmp_path):

@@ -11,6 +11,7 @@ _LIBRARY = "libtenon.dylib" if sys.platform == "darwin" else "libtenon.so"
 _SYSTEM_PACKAGES = {
     "crypto": ("libssl-dev", "openssl"),
     "jpeg": ("libjpeg-dev", "jpeg-turbo"),
+    "microhttpd": ("libmicrohttpd-dev", "libmicrohttpd"),
     "png16": ("libpng-dev", "libpng"),
     "yajl": ("libyajl-dev", "yajl"),
     "yaml": ("libyaml-dev", "libyaml"),
