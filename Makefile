@@ -60,7 +60,7 @@ test-vendors: packages-test all $(VENV)/.ready
 	PYTHON=$(PYTHON) tests/vendors/run $(RECORDS)
 
 # The peers are newer than the tests' pinned ONNX Runtime, so they get an environment of their own.
-bench: packages-test all build/bench/venv/.ready
+bench: packages-test packages-bench all build/bench/venv/.ready
 	build/bench/venv/bin/python bench/run.py
 	build/bench/venv/bin/python bench/check_speed.py
 	for each in operators trees published decoding serving; do \

@@ -38,8 +38,9 @@ def ints(*shape: int, high: int = 100, dtype: type = np.int64) -> NDArray[Any]:
 def elementwise() -> Iterator[Case]:
     x, row, flags = floats(256, 1024), floats(1024), floats(256, 1024) > 0.5
     unary = """Abs Acos Acosh Asin Asinh Atan Atanh Ceil Celu Cos Cosh Elu Erf Exp Floor Gelu
-    HardSigmoid HardSwish IsInf IsNaN LeakyRelu Log Mish Neg Reciprocal Relu Round Selu Shrink Sigmoid
-    Sign Sin Sinh Softplus Softsign Sqrt Tan Tanh ThresholdedRelu Softmax LogSoftmax Hardmax Trilu"""
+    HardSigmoid HardSwish IsInf IsNaN LeakyRelu Log Mish Neg Reciprocal Relu Round Selu Shrink
+    Sigmoid Sign Sin Sinh Softplus Softsign Sqrt Tan Tanh ThresholdedRelu Softmax LogSoftmax
+    Hardmax Trilu"""
     yield from (Case(op, [x + 1 if op == "Acosh" else x]) for op in unary.split())
     for op in "Add Sub Mul Div Max Min Less Equal GreaterOrEqual Pow".split():
         yield Case(op, [x, row])
@@ -80,7 +81,7 @@ def along_axes() -> Iterator[Case]:
     yield Case("ScatterND", [x, ints(50, 1), floats(50, 1024)])
     yield Case("ScatterElements", [x, ints(64, 1024), floats(64, 1024)], {"reduction": "add"})
     yield Case("GatherND", [x, ints(20000, 2)])
-    yield Case("OneHot", [ints(2048), [128], [np.float32([0, 1])]])
+    yield Case("OneHot", [ints(2048), [128], [np.array([0, 1], "f")]])
     yield Case("LayerNormalization", [x, [floats(1024)]])
 
 
@@ -94,9 +95,9 @@ def images_and_signals() -> Iterator[Case]:
     yield from (Case(op, [x], {"blocksize": 2}) for op in ("DepthToSpace", "SpaceToDepth"))
     yield Case("LRN", [x], {"size": 5})
     for mode in ("nearest", "linear", "cubic"):
-        yield Case("Resize", [x, None, [np.float32([1, 1, 2, 2])]], {"mode": mode})
+        yield Case("Resize", [x, None, [np.array([1, 1, 2, 2], "f")]], {"mode": mode})
         yield Case("GridSample", [x, floats(1, 96, 96, 2)], {"mode": mode})
-    boxes = floats(40, 4) * 40 + np.float32([0, 0, 40, 40])
+    boxes = floats(40, 4) * 40 + np.array([0, 0, 40, 40], "f")
     yield Case("RoiAlign", [x, boxes, [np.zeros(40, np.int64)]], {"output_height": 7})
     yield Case("NonMaxSuppression", [floats(1, 4000, 4), floats(1, 4, 4000), [100], [floats()]])
     yield Case("STFT", [floats(1, 48000, 1), [160], [floats(400)]])

@@ -329,7 +329,7 @@ tn_status tn_take_census(const tn_loaded *loaded, const tn_census **out, tn_erro
     census *c = TN_NEW(arena, census, 1);
     if (!(*out = c))
         return tn_out_of_memory(err);
-    *c = (census){loaded->module->graph, tn_format_name(loaded->format), loaded->package, arena,
+    *c = (census){loaded->module->graph,  tn_format_name(loaded->format), loaded->package, arena,
                   .by_name.arena = arena, .weights_seen.arena = arena};
     TN_TRY(count_graph(c->graph, c, err));
     if (c->operator_count > 0)

@@ -1,4 +1,5 @@
-/* One call of a tool. The tool works once and keeps what it found; each format is a view of that. */
+/* One call of a tool. The tool works once and keeps what it found; each format is a view of that.
+ */
 #pragma once
 
 #include "base/text.h"
@@ -15,7 +16,7 @@ typedef struct tn_job {
 
     const struct tn_tool *tool;
     bool wanted[TN_MOST_VIEWS], color;
-    int view_count; /* that are wanted */
+    int view_count;  /* that are wanted */
     tn_arena arena;  /* lasts until the views are written */
     tn_text product; /* if not empty, it takes the place of the main view */
     bool failed;     /* the answer is no */

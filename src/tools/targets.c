@@ -144,5 +144,7 @@ static tn_status list(void *state, tn_error *err)
     return l->opset > 0 ? tn_target_check_opset(l->target, l->opset, err) : TN_OK;
 }
 
-const tn_tool tn_targets_tool = {"opset", sizeof(listing), list,
-    {{"text", as_text}, {"markdown", as_markdown}, {"json", as_json}}};
+const tn_tool tn_targets_tool = {"opset",
+                                 sizeof(listing),
+                                 list,
+                                 {{"text", as_text}, {"markdown", as_markdown}, {"json", as_json}}};

@@ -63,7 +63,8 @@ static tn_status verify(void *state, tn_error *err)
     v->key_path = tn_option_text(v->job.options, "key", NULL);
     TN_TRY(tn_limits_read(v->job.options, &v->limits, err));
     tn_status status = open_package(v, source, err);
-    return status == TN_OK ? TN_OK : tn_wrap(err, status, "%s", source->path ? source->path : "package");
+    return status == TN_OK ? TN_OK
+                           : tn_wrap(err, status, "%s", source->path ? source->path : "package");
 }
 
 const tn_tool tn_verify_tool = {

@@ -77,7 +77,7 @@ class InferenceSession:
         self._sess_options = sess_options
         write_optimized_model(sess_options, content)
         if sess_options.enable_profiling:
-            self._profile = Profile(sess_options.profile_file_prefix)
+            self._profile: Profile | None = Profile(sess_options.profile_file_prefix)
         if self.fallback_nodes:
             nodes = ", ".join(self.fallback_nodes)
             warnings.warn(f"ONNX Runtime will run {nodes}", TenonWarning, stacklevel=2)
@@ -88,7 +88,7 @@ class InferenceSession:
             {name: value for name, value in settings.items() if name not in _FOR_SESSIONS}
         )
         self._sess_options = SessionOptions()
-        self._profile: Profile | None = None
+        self._profile = None
         self._model_path = content if isinstance(content, str) else None
         self._model_bytes = None if isinstance(content, str) else content
         self._providers = [CPU_PROVIDER]

@@ -118,15 +118,13 @@ class OrtValue:
 
 
 def _at_address(address: int, element_type: Any, shape: Sequence[int]) -> OrtValue:
-    dtype = _numpy_type(element_type)
-    if dtype.hasobject or (not address and math.prod(shape)):
-        raise InvalidArgumentError(
-            "only numbers can be bound by their address, which must not be 0"
-        )
-    memory = (ctypes.c_char * (math.prod(shape) * dtype.itemsize)).from_address(address)
-    return OrtValue(
-        np.frombuffer(memory, dtype).reshape(shape) if len(memory) else np.empty(shape, dtype)
-    )
+    dtype, count = _numpy_type(element_type), math.prod(shape)
+    if dtype.hasobject or (count and not address):
+        raise InvalidArgumentError("only numbers can be bound by an address, which must not be 0")
+    if not count:
+        return OrtValue(np.empty(shape, dtype))
+    memory = (ctypes.c_char * (count * dtype.itemsize)).from_address(address)
+    return OrtValue(np.frombuffer(memoryview(memory), dtype).reshape(shape))
 
 
 class IOBinding:

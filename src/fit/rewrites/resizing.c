@@ -185,5 +185,6 @@ const tn_rewrite tn_resize_rewrites[] = {
     TN_RESTATEMENT("Resize", drop_idle_resize_settings, "settings with no effect are dropped"),
     TN_RESTATEMENT("Resize", resize_as_plain_repeats, "it is written as plain repeats"),
     TN_REWRITE("Resize", resize_by_gathering, NULL),
-    TN_REWRITE("Resize", resize_line_by_line, "each row and column is a fixed blend of its neighbours"),
-TN_END_OF_REWRITES};
+    TN_REWRITE("Resize", resize_line_by_line,
+               "each row and column is a fixed blend of its neighbours"),
+    TN_END_OF_REWRITES};

@@ -23,7 +23,8 @@ import onnxruntime as ort
 from onnxruntime.capi.onnxruntime_pybind11_state import InvalidArgument
 
 ort.disable_telemetry_events()
-session = ort.InferenceSession({str(DIGITS / "model.onnx")!r}, providers=ort.get_available_providers())
+providers = ort.get_available_providers()
+session = ort.InferenceSession({str(DIGITS / "model.onnx")!r}, providers=providers)
 try:
     session.run(None, {{"image": np.zeros(3, np.float32)}})
 except InvalidArgument:

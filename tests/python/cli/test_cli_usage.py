@@ -11,7 +11,9 @@ import pytest
 from support import DIGITS, ROOT, TENON, tenon
 
 MODEL = DIGITS / "model.onnx"
-COMMANDS = "check convert split package verify run bench compare inspect targets keygen".split()
+COMMANDS = (
+    "check convert split package verify run serve bench compare inspect targets keygen".split()
+)
 
 
 def on_terminal(*args, env=None):

@@ -1,4 +1,4 @@
-"""The operators of ai.onnx.ml, and those that scikit-learn's pipelines add, against ONNX Runtime."""
+"""The operators of ai.onnx.ml, and those that scikit-learn adds, against ONNX Runtime."""
 
 import numpy as np
 import onnx

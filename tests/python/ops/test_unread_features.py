@@ -14,6 +14,8 @@ import pytest
 from onnx import TensorProto, defs, helper
 from onnx.numpy_helper import from_array, to_array
 from onnxruntime.capi._pybind_state import get_all_operator_schema
+from test_ml import CASES as ML_CASES
+from test_ml import model_of
 
 import microsoft_cases
 import tenon
@@ -21,8 +23,6 @@ from network_cases import GENERATORS, Dice
 from node_tests import node_tests
 from rule_cases import table_entries
 from support import make_graph, make_model, node, randn
-from test_ml import CASES as ML_CASES
-from test_ml import model_of
 
 MICROSOFT, ML = "com.microsoft", "ai.onnx.ml"
 VECTOR = helper.make_tensor_type_proto(TensorProto.FLOAT, [2])

@@ -31,7 +31,9 @@ class Tensor:
         return self.call("Neg", self)
 
 
-for _op, _name in dict(Add="add", Sub="sub", Mul="mul", Div="truediv", Pow="pow").items():
+for _op, _name in zip(
+    "Add Sub Mul Div Pow".split(), "add sub mul truediv pow".split(), strict=True
+):
     setattr(Tensor, f"__{_name}__", lambda a, b, op=_op: a.call(op, a, b))
     setattr(Tensor, f"__r{_name}__", lambda a, b, op=_op: a.call(op, b, a))
 

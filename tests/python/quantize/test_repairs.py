@@ -6,7 +6,7 @@ import numpy as np
 import onnx
 import pytest
 
-from support import randn, run_ort, save, tenon, tenon_json
+from support import randn, run_ort, save, tenon
 from target_support import Net, assert_same_results
 
 CHANNELS = 16

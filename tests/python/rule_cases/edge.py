@@ -30,7 +30,9 @@ def channel_cases():
     for op in ("ReduceMax", "ReduceMin"):
         yield Case("extreme_by_halving", op, 18, [floats(2, 11, 2, 3), listed(-3)])
     yield after_view("extreme_by_halving", "ReduceMax", image, (2, 3, 24), listed(1), keepdims=0)
-    yield after_view("softmax_of_two_as_sigmoids", "Softmax", image, (6, 2, 12), draw=floats, axis=1)
+    yield after_view(
+        "softmax_of_two_as_sigmoids", "Softmax", image, (6, 2, 12), draw=floats, axis=1
+    )
     for shape in ((2, 1, 4, 5), (2, 3, 1, 5), (2, 1, 1, 1)):
         inputs = [floats(*shape), listed(2, 3, 4, 5)]
         yield Case("expand_by_convolution_and_resizing", "Expand", 17, inputs)
@@ -46,7 +48,9 @@ def move_cases():
     for rows, columns in ((8, 3), (6, 6)):
         image, band = (2, 3, rows, columns), rows * columns // 4
         yield moved("stack_bands_as_channels", image, (2, 3, 4, band), [0, 2, 1, 3], (8, 3, band))
-        yield moved("unstack_bands_from_channels", (8, 3, band), (2, 4, 3, band), [0, 2, 1, 3], image)
+        yield moved(
+            "unstack_bands_from_channels", (8, 3, band), (2, 4, 3, band), [0, 2, 1, 3], image
+        )
 
 
 def piece_cases():

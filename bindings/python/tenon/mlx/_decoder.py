@@ -1,4 +1,4 @@
-"""A language model of mlx-lm as a function from tokens and its cache to logits and the new cache."""
+"""A language model of mlx-lm as a function from tokens and a cache to logits and a cache."""
 
 import copy
 from collections.abc import Iterator

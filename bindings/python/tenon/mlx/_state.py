@@ -44,7 +44,8 @@ def _differ(now: Any, before: Any) -> bool:
 class Snapshot:
     def __init__(self, roots: dict[str, Any]) -> None:
         self.holders: list[tuple[str, Any, dict[Any, Any]]] = []
-        pending, seen = list(roots.items()), {}
+        pending = list(roots.items())
+        seen: dict[int, object] = {}
         while pending and len(seen) < MOST_CONTAINERS:
             path, value = pending.pop()
             if value is None or isinstance(value, OPAQUE) or id(value) in seen:

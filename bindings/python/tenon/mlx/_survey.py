@@ -70,7 +70,7 @@ class Regime:
         ratio = size / self.sizes[0]
         return all(
             a == b
-            or (a != a and b != b)  # noqa: PLR0124 - both are NaN
+            or (a != a and b != b)
             or (
                 isinstance(a, int | float)
                 and isinstance(b, int | float)

@@ -152,7 +152,9 @@ def window(d: Draw, dilates: bool) -> dict[str, Any]:
     uneven = [d.randrange(size) for size in kernel * 2]
     automatic = {"auto_pad": d.pick("SAME_UPPER", "SAME_UPPER", "SAME_LOWER", "VALID")}
     even = {"pads": half * 2}
-    padding = d.pick({}, even, even, {"pads": [0] * axes + half}, {"pads": uneven}, automatic)
+    padding: dict[str, Any] = d.pick(
+        {}, even, even, {"pads": [0] * axes + half}, {"pads": uneven}, automatic
+    )
     dilations = d.pick(None, each(1), each(1, 2, 3)) if dilates else None
     return {
         "kernel_shape": kernel,
@@ -191,12 +193,13 @@ def resize(d: Draw) -> Text:
         int(size * factor) + d.pick(0, 0, 0, 1)
         for size, factor in zip(d.shape[2:], factors, strict=True)
     ]
+    ways: list[list[object]] = [[[1.0, 1.0, *factors]], [None, d.shape[:2] + sizes]]
     mode = d.pick("nearest", "nearest", "linear", "linear", "cubic")
     coordinates = d.pick(None, "half_pixel", "pytorch_half_pixel", "align_corners", "asymmetric")
     rounding = d.pick(None, "floor", "floor", "round_prefer_floor", "round_prefer_ceil", "ceil")
     return d.node(
         None,
-        *d.pick([[1.0, 1.0, *factors]], [None, d.shape[:2] + sizes]),
+        *d.pick(*ways),
         mode=mode,
         coordinate_transformation_mode=coordinates,
         nearest_mode=rounding if mode == "nearest" else d.pick(None, "floor"),

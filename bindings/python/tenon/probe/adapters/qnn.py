@@ -12,7 +12,7 @@ TOOL, VERSION = "onnxruntime-qnn", plugin.__version__
 _SOC_MODELS = {"v75": "57", "v73": "43", "v79": "69"}  # by Hexagon architecture
 
 
-class _OneSample(quantization.CalibrationDataReader):  # type: ignore[misc]
+class _OneSample(quantization.CalibrationDataReader):
     def __init__(self, inputs: dict[str, Any]) -> None:
         self._samples = iter([inputs])
 

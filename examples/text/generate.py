@@ -1,6 +1,6 @@
 """Generates text with a decoder that `tenon.mlx.export_decoder` or Optimum wrote.
 
-python examples/generate.py decoder.onnx tokenizer.json "Once upon a time"
+python examples/text/generate.py decoder.onnx tokenizer.json "Once upon a time"
 """
 
 import argparse
