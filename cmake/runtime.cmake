@@ -12,7 +12,7 @@ add_library(tenon_runtime STATIC EXCLUDE_FROM_ALL ${runtime_sources} ${kernel_ob
 target_compile_definitions(tenon_runtime PRIVATE TN_RUNTIME_ONLY)
 # The table is built without its rules, which leaves their functions unused.
 target_compile_options(tenon_runtime PRIVATE -ffunction-sections -fdata-sections
-                                             -Wno-unused-function)
+                                             -fno-asynchronous-unwind-tables -Wno-unused-function)
 target_include_directories(tenon_runtime PUBLIC include PRIVATE src)
 target_link_libraries(tenon_runtime PUBLIC PkgConfig::RUNTIME_DEPS Threads::Threads m)
 

@@ -80,7 +80,7 @@ static void add_to_body(serve_server *server, exchange *x, const char *bytes, si
     }
     memcpy(x->body + x->size, bytes, size);
     x->size += size;
-    if ((server->held += size) > server->most_held)
+    if (atomic_fetch_add(&server->held, size) + size > server->most_held)
         refuse_body(server, x, 503);
 }
 

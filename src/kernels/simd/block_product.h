@@ -22,8 +22,9 @@ typedef struct tile {
     TN_UNROLL                                                                                      \
     for (size_t i = 0; i < rows; i++) {                                                            \
         TN_UNROLL                                                                                  \
-        for (size_t v = 0; v < VECTORS; v++)                                                       \
+        for (size_t v = 0; v < VECTORS; v++) {                                                     \
             statement;                                                                             \
+        }                                                                                          \
     }
 
 TARGET TN_INLINE void add_run(size_t rows, size_t lines, const uint32_t *words,

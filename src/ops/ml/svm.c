@@ -144,7 +144,9 @@ static void couple_pairs(const machine *m, const double *decisions, double *q, d
     size_t n = m->classes;
     double *qp = memset(q, 0, n * n * sizeof *q);
     qp += n * n;
-    for (size_t i = 0, pair = 0; i < n; p[i++] = 1 / (double)n)
+    for (size_t i = 0; i < n; i++)
+        p[i] = 1 / (double)n;
+    for (size_t i = 0, pair = 0; i < n; i++)
         for (size_t j = i + 1; j < n; j++, pair++) {
             double wins = 1 / (1 + exp(decisions[pair] * m->slopes[pair] + m->shifts[pair]));
             wins = fmin(fmax(wins, LEAST_PROBABILITY), 1 - LEAST_PROBABILITY);

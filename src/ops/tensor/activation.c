@@ -293,8 +293,7 @@ static const tn_op ops[] = {
             "Gelu(x) = x / 2 * (1 + Erf(x / 1.41421356))",
             "Gelu(x) = x * (0.5 + Erf(x / 1.41421356) / 2)",
             "Gelu(x, approximate='tanh') = x / 2 * (1 + Tanh(.79788456 * (x + .044715 * x**3)))",
-            "Gelu(x, approximate='tanh') = x / 2 * (1 + Tanh(.79788456 * x * (1 + .044715 * "
-            "x**2)))",
+            "Gelu(x, approximate='tanh') = x/2 * (1 + Tanh(.79788456*x * (1 + .044715*x**2)))",
             "Gelu(x, approximate='tanh') = x / 2 * (1 + Tanh(.79788456 * x + .035677408 * x**3))")),
     {.name = "Sigmoid",
      .since = 1,

@@ -62,9 +62,10 @@ def test_the_python_guide(checkout):
 
 
 def test_the_demo_tells_the_whole_story():
+    story = "check check convert package verify run".split()
     done = run([ROOT / "scripts/demo"], ROOT)
     assert done.returncode == 0, done.stderr
-    assert re.findall(r"^\$ tenon (\w+)", done.stdout, re.M) == "check package verify run".split()
+    assert re.findall(r"^\$ tenon (\w+)", done.stdout, re.M) == story
     assert re.search(r"label\n +7 .* seven\n", done.stdout)
 
 
