@@ -24,7 +24,7 @@ avx2_FLAGS := -DTN_VEC_AVX2 -mavx2 -mfma -mf16c -DTN_NO_UNROLLING -O0
 avx512_FLAGS := -DTN_VEC_AVX512 -mavx2 -mfma -DTN_NO_UNROLLING
 neon_FLAGS := -DTN_VEC_NEON
 
-PLAIN := $(wildcard src/kernels/*.c) src/base/error.c src/base/pool.c src/base/text.c src/base/c_locale.c
+PLAIN := $(wildcard src/kernels/*.c) src/base/error.c src/base/pool.c src/base/text.c src/base/stop.c src/base/c_locale.c
 SIMD := $(notdir $(wildcard src/kernels/simd/*.c))
 OBJECTS := $(PLAIN:%.c=$(OUT)/%.o) $(foreach set,$(SETS),$(SIMD:%.c=$(OUT)/$(set)/%.o))
 TESTS := $(patsubst tests/unit/kernels/%.c,%,$(wildcard tests/unit/kernels/test_kernel_*.c))
