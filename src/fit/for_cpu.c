@@ -14,6 +14,7 @@
 #include "passes/canonical.h"
 #include "passes/driver.h"
 #include "passes/pin_ranks.h"
+#include "passes/raise.h"
 #include "passes/rules.h"
 #include "passes/verify.h"
 
@@ -185,6 +186,21 @@ static tn_status fit_to_primitives(tn_graph *graph, bool approximates, tn_error 
     return status;
 }
 
+/* Once it is widened, its constants are too coarse to be recognized. */
+static bool is_half_gelu(void *context, tn_node *whole, const tn_parts *parts)
+{
+    (void)context, (void)parts;
+    return tn_is(whole, "Gelu") && whole->outputs[0]->tensor.dtype == TN_FLOAT16;
+}
+
+static bool has_halves(const tn_graph *graph)
+{
+    const tn_node *node = graph->first;
+    while (node && (node->output_count == 0 || node->outputs[0]->tensor.dtype != TN_FLOAT16))
+        node = node->next;
+    return node != NULL;
+}
+
 static tn_status compile(tn_graph *graph, bool approximates, bool runs_now, tn_error *err)
 {
     bool optimize = true;
@@ -193,6 +209,8 @@ static tn_status compile(tn_graph *graph, bool approximates, bool runs_now, tn_e
         TN_TRY(tn_canonicalize(graph, err));
         TN_RUN_PASS(tn_run_sweep, graph, TN_RULES(tn_keep_embeddings_tied), err);
         TN_RUN_PASS(tn_hoist_from_loops, graph, err);
+        if (has_halves(graph))
+            TN_RUN_PASS(tn_raise_formulas, graph, is_half_gelu, NULL, err);
     } else {
         TN_RUN_PASS(tn_inline_branches, graph, err);
     }

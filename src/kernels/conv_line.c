@@ -100,10 +100,12 @@ static bool transform_tile(const job *j, const tn_patch *p, tn_points to, float 
         size_t pixel = tn_pixel_at(in, p->item, 0, (size_t)p->y, (size_t)p->x);
         size_t stride = in->parts->stride, step = p->step * (p->rows > 1 ? in->width : 1);
         return kernels->transform_input(in->parts->data + pixel * stride, step * stride,
-                                        p->channels, to);
+                                        p->channels, (tn_span){0, POINTS}, to);
     }
     gather(j, p, gathered);
-    return kernels->transform_input(gathered, p->channels, p->channels, to);
+    tn_span inside = j->axis == TN_WIDTH ? tn_span_inside(p->x, p->step, POINTS, in->width)
+                                         : tn_span_inside(p->y, p->step, POINTS, in->height);
+    return kernels->transform_input(gathered, p->channels, p->channels, inside, to);
 }
 
 /* Whether a faint output's own terms are large enough that the plain sum would be little better.

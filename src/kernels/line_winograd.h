@@ -25,10 +25,10 @@ typedef struct tn_line_doubt {
 typedef struct tn_line_kernels {
     /* From [taps][count], where `count` is a multiple of TN_PANEL. */
     void (*transform_weights)(const float *weights, size_t taps, size_t count, tn_points to);
-    /* False if some pixels dwarf others. The products show that too, unless the weights cancel it
-     * between channels, as in the difference of two frames. */
+    /* False if some pixels dwarf others that are `inside` the image. The products show that too,
+     * unless the weights cancel it between channels, as in the difference of two frames. */
     bool (*transform_input)(const float *pixels, size_t pixel_stride, size_t channels,
-                            tn_points to);
+                            tn_span inside, tn_points to);
     /* Stores the rows of `tile` with its bias, lists the doubts, and counts them. */
     size_t (*transform_output)(tn_points products, size_t taps, const tn_gemm *tile,
                                tn_line_doubt *doubts);

@@ -59,7 +59,8 @@ TN_INLINE tn_vf scaled_plus(float factor, tn_vf x, tn_vf y)
 }
 
 /* Each window holds one of the four pairs of pixels. */
-static bool transform_input(const float *pixels, size_t pixel_stride, size_t channels, tn_points to)
+static bool transform_input(const float *pixels, size_t pixel_stride, size_t channels,
+                            tn_span inside, tn_points to)
 {
     tn_vf peaks[TN_LINE_POINTS / 2] = {0};
     for (size_t at = 0; at < channels; at += TN_LANES) {
@@ -83,7 +84,7 @@ static bool transform_input(const float *pixels, size_t pixel_stride, size_t cha
     TN_UNROLL
     for (size_t i = 0; i < TN_LINE_POINTS / 2; i++) {
         float size = tn_vf_sum(peaks[i]);
-        least = TN_MIN(least, size);
+        least = 2 * i < inside.end && 2 * i + 2 > inside.first ? TN_MIN(least, size) : least;
         most = TN_MAX(most, size);
     }
     return most <= MOST_PAIR_RATIO * least;
