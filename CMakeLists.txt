@@ -29,6 +29,8 @@ include(cmake/dependencies.cmake)
 
 file(GLOB_RECURSE library_sources CONFIGURE_DEPENDS src/*.c)
 list(FILTER library_sources EXCLUDE REGEX "/src/kernels/simd/")
+# Most versions of an operator repeat the lists of the one before. Sharing them saves 190 kB.
+set_source_files_properties(src/ops/signatures.c PROPERTIES COMPILE_OPTIONS -fmerge-all-constants)
 include(cmake/kernels.cmake)
 include(cmake/embed.cmake OPTIONAL)
 

@@ -2,11 +2,7 @@
 #include "flags.h"
 #include "tool.h"
 
-static tn_status make_report(cli_call *call, tn_report **out, tn_error *err)
-{
-    return tn_targets(call->operand_count > 0 ? call->operands[0] : NULL, call->options, out, err);
-}
-
+/* --markdown is a switch here, and names no file as it does for the commands of cli_report. */
 static tn_status targets(cli_call *call, tn_error *err)
 {
     if (cli_value(call, "markdown")) {
@@ -14,7 +10,12 @@ static tn_status targets(cli_call *call, tn_error *err)
             return cli_bad_usage(err, "--json and --markdown are two forms; choose one");
         CLI_TRY(tn_options_set(call->options, "format", "markdown", err));
     }
-    return cli_report(call, make_report, err);
+    CLI_TRY(cli_choose_format(call, err));
+    const char *target = call->operand_count > 0 ? call->operands[0] : NULL;
+    tn_report *report;
+    CLI_TRY(tn_targets(target, call->options, &report, err));
+    cli_print_report(call, report);
+    return TN_OK;
 }
 
 /* clang-format off */

@@ -65,5 +65,6 @@ def test_a_suggested_flag_is_one_word_for_a_shell(tmp_path):
 )
 def test_a_target_is_text_in_markdown(tmp_path, text, markdown):
     write_target(tmp_path, text)
-    page = tenon("targets", tmp_path / "chip.yaml", "--markdown").stdout
+    page = tenon("targets", "chip.yaml", "--markdown", cwd=tmp_path).stdout
+    assert [file.name for file in tmp_path.iterdir()] == ["chip.yaml"]
     assert page.count(markdown) == 4  # title, source, notes and the row's note
