@@ -40,6 +40,9 @@ typedef struct tn_row_kernels {
     void (*reduce_columns)(tn_reduction reduction, const float *x, tn_columns columns,
                            float divisor, float *y);
 
+    /* The sums so far down each column, taken in doubles. */
+    void (*sum_so_far)(const float *x, tn_columns columns, float *y);
+
     /* The index of the first element that equals `wanted` or is NaN; there must be one. */
     size_t (*find)(const float *x, size_t length, float wanted);
 

@@ -1,6 +1,8 @@
 /* Norms, softmax and reductions on the row kernels. */
 #include "kernels/rows.h"
 
+#include <math.h>
+
 #include "cpu/fuse/sequence.h"
 #include "cpu/step.h"
 #include "kernels/layout.h"
@@ -19,7 +21,7 @@ typedef struct job {
 
     bool centred, logarithm;
     float epsilon, divisor;
-    const float *scale, *bias;
+    const float *scale, *bias, *negated_means;
     size_t channels, plane; /* in all, and the elements of each */
     tn_reduction reduction;
 } job;
@@ -117,6 +119,51 @@ static tn_status run_group_norm(tn_call *c)
     j.scale = c->in[1]->data;
     j.bias = c->in[2]->data;
     return run_items(c, &j, 3, normalize_groups);
+}
+
+static void normalize_planes(void *context, size_t plane, size_t end)
+{
+    const job *j = context;
+    for (; plane < end; plane++) {
+        size_t at = plane * j->length, channel = plane % j->channels;
+        j->kernels->normalize_evenly(j->x + at, j->length,
+                                     (tn_moments){-j->negated_means[channel], 1}, j->scale[channel],
+                                     j->bias[channel], j->y + at);
+    }
+}
+
+static void normalize_features(void *context, size_t first, size_t end)
+{
+    const job *j = context;
+    const tn_moments unchanged = {0, 1};
+    for (size_t at = first * j->length; at < end * j->length; at += j->length) {
+        j->kernels->normalize(j->x + at, j->length, unchanged, NULL, j->negated_means, j->y + at);
+        j->kernels->normalize(j->y + at, j->length, unchanged, j->scale, j->bias, j->y + at);
+    }
+}
+
+static tn_status run_batch_norm(tn_call *c)
+{
+    const tn_tensor *x = c->in[0];
+    if (x->rank < 2)
+        return tn_run_plain_kernel(c);
+    size_t channels = (size_t)x->dims[1];
+    float *lists = tn_scratch(c, 2 * channels, sizeof(float));
+    if (!lists)
+        return c->err->status;
+    const float *scales = c->in[1]->data, *means = c->in[3]->data, *variances = c->in[4]->data;
+    double epsilon = tn_attr_float(c->node, "epsilon");
+    for (size_t i = 0; i < channels; i++) {
+        lists[i] = (float)(scales[i] / sqrt(variances[i] + epsilon));
+        lists[channels + i] = -means[i];
+    }
+    bool has_planes = tn_count_between(x, 2, x->rank) > 1;
+    job j = job_over(c, has_planes ? 2 : 1, x->rank);
+    j.channels = channels;
+    j.scale = lists;
+    j.negated_means = lists + channels;
+    j.bias = c->in[2]->data;
+    return run_items(c, &j, 2, has_planes ? normalize_planes : normalize_features);
 }
 
 /* ---- Softmax and reductions ------------------------------------------------------------------ */
@@ -217,6 +264,43 @@ static tn_status run_search(tn_call *c)
     return run_items(c, &j, 1, search_rows);
 }
 
+/* Only the single largest along the last axis, as in greedy sampling. */
+static tn_status run_top_k(tn_call *c)
+{
+    int rank = c->in[0]->rank, axis = tn_checked_axis(c, rank);
+    if (axis != rank - 1 || c->out[0]->dims[axis] != 1 || !tn_attr_int(c->node, "largest"))
+        return tn_run_plain_kernel(c);
+    job j = job_over(c, axis, rank);
+    j.reduction = TN_REDUCE_MAX;
+    j.y = c->out[1]->data;
+    TN_TRY(run_items(c, &j, 1, search_rows));
+    TN_TRY(tn_check_interrupt(c)); /* which would have left indices unwritten */
+    const int64_t *found = c->out[1]->data;
+    for (size_t row = 0; row < j.outer; row++)
+        ((float *)c->out[0]->data)[row] = j.x[row * j.length + (size_t)found[row]];
+    return TN_OK;
+}
+
+static void sum_items_so_far(void *context, size_t first, size_t end)
+{
+    const job *j = context;
+    for (size_t item = first; item < end; item++) {
+        band b = band_at(j, item);
+        size_t at = b.outer * j->length * j->inner + b.column;
+        j->kernels->sum_so_far(j->x + at, b.columns, j->y + at);
+    }
+}
+
+static tn_status run_cum_sum(tn_call *c)
+{
+    int axis;
+    if (tn_attr_int(c->node, "reverse") || tn_attr_int(c->node, "exclusive"))
+        return tn_run_plain_kernel(c);
+    TN_TRY(tn_check_axis(c, tn_get_int(c->in[1], 0), c->in[0]->rank, &axis));
+    job j = job_over(c, axis, axis + 1);
+    return run_items(c, &j, 2, sum_items_so_far);
+}
+
 /* ---- The pass -------------------------------------------------------------------------------- */
 
 static void tune(tn_builder *b, tn_node *node)
@@ -224,36 +308,39 @@ static void tune(tn_builder *b, tn_node *node)
     static const struct {
         const char *name;
         tn_kernel_fn run;
+        bool keeps_shape; /* and then all its inputs are floats */
+        int outputs;
     } tuned[] = {
-        {"LayerNormalization", run_layer_norm},
-        {"RMSNormalization", run_layer_norm},
-        {"InstanceNormalization", run_group_norm},
-        {"GroupNormalization", run_group_norm},
-        {"Softmax", run_softmax},
-        {"LogSoftmax", run_softmax},
-        {"ReduceSum", run_reduction},
-        {"ReduceMean", run_reduction},
-        {"ReduceMax", run_reduction},
-        {"ReduceMin", run_reduction},
-        {"GlobalAveragePool", run_global_average},
-        {"ArgMax", run_search},
-        {"ArgMin", run_search},
+        {"LayerNormalization", run_layer_norm, true, 1},
+        {"RMSNormalization", run_layer_norm, true, 1},
+        {"InstanceNormalization", run_group_norm, true, 1},
+        {"GroupNormalization", run_group_norm, true, 1},
+        {"BatchNormalization", run_batch_norm, true, 1},
+        {"Softmax", run_softmax, true, 1},
+        {"LogSoftmax", run_softmax, true, 1},
+        {"ReduceSum", run_reduction, false, 1},
+        {"ReduceMean", run_reduction, false, 1},
+        {"ReduceMax", run_reduction, false, 1},
+        {"ReduceMin", run_reduction, false, 1},
+        {"GlobalAveragePool", run_global_average, false, 1},
+        {"ArgMax", run_search, false, 1},
+        {"ArgMin", run_search, false, 1},
+        {"TopK", run_top_k, false, 2},
+        {"CumSum", run_cum_sum, false, 1},
     };
     size_t i = 0;
     while (i < TN_COUNT(tuned) && !tn_is(node, tuned[i].name))
         i++;
-    if (i == TN_COUNT(tuned))
+    if (i == TN_COUNT(tuned) || node->output_count < tuned[i].outputs)
         return;
-    bool reduces = tuned[i].run == run_reduction || tuned[i].run == run_global_average ||
-                   tuned[i].run == run_search;
-    for (int n = 0; n < (reduces ? 1 : node->input_count); n++)
+    for (int n = 0; n < (tuned[i].keeps_shape ? node->input_count : 1); n++)
         if (node->inputs[n] && node->inputs[n]->tensor.dtype != TN_FLOAT32)
             return;
-    for (int n = 1; n < node->output_count; n++)
+    for (int n = tuned[i].outputs; n < node->output_count; n++)
         if (node->outputs[n]->uses)
             return;
-    node->output_count = 1;
-    tn_swap_kernel(b, node, tuned[i].run, reduces ? 0 : TN_OP_IN_PLACE,
+    node->output_count = tuned[i].outputs;
+    tn_swap_kernel(b, node, tuned[i].run, tuned[i].keeps_shape ? TN_OP_IN_PLACE : 0,
                    tn_row_kernels_for(tn_choose_isa()));
 }
 

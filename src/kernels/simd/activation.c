@@ -29,6 +29,8 @@ TN_INLINE void activate_batch(tn_vf *x, const tn_activation *activation)
 {
     if (activation->kind == TN_ACTIVATION_SILU)
         silu(x, activation->alpha);
+    else if (activation->kind == TN_ACTIVATION_SIGMOID)
+        tn_vf_sigmoid_each(x, TN_BATCH);
     else if (activation->kind == TN_ACTIVATION_GELU)
         tn_vf_gelu_each(x, TN_BATCH);
     else if (activation->kind == TN_ACTIVATION_GELU_TANH)

@@ -93,6 +93,10 @@ static void apply(tn_operation operation, const tn_activation *activation,
         sweep(TN_OPERATION_##name, *activation, operands, count, y);                               \
         break;
 
+    if (operation == TN_OPERATION_ACTIVATE && activation->kind == TN_ACTIVATION_TANH) {
+        sweep(operation, (tn_activation){.kind = TN_ACTIVATION_TANH}, operands, count, y);
+        return;
+    }
     if (operation == TN_OPERATION_ACTIVATE && activation->kind >= TN_ACTIVATION_SIGMOID) {
         /* These are slow enough for the epilogue's batched loops to repay a copy. */
         memmove(y, operands[0], count * sizeof(float));

@@ -142,6 +142,29 @@ static void reduce_columns(tn_reduction reduction, const float *x, tn_columns co
     }
 }
 
+static void sum_so_far(const float *x, tn_columns columns, float *y)
+{
+    typedef float floats __attribute__((vector_size(sizeof(tn_vf) / 2), aligned(4), may_alias));
+    typedef double doubles __attribute__((vector_size(sizeof(tn_vf))));
+    enum { WIDTH = TN_LANES / 2, VECTORS = COLUMN_BAND / WIDTH };
+    size_t j = 0, end = columns.length * columns.stride;
+    for (size_t vectors; (vectors = TN_MIN((columns.count - j) / WIDTH, VECTORS)) > 0;) {
+        doubles sums[VECTORS];
+        memset(sums, 0, vectors * sizeof *sums);
+        for (size_t i = j; i < end; i += columns.stride)
+            for (size_t v = 0; v < vectors; v++) {
+                sums[v] += __builtin_convertvector(((const floats *)(x + i))[v], doubles);
+                ((floats *)(y + i))[v] = __builtin_convertvector(sums[v], floats);
+            }
+        j += vectors * WIDTH;
+    }
+    for (; j < columns.count; j++) {
+        double sum = 0;
+        for (size_t i = j; i < end; i += columns.stride)
+            y[i] = (float)(sum += x[i]);
+    }
+}
+
 /* ---- Norms ----------------------------------------------------------------------------------- */
 
 /* Summing distances from the first element keeps the mean exact when they are small beside it. */
@@ -259,6 +282,7 @@ const tn_row_kernels TN_ISA(tn_row_kernels_for) = {
     .softmax_columns = softmax_columns,
     .reduce = reduce,
     .reduce_columns = reduce_columns,
+    .sum_so_far = sum_so_far,
     .find = find,
     .rotate = rotate,
 };

@@ -131,13 +131,14 @@ TN_INLINE tn_vf tn_vf_sigmoid(tn_vf x)
     return x;
 }
 
+/* tanh(x) / x as a quotient in x^2, up to where the result rounds to 1. */
 TN_INLINE tn_vf tn_vf_tanh(tn_vf x)
 {
-    static const float near_zero[] = {1, -0.333329469f, 0.133207247f, -0.0526718125f,
-                                      0.0164375808f}; /* tanh(x) / x in x^2, to 0.55 */
-    tn_vf size = tn_vf_abs(x), small = tn_vf_exp_negative(-2 * size);
-    tn_vf far = tn_vf_copy_sign((1 - small) / (1 + small), x);
-    return tn_vf_select(size < 0.55f, x * tn_vf_horner(x * x, TN_TERMS(near_zero)), far);
+    static const float above[] = {1, 0.133775011f, 0.00349129178f, 2.05341184e-05f, 1.3242901e-08f};
+    static const float below[] = {1, 0.46710822f, 0.0258609187f, 0.000327842339f, 7.73247962e-07f};
+    x = tn_vf_clamp(x, tn_vf_splat(-9.1f), tn_vf_splat(9.1f));
+    tn_vf y = x * tn_vf_horner(x * x, TN_TERMS(above)) / tn_vf_horner(x * x, TN_TERMS(below));
+    return tn_vf_clamp(y, tn_vf_splat(-1), tn_vf_splat(1));
 }
 
 /* The chance that a standard normal number lies further from zero than x. The fit of its logarithm

@@ -12,10 +12,21 @@ static int64_t negated(int64_t x)
     return (int64_t)(0 - (uint64_t)x);
 }
 
+/* Many processors divide these several times as fast. */
+static bool are_small(int64_t x, int64_t y)
+{
+    return (uint64_t)(x | y) <= UINT32_MAX;
+}
+
 /* In C, INT64_MIN / -1 and its remainder overflow. */
+static int64_t truncated_quotient(int64_t x, int64_t y)
+{
+    return are_small(x, y) ? (uint32_t)x / (uint32_t)y : y == -1 ? negated(x) : x / y;
+}
+
 static int64_t truncated_remainder(int64_t x, int64_t y)
 {
-    return y == -1 ? 0 : x % y;
+    return are_small(x, y) ? (uint32_t)x % (uint32_t)y : y == -1 ? 0 : x % y;
 }
 
 /* With the sign of the divisor, as in Python. */
@@ -51,7 +62,7 @@ TN_BINARY_LANES(sub_ints, uint64_t, u, x - y)
 TN_BINARY_LANES(mul_floats, double, f, x * y)
 TN_BINARY_LANES(mul_ints, uint64_t, u, x * y)
 TN_BINARY_LANES(div_floats, double, f, x / y)
-TN_BINARY_LANES(div_ints, int64_t, i, y == -1 ? negated(x) : x / y)
+TN_BINARY_LANES(div_ints, int64_t, i, truncated_quotient(x, y))
 TN_BINARY_LANES(div_uints, uint64_t, u, x / y)
 TN_BINARY_LANES(mod_floats, double, f, floored_fmod(x, y))
 TN_BINARY_LANES(mod_ints, int64_t, i, floored_remainder(x, y))
@@ -91,9 +102,15 @@ static tn_status run_division(tn_call *c, const tn_lane_op *op)
 {
     const tn_tensor *divisor = c->in[1];
     size_t integers = tn_dtype_is_float(divisor->dtype) ? 0 : tn_count(divisor);
-    for (size_t i = 0; i < integers; i++)
-        if (tn_get_int(divisor, i) == 0)
-            return tn_bad_data(c, "integer division by zero, at element %zu of the divisor", i);
+    for (size_t first = 0; first < integers; first += TN_BLOCK) {
+        int64_t block[TN_BLOCK];
+        size_t count = TN_MIN(TN_BLOCK, integers - first);
+        tn_load_ints(divisor->dtype, divisor->data, first, count, block);
+        for (size_t i = 0; i < count; i++)
+            if (block[i] == 0)
+                return tn_bad_data(c, "integer division by zero, at element %zu of the divisor",
+                                   first + i);
+    }
     return tn_run_lanes(c, op);
 }
 

@@ -34,16 +34,18 @@ tn_status tn_visit_elements(tn_call *c, tn_positions_fn visit, void *context)
         tn_view_add_axis(&rows, indices->dims[axis], axis == indexed ? 0 : strides[axis]);
 
     size_t width = (size_t)indices->dims[last], total = tn_count(indices), count;
-    int64_t size = data->dims[indexed], step = indexed == last ? 0 : 1;
+    int64_t size = data->dims[indexed], stride = strides[indexed], step = indexed == last ? 0 : 1;
     for (size_t first = 0; first < total; first += count) {
         TN_TRY(tn_check_interrupt(c));
         size_t column = first % width;
         int64_t start = tn_view_offset(&rows, first / width) + (int64_t)column * step;
         count = TN_MIN(TN_BLOCK, width - column);
         tn_load_ints(indices->dtype, indices->data, first, count, positions);
-        for (size_t i = 0; i < count; i++) {
-            TN_TRY(tn_check_index(c, &positions[i], size, indexed));
-            positions[i] = start + (int64_t)i * step + positions[i] * strides[indexed];
+        for (size_t i = 0; i < count; i++, start += step) {
+            int64_t index = positions[i];
+            if ((uint64_t)index >= (uint64_t)size)
+                TN_TRY(tn_check_index(c, &index, size, indexed));
+            positions[i] = start + index * stride;
         }
         visit(context, first, count, positions);
     }

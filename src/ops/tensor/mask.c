@@ -1,5 +1,49 @@
 /* Operators that choose by position: Trilu, EyeLike and OneHot. */
+#include <string.h>
+
 #include "ops/tensor/common.h"
+#include "ops/tensor/view.h"
+
+static tn_status infer_trilu(tn_call *c)
+{
+    if (c->in[0]->rank != TN_UNKNOWN_RANK && c->in[0]->rank < 2)
+        return tn_bad_node(c, "the input has %d axes, but a matrix has 2", c->in[0]->rank);
+    TN_TRY(tn_check_single(c, 1, "k"));
+    return tn_infer_like_input(c);
+}
+
+static void keep_triangle(void *context, size_t row, size_t end)
+{
+    const tn_call *c = context;
+    const tn_tensor *x = c->in[0];
+    int64_t height = x->dims[x->rank - 2], width = x->dims[x->rank - 1];
+    int64_t k = tn_in(c, 1) ? tn_get_int(c->in[1], 0) : 0;
+    k = TN_MIN(TN_MAX(k, -height), width);
+    bool is_upper = tn_attr_int(c->node, "upper");
+    size_t size = tn_element_size(x), length = (size_t)width * size;
+    for (; row < end; row++) {
+        int64_t edge = (int64_t)row % height + k + !is_upper;
+        size_t left = (size_t)TN_MIN(TN_MAX(edge, 0), width) * size;
+        size_t kept = is_upper ? length - left : left, from = is_upper ? left : 0;
+        char *y = (char *)c->out[0]->data + row * length;
+        memcpy(y + from, (const char *)x->data + row * length + from, kept);
+        memset(y + (is_upper ? 0 : left), 0, length - kept);
+    }
+}
+
+static tn_status run_trilu(tn_call *c)
+{
+    const tn_tensor *x = c->in[0];
+    size_t rows = tn_count_between(x, 0, x->rank - 1);
+    tn_for_ranges(c->pool, rows, tn_byte_size(x) / rows, keep_triangle, c);
+    return TN_OK;
+}
+
+/* The empty string is not made of zero bytes. */
+static bool holds_numbers(const tn_node *node)
+{
+    return tn_input(node, 0)->tensor.dtype != TN_STRING;
+}
 
 /* Column minus row, for each place in the matrices of x: 0 on the diagonal, positive above it. */
 static tn_value *diagonal_numbers(tn_builder *b, tn_value *x)
@@ -64,7 +108,13 @@ static void one_hot_without_negatives(tn_builder *b, const tn_node *node)
 }
 
 static const tn_op ops[] = {
-    TN_UNARY_FORMULA("Trilu", 14, trilu_as_where),
+    {.name = "Trilu",
+     .since = 14,
+     .flags = TN_OP_ANY_TYPE,
+     .infer = infer_trilu,
+     .run = run_trilu,
+     .can_run = holds_numbers,
+     .rules = {TN_RULE(trilu_as_where)}},
     {.name = "EyeLike", .since = 9, .rules = {TN_RULE(eye_like_as_comparison)}},
     {.name = "OneHot", .since = 9, .rules = {TN_RULE(one_hot_without_negatives)}},
     {.name = "OneHot", .since = 11, .rules = {TN_RULE(one_hot_as_where)}},

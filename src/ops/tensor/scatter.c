@@ -92,9 +92,24 @@ static void combine_piece(const scattering *s, size_t to, size_t from)
     }
 }
 
+/* How graph networks sum their messages. */
+static void add_floats(const scattering *s, size_t first, size_t count, const int64_t *positions)
+{
+    const float *updates = (const float *)s->updates->data + first * s->length;
+    for (size_t i = 0; i < count; i++, updates += s->length) {
+        float *sums = (float *)s->out->data + (size_t)positions[i] * s->length;
+        for (size_t k = 0; k < s->length; k++)
+            sums[k] += updates[k];
+    }
+}
+
 static void scatter_pieces(void *context, size_t first, size_t count, const int64_t *positions)
 {
     const scattering *s = context;
+    if (s->op == &tn_lanes_add && s->out->dtype == TN_FLOAT32) {
+        add_floats(s, first, count, positions);
+        return;
+    }
     size_t size = s->length * tn_element_size(s->out);
     for (size_t i = 0; i < count; i++) {
         size_t to = (size_t)positions[i], from = first + i;

@@ -59,3 +59,45 @@ def test_rows_are_gathered_from_two_parts_without_joining_them(rng):
     indices = rng.integers(-10, 10, (2, 3, 10, 1))
     indices[0, :, :, 0] = np.arange(10), np.arange(-5, 5), np.arange(-10, 0)
     assert g.check(g.GatherND(joined, g.input(value=indices), batch_dims=2)) == {"JoinedGather": 1}
+
+
+def test_the_single_largest_is_the_first_or_nan():
+    g, values = Graph(), np.round(randn(5, 83))
+    values[1, [40, 70]], values[2, 82], values[3] = np.nan, 9, -np.inf
+    best, where = g.TopK(g.input(value=values), g.constant(np.array([1])), outputs=2)
+    found = values.argmax(1)[:, None]
+    want = {best: np.take_along_axis(values, found, 1), where: found}
+    assert_close(run_tenon(g.model(*want), g.feeds), want, rtol=0, atol=0)
+
+
+@pytest.mark.parametrize("shape", [(3, 70, 5), (2, 9, 1103)])
+def test_running_sums_are_taken_in_doubles(shape):
+    g, values = Graph(), randn(*shape)
+    x = g.input(value=values)
+    want = {
+        g.CumSum(x, g.constant(np.array(axis))): values.cumsum(axis, "d").astype("f")
+        for axis in (0, 1, -1)
+    }
+    assert_close(run_tenon(g.model(*want), g.feeds), want, rtol=0, atol=0)
+
+
+@pytest.mark.parametrize("shape", [(7, 21), (2, 21, 1), (2, 21, 5, 9)])
+def test_a_lone_batch_norm_centres_before_it_scales(shape):
+    g, values = Graph(), randn(*shape) + 1e4
+    lists = randn(21), randn(21, seed=1), randn(21, seed=2) + 1e4, abs(randn(21, seed=3))
+    y = g.BatchNormalization(g.input(value=values), *(g.input(value=x) for x in lists))
+    scale, bias, mean, variance = (x.reshape(-1, *[1] * (len(shape) - 2)) for x in lists)
+    want = {y: (values - mean) / np.sqrt(variance + 1e-5) * scale + bias}
+    assert_close(run_tenon(g.model(y), g.feeds), want, rtol=1e-5, atol=1e-5)
+
+
+@pytest.mark.parametrize("k", [0, 2, -3, 99, np.iinfo(np.int64).min, np.iinfo(np.int64).max])
+@pytest.mark.parametrize("dtype", [np.float16, np.int64, np.bool_])
+def test_triangles_for_any_diagonal(k, dtype):
+    g, values = Graph(), (9 * randn(2, 5, 7)).astype(dtype)
+    x, diagonal, near = g.input(value=values), g.input(value=np.array(k)), np.clip(k, -9, 9)
+    want = {
+        g.Trilu(x, diagonal, upper=1): np.triu(values, near),
+        g.Trilu(x, diagonal, upper=0): np.tril(values, near),
+    }
+    assert_close(run_tenon(g.model(*want), g.feeds), want, rtol=0, atol=0)
