@@ -45,6 +45,7 @@ operators:
   Reshape:
     require:
       - {that: "data.rank <= 4 or data.shape[0] == 1 or knows_batch", note: 5 axes need a batch of 1}
+      - {that: not (node.first and node.last) or data.shape != reshaped.shape, note: a model must compute something}
       - {that: reshaped.rank <= 4 or knows_batch, note: &unknown_batch "with no layer that shows the batch axis, its axes are miscounted"}
   Add, Sub, Mul, Div, Pow, Max, Min:
     require:
@@ -74,13 +75,17 @@ operators:
   Slice:
     require:
       - *counts_axes
+      - that: not knows_batch or data.rank != 2 or data.shape[0] == output.shape[0]
+        note: pnnx takes the first of two axes for the batch, which cannot be cut
       - {that: "steps is absent or all(s == 1 for s in steps.values)", note: its steps must be 1}
   Gather:
     require:
       - *counts_axes
       - {that: indices.constant and indices.rank == 0, note: it takes one constant index}
   Expand:
-    require: *counts_axes
+    require:
+      - *counts_axes
+      - {that: input.rank == output.rank, note: it adds no axes}
   Pad:
     require:
       - {that: mode != "wrap" and min(pads.values) >= 0, note: it neither wraps nor cuts}
@@ -105,6 +110,8 @@ operators:
     require:
       - *single
       - {that: auto_pad != "SAME_LOWER", note: SAME_LOWER is not taken}
+      - that: auto_pad != "SAME_UPPER" or min(W.shape[2:]) >= max(strides) or max(W.shape[2:]) == 1
+        note: automatic padding needs a kernel as long as the stride
       - &stored {that: W.constant, note: its weights must be constant}
   ConvTranspose:
     require:

@@ -64,6 +64,9 @@ operators:
       - that: max(dilations) == 1 or X.rank == 4 or (X.rank == 3 and group == 1)
         fatal: true
         note: only a plane, or a line without groups, can be dilated
+      - that: max(dilations) == 1 or max(strides) == 1 or W.shape[1] > 1
+        fatal: true
+        note: with one channel in each group, it cannot be both dilated and strided
   ConvTranspose:
     require: &no_dilation {that: max(dilations) == 1, note: it cannot be dilated}
   AveragePool:

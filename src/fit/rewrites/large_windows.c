@@ -190,6 +190,31 @@ static void transposed_convolution_by_spreading(tn_builder *b, const tn_node *no
                              tn_ints("dilations", g.dilations, g.rank)));
 }
 
+/* Chips that take dilation and strides apart may not take them together. */
+static void stride_by_slicing(tn_builder *b, const tn_node *node)
+{
+    tn_geometry g;
+    if (!tn_is_fixed(node->inputs[0]) || !tn_read_geometry(b, node, &g) || !has_dilation(&g))
+        return;
+    tn_geometry dense = g;
+    bool has_strides = false;
+    for (size_t i = 0; i < g.rank; i++) {
+        has_strides |= g.strides[i] > 1;
+        dense.strides[i] = 1;
+    }
+    if (!has_strides)
+        return;
+    tn_value *y =
+        tn_emit(b, "Conv", tn_inputs_of(node), tn_attrs_for(b, node, &dense, TN_NO_CHANGE));
+    for (size_t i = 0; i < g.rank; i++) {
+        int64_t end = (g.window.axes[i].output - 1) * g.strides[i] + 1;
+        if (g.strides[i] > 1)
+            y = tn_slice_one(b, y, &(tn_slicing){1, {0}, {end}, {2 + (int64_t)i}, {g.strides[i]}},
+                             0);
+    }
+    tn_set_output(b, 0, y);
+}
+
 static void convolve_group_by_group(tn_builder *b, const tn_node *node)
 {
     int64_t groups = tn_attr_int(node, "group");
@@ -212,6 +237,7 @@ const tn_rewrite tn_large_window_rewrites[] = {
                "a Conv gives each phase of its output"),
     TN_REWRITE("ConvTranspose", transposed_convolution_by_spreading,
                "a Conv reads its input with zeros in between"),
+    TN_REWRITE("Conv", stride_by_slicing, "a Slice does its striding"),
     TN_REWRITE("Conv", convolve_group_by_group, "each group is a Conv of its own"),
     TN_REWRITE("MaxPool", large_pool_as_chain, "a chain of small pools covers its window"),
     TN_END_OF_REWRITES};

@@ -85,22 +85,37 @@ TN_INLINE void sweep(tn_operation operation, tn_activation activation,
     }
 }
 
+static void activate(const tn_activation *given, const float *const operands[TN_MAX_OPERANDS],
+                     size_t count, float *y)
+{
+#define SWEEP_KIND(kind)                                                                           \
+    case kind:                                                                                     \
+        sweep(TN_OPERATION_ACTIVATE, (tn_activation){kind, given->alpha, given->beta}, operands,   \
+              count, y);                                                                           \
+        break
+
+    switch (given->kind) {
+        SWEEP_KIND(TN_ACTIVATION_CLIP);
+        SWEEP_KIND(TN_ACTIVATION_LEAKY_RELU);
+        SWEEP_KIND(TN_ACTIVATION_HARD_SIGMOID);
+        SWEEP_KIND(TN_ACTIVATION_HARD_SWISH);
+        SWEEP_KIND(TN_ACTIVATION_TANH);
+    default: /* slow enough for the epilogue's batched loops to repay a copy */
+        memmove(y, operands[0], count * sizeof(float));
+        tn_finish_epilogue(&(tn_epilogue){.activation = *given}, 1, count, y, count);
+    }
+}
+
 static void apply(tn_operation operation, const tn_activation *activation,
                   const float *const operands[TN_MAX_OPERANDS], size_t count, float *y)
 {
 #define SWEEP(name)                                                                                \
     case TN_OPERATION_##name:                                                                      \
-        sweep(TN_OPERATION_##name, *activation, operands, count, y);                               \
+        sweep(TN_OPERATION_##name, (tn_activation){0}, operands, count, y);                        \
         break;
 
-    if (operation == TN_OPERATION_ACTIVATE && activation->kind == TN_ACTIVATION_TANH) {
-        sweep(operation, (tn_activation){.kind = TN_ACTIVATION_TANH}, operands, count, y);
-        return;
-    }
-    if (operation == TN_OPERATION_ACTIVATE && activation->kind >= TN_ACTIVATION_SIGMOID) {
-        /* These are slow enough for the epilogue's batched loops to repay a copy. */
-        memmove(y, operands[0], count * sizeof(float));
-        tn_finish_epilogue(&(tn_epilogue){.activation = *activation}, 1, count, y, count);
+    if (operation == TN_OPERATION_ACTIVATE) {
+        activate(activation, operands, count, y);
         return;
     }
     switch (operation) {

@@ -194,6 +194,43 @@ static double grid_position(const grid_sampling *g, double coordinate, int64_t s
     return (((float)coordinate + 1) * (float)(size - aligned) - (float)!aligned) / 2;
 }
 
+/* Four neighbours in a plane, from the upper left one: a third the size of their pixels. */
+typedef struct square {
+    float weights[4];
+    size_t offset;
+} square;
+
+/* In float32. Points that have no square, such as those at the border, get their own sums. */
+static void blend_squares(const grid_sampling *g, size_t image, size_t first, size_t count,
+                          const pixel *pixels, const size_t *found)
+{
+    const sampler *s = &g->sampler;
+    size_t channels = (size_t)g->y->dims[1], width = (size_t)s->image->dims[3];
+    size_t others[MOST_POINTS], other_count = 0;
+    square squares[MOST_POINTS];
+    for (size_t i = 0; i < count; i++) {
+        const pixel *p = pixels + 4 * i;
+        bool is_square =
+            found[i] == 4 && p[1].offset == p[0].offset + 1 && p[2].offset == p[0].offset + width;
+        squares[i] = (square){.offset = is_square ? p[0].offset : 0};
+        for (int k = 0; k < 4 && is_square; k++)
+            squares[i].weights[k] = (float)p[k].weight;
+        if (!is_square)
+            others[other_count++] = i;
+    }
+    for (size_t plane = image * channels; plane < (image + 1) * channels; plane++) {
+        const float *x = (const float *)s->image->data + plane * s->plane;
+        float *y = (float *)g->y->data + plane * g->points + first;
+        for (size_t i = 0; i < count && other_count < count; i++) {
+            const float *w = squares[i].weights, *above = x + squares[i].offset;
+            y[i] = (w[0] * above[0] + w[2] * above[width]) +
+                   (w[1] * above[1] + w[3] * above[width + 1]);
+        }
+        for (const size_t *i = others; i < others + other_count; i++)
+            y[*i] = (float)blend_floats(x, pixels + 4 * *i, found[*i]);
+    }
+}
+
 static void sample_points(const void *context, size_t task, double *lanes)
 {
     const grid_sampling *g = context;
@@ -211,6 +248,10 @@ static void sample_points(const void *context, size_t task, double *lanes)
         for (size_t axis = 0; axis < rank; axis++)
             position[axis] = grid_position(g, point[rank - 1 - axis], s->image->dims[2 + axis]);
         found[i] = find_pixels(s, position, pixels + i * room);
+    }
+    if (rank == 2 && s->mode == TN_RESIZE_LINEAR && s->image->dtype == TN_FLOAT32) {
+        blend_squares(g, image, first, count, pixels, found);
+        return;
     }
     for (size_t plane = image * channels; plane < (image + 1) * channels; plane++) {
         double values[MOST_POINTS];

@@ -71,6 +71,13 @@ CASES = [
     Case(
         "convolve_group_by_group", "Conv", 18, [plain(2, 6, 5, 6), WEIGHTS, plain(4)], {"group": 2}
     ),
+    Case(
+        "stride_by_slicing",
+        "Conv",
+        18,
+        [plain(1, 3, 12, 11), WEIGHTS, plain(4)],
+        {"dilations": [2, 2], "strides": [3, 2], "pads": [0, 1, 2, 1]},
+    ),
     Case("slice_as_gather", "Slice", 18, [FIVE, const([-1]), const([-9]), const([4]), const([-2])]),
     Case("tile_as_concat", "Tile", 18, [floats(2, 3), const([3, 2])]),
     Case("product_of_pieces", "ReduceProd", 18, [plain(2, 5, 3), const([1])], {"keepdims": 0}),
