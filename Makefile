@@ -63,8 +63,8 @@ test-vendors: packages-test all $(VENV)/.ready
 bench: packages-test packages-bench all build/bench/venv/.ready
 	build/bench/venv/bin/python bench/run.py
 	build/bench/venv/bin/python bench/check_speed.py
-	for each in operators trees published decoding serving; do \
-		PYTHONPATH=bindings/python build/bench/venv/bin/python bench/$$each.py || exit; done
+	PYTHONPATH=$(CURDIR)/bindings/python build/bench/venv/bin/python bench/record.py \
+		published decoding trees operators serving
 
 fuzz: packages-fuzz all $(VENV)/.ready
 	tests/fuzz/run

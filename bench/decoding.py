@@ -33,7 +33,8 @@ def prepare() -> None:
             "-p",
             "int4",
         ]
-        subprocess.run([*builder, "-i", source, "-o", FOLDER, "-c", FOLDER / "cache"], check=True)
+        places = ["-i", source, "-o", str(FOLDER), "-c", str(FOLDER / "cache")]
+        subprocess.run([*builder, *places], stdout=sys.stderr, check=True)
     if not (FOLDER / "model.gguf").exists():
         write_gguf(Path(source), FOLDER / "model.gguf")
 
@@ -89,7 +90,7 @@ def main() -> None:
     prepare()
     engines = [*map(with_session, sessions(str(FOLDER / "model.onnx"), THREADS)), with_llama()]
     weights, bandwidth = (FOLDER / "model.onnx.data").stat().st_size, bytes_per_second()
-    print(f"{weights / 1e6:.0f} MB of weights; memory gives {bandwidth / 1e9:.1f} GB/s")
+    print(f"{weights / 1e6:.0f} MB of weights; memory gives {bandwidth / 1e9:.1f} GB/s.\n")
     titles = [
         f"{x}, against {y} |" for x in ("Token", "Prompt") for y in ("ONNX Runtime", "llama.cpp")
     ]

@@ -4,6 +4,7 @@ With arguments, only the cases whose names hold one of them.
 """
 
 import sys
+import textwrap
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -23,7 +24,9 @@ class Case(NamedTuple):
 
     def name(self) -> str:
         kinds = {x.dtype.name for x in self.inputs if isinstance(x, np.ndarray)}
-        settings = (f"{k}={v}" for k, v in self.attributes.items() if isinstance(v, int | str))
+        settings = [f"{k}={v}" for k, v in self.attributes.items() if isinstance(v, int | str)]
+        if self.op == "Cast":
+            settings = [f"to {helper.tensor_dtype_to_np_dtype(self.attributes['to'])}"]
         return " ".join([self.op, *sorted(kinds - {"float32"}), *settings])
 
 
@@ -137,8 +140,8 @@ def main() -> None:
             ratios[case.name()] = ratio_in_turns(*sessions(model, 1), feeds, seconds=0.005)
     slower = sorted((ratio, name) for name, ratio in ratios.items() if ratio < 0.95)
     mean = np.exp(np.log(list(ratios.values())).mean())
-    print(f"{len(ratios)} cases, geometric mean {mean:.2f}x; {len(slower)} are below 0.95x:")
-    print(", ".join(f"{name} {ratio:.2f}" for ratio, name in slower))
+    print(f"Over {len(ratios)} cases the geometric mean is {mean:.2f}. These are below 0.95:\n")
+    print(textwrap.fill(", ".join(f"{name} {ratio:.2f}" for ratio, name in slower) + ".", 100))
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""Turn results into the tables of docs/performance.md, between its two markers."""
+"""Turn results into the tables of docs/performance.md, between its markers."""
 
 import statistics
 from collections.abc import Iterable
@@ -8,8 +8,7 @@ import chart
 from peers import ONNX_RUNTIME, ONNX_RUNTIME_EXACT, OPENVINO
 from results import TENON, TENON_FLOAT, Measurement, Results
 
-BEGIN = "<!-- `make bench` writes what follows. -->"
-END = "<!-- End of what `make bench` writes. -->"
+END = "<!-- End of what it writes. -->"
 CHART = "performance.svg"
 PEERS = (ONNX_RUNTIME, OPENVINO)
 ENGINES = (TENON, *PEERS)
@@ -116,10 +115,14 @@ def figures(results: Results) -> str:
     return "\n\n".join(parts)
 
 
+def replace_section(docs: Path, benchmark: str, text: str) -> None:
+    page, begin = docs / "performance.md", f"<!-- bench/{benchmark}.py writes what follows. -->"
+    before, rest = page.read_text().split(begin)
+    page.write_text(f"{before}{begin}\n\n{text.strip()}\n\n{END}{rest.split(END, 1)[1]}")
+
+
 def update_docs(results: Results, docs: Path) -> None:
-    page = docs / "performance.md"
-    before, rest = page.read_text().split(BEGIN)
-    page.write_text(f"{before}{BEGIN}\n\n{figures(results)}\n\n{END}{rest.split(END)[1]}")
+    replace_section(docs, "run", figures(results))
     panels = {
         threads_name(threads): {m.case: [lead(m.rounds_ms, peer) for peer in PEERS] for m in group}
         for threads, group in by_threads(results.main).items()

@@ -33,7 +33,9 @@ def server(*command: str) -> Iterator[tuple[int, int]]:
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
     env = os.environ | {"MODEL": str(DIGITS / "model.onnx")}
-    with subprocess.Popen([*command, "--port", str(port)], env=env, cwd=HERE) as process:
+    with subprocess.Popen(
+        [*command, "--port", str(port)], env=env, cwd=HERE, stdout=sys.stderr
+    ) as process:
         try:
             time.sleep(5)
             yield port, process.pid
@@ -92,7 +94,7 @@ def main() -> None:
         while served < MANY:
             served += load(own, 8, script.name, 10)[0]
         print(
-            f"{before:.1f} MB before {served:,} more requests, and {resident_mb(pid):.1f} MB after"
+            f"\nMemory: {before:.1f} MB, and {resident_mb(pid):.1f} MB after {served:,} more requests."
         )
 
 

@@ -35,7 +35,7 @@ def main() -> None:
     )
     x = x.astype(np.float32)
     cases = [(threads, batch) for threads in THREADS for batch in BATCHES]
-    print("| Model |", *(f"{batch:,} rows, {threads} threads |" for threads, batch in cases))
+    print("| Model |", *(f"Batch {batch:,}, threads {threads} |" for threads, batch in cases))
     print("|---|" + "--:|" * len(cases))
     for name, model in exports(x[:3000], y[:3000]):
         ratios = []
