@@ -60,7 +60,8 @@ static void multiply_directly(const job *j, const tn_gemm *g, size_t column)
 static void multiply_widened(const job *j, const tn_gemm *g, size_t column, float *band)
 {
     const tn_compact_product *p = j->product;
-    size_t width = band_columns(p);
+    /* Few rows are cheap to read again, so their band may be narrow enough for the nearer cache. */
+    size_t width = TN_MIN(band_columns(p), tn_round_up(g->rows, TN_GEMM_COLUMN_UNIT));
     for (size_t at = 0; at < g->columns && !tn_pool_is_stopped(j->pool); at += width) {
         tn_gemm part = tn_gemm_part(g, 0, g->rows, at, TN_MIN(width, g->columns - at));
         p->compact->widen(&p->weights, column + at, part.columns, band);
