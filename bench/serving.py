@@ -93,9 +93,8 @@ def main() -> None:
         before, served = resident_mb(pid), 0
         while served < MANY:
             served += load(own, 8, script.name, 10)[0]
-        print(
-            f"\nMemory: {before:.1f} MB, and {resident_mb(pid):.1f} MB after {served:,} more requests."
-        )
+        after = resident_mb(pid)
+        print(f"\nMemory: {before:.1f} MB, and {after:.1f} MB after {served:,} more requests.")
 
 
 if __name__ == "__main__":

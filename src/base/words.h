@@ -1,7 +1,15 @@
 /* A list of strings in an arena. A zeroed one is empty. */
 #pragma once
 
+#include <string.h>
+
 #include "base/arena.h"
+
+/* strcmp() for searches, where most words differ in their first letter and the call is the cost. */
+static inline int tn_word_order(const char *a, const char *b)
+{
+    return *a != *b || !*a ? (unsigned char)*a - (unsigned char)*b : strcmp(a, b);
+}
 
 typedef struct tn_words {
     const char **items;

@@ -77,7 +77,7 @@ static bool accepts(void *context, const tn_node *node)
     if (tn_judge_reads_position(&l->judge, node))
         position = likely_position(l, node);
     tn_finding finding = judge_at(l, node, &position);
-    l->met_avoided |= finding.is_avoided;
+    l->met_avoided |= finding.is_avoided && tn_is_taken(&finding);
     return tn_is_taken(&finding) && !(finding.is_avoided && l->avoids);
 }
 

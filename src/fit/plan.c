@@ -126,7 +126,7 @@ static tn_status choose_rewrites(const tn_plan *plan, bool *avoids, tn_error *er
     bool met_avoided;
     TN_TRY(run_trial(plan, true, &careful, &met_avoided, err));
     module->nodes_made = nodes_made;
-    if (met_avoided) {
+    if (met_avoided && careful.accelerated_cost < careful.cost * (1 - NEGLIGIBLE_SHARE)) {
         TN_TRY(run_trial(plan, false, &plain, &met_avoided, err));
         module->nodes_made = nodes_made;
         *avoids = careful.accelerated_cost >= plain.accelerated_cost * (1 - NEGLIGIBLE_SHARE);

@@ -4,6 +4,8 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "base/words.h"
+
 tn_value *tn_value_create(tn_module *module, const char *name)
 {
     tn_value *value = TN_NEW(&module->arena, tn_value, 1);
@@ -271,7 +273,7 @@ void tn_remove_dead_nodes(tn_graph *graph)
 
 bool tn_is(const tn_node *node, const char *type)
 {
-    return node && node->op && !node->domain[0] && !strcmp(node->type, type);
+    return node && node->op && !node->domain[0] && !tn_word_order(node->type, type);
 }
 
 tn_node *tn_made_by(const tn_value *value, const char *type)

@@ -1,6 +1,7 @@
 /* What the ONNX standard says of each operator's interface. */
 #include <string.h>
 
+#include "base/words.h"
 #include "ops/table.h"
 
 /* clang-format off */
@@ -37,7 +38,7 @@ const tn_signature *tn_find_signature(const char *name, int opset)
     size_t low = 0, high = TN_COUNT(signatures);
     while (low < high) {
         size_t middle = (low + high) / 2;
-        int order = strcmp(signatures[middle].name, name);
+        int order = tn_word_order(signatures[middle].name, name);
         if (order < 0 || (order == 0 && signatures[middle].since <= opset))
             low = middle + 1;
         else

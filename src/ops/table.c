@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/words.h"
 static const char *domain_of(const tn_op *op)
 {
     return op->domain ? op->domain : "";
@@ -11,8 +12,8 @@ static const char *domain_of(const tn_op *op)
 
 static int compare_names(const tn_op *op, const char *domain, const char *name)
 {
-    int order = strcmp(domain_of(op), domain);
-    return order ? order : strcmp(op->name, name);
+    int order = tn_word_order(domain_of(op), domain);
+    return order ? order : tn_word_order(op->name, name);
 }
 
 static int compare_entries(const void *left, const void *right)

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "base/number.h"
+#include "base/words.h"
 #include "ops/constant.h"
 #include "ops/match.h"
 #include "ops/network/window.h"
@@ -140,7 +141,7 @@ static bool read_formal(tn_subject *subject, const tn_signature *signature, bool
 {
     const tn_formal *formals = is_output ? signature->outputs : signature->inputs;
     for (int i = 0; formals && formals[i].name; i++)
-        if (!strcmp(formals[i].name, name)) {
+        if (!tn_word_order(formals[i].name, name)) {
             *out = formals[i].arity >= TN_VARIADIC ? read_ports(subject, is_output, i)
                                                    : read_port(subject->node, is_output, i);
             return true;

@@ -35,9 +35,13 @@ tn_status tn_choose_word(const char *word, const char *choices, const char *what
     const char *nearest = NULL, *choice = choices;
     size_t least = TN_MIN(NEAR_MISS, strlen(word) / 2) + 1;
     for (*index = 0; *(choice += strspn(choice, " ")); ++*index) {
-        size_t length = strcspn(choice, " "), edits = distance(choice, length, word);
+        size_t length = strcspn(choice, " ");
         if (length == strlen(word) && !memcmp(choice, word, length))
             return TN_OK;
+        choice += length;
+    }
+    for (choice = choices; *(choice += strspn(choice, " "));) {
+        size_t length = strcspn(choice, " "), edits = distance(choice, length, word);
         if (edits < least) {
             least = edits;
             nearest = choice;
