@@ -203,24 +203,51 @@ static void normalize_evenly(const float *x, size_t length, tn_moments m, float 
 
 /* ---- Softmax --------------------------------------------------------------------------------- */
 
+/* The ones of the highest elements are counted apart, since a sum with them would lose the small
+ * terms that make up the likeliest class's logarithm. */
+static void log_softmax(const float *x, size_t length, float *y)
+{
+    float highest = highest_of(x, length);
+    double rest = 0, ties = -1;
+    for (size_t first = 0; first < length; first += SUM_BLOCK) {
+        tn_vf sums = tn_vf_zero(), ones = tn_vf_zero();
+        for (size_t i = first, end = TN_MIN(first + SUM_BLOCK, length); i < end; i += TN_LANES) {
+            tn_vf shifted = tn_vf_load_upto(x + i, end - i) - highest;
+            tn_vi is_inside = tn_vi_first(end - i), is_highest = shifted == 0;
+            sums +=
+                tn_vf_select(is_inside & ~is_highest, tn_vf_exp_negative(shifted), tn_vf_zero());
+            ones += tn_vf_select(is_inside & is_highest, tn_vf_splat(1), tn_vf_zero());
+        }
+        rest += tn_vf_sum(sums);
+        ties += tn_vf_sum(ones);
+    }
+    normalize_evenly(x, length, (tn_moments){highest, 1}, 1, (float)-log1p(ties + rest), y);
+}
+
 static void softmax(const float *x, size_t length, bool logarithm, float *y)
 {
+    if (logarithm) {
+        log_softmax(x, length, y);
+        return;
+    }
     float highest = highest_of(x, length);
     double sum = 0;
     for (size_t first = 0; first < length; first += SUM_BLOCK) {
         tn_vf sums = tn_vf_zero();
         for (size_t i = first, end = TN_MIN(first + SUM_BLOCK, length); i < end; i += TN_LANES) {
-            tn_vf shifted = tn_vf_load_upto(x + i, end - i) - highest;
-            tn_vf powers = tn_vf_exp_negative(shifted);
+            tn_vf powers = tn_vf_exp_negative(tn_vf_load_upto(x + i, end - i) - highest);
             sums += tn_vf_select(tn_vi_first(end - i), powers, tn_vf_zero());
-            tn_vf_store_upto(y + i, logarithm ? shifted : powers, end - i);
+            tn_vf_store_upto(y + i, powers, end - i);
         }
         sum += tn_vf_sum(sums);
     }
-    tn_moments to_result = {0, (float)(1 / sum)};
-    if (logarithm)
-        to_result = (tn_moments){(float)log(sum), 1};
-    normalize(y, length, to_result, NULL, NULL, y);
+    normalize(y, length, (tn_moments){0, (float)(1 / sum)}, NULL, NULL, y);
+}
+
+static tn_vf log_of_one_plus(tn_vf x)
+{
+    tn_vf rounded = 1 + x;
+    return tn_vf_log(rounded) + (x - (rounded - 1)) / rounded;
 }
 
 static void softmax_columns(const float *x, tn_columns columns, bool logarithm, float *y)
@@ -229,17 +256,21 @@ static void softmax_columns(const float *x, tn_columns columns, bool logarithm, 
     for (size_t j = 0; j < columns.count; j += TN_LANES, x += TN_LANES, y += TN_LANES) {
         size_t left = columns.count - j;
         tn_vf highest = tn_vf_splat(-INFINITY), sum = tn_vf_zero(), lost = tn_vf_zero();
+        tn_vf ones = tn_vf_zero();
         for (size_t i = 0; i < end; i += columns.stride)
             highest = tn_vf_max_or_nan(highest, tn_vf_load_upto(x + i, left));
         for (size_t i = 0; i < end; i += columns.stride) {
             tn_vf shifted = tn_vf_load_upto(x + i, left) - highest;
-            tn_vf powers = tn_vf_exp_negative(shifted), addend = powers + lost;
+            tn_vf powers = tn_vf_exp_negative(shifted);
+            tn_vf one = tn_vf_select(shifted == 0, powers, tn_vf_zero());
+            tn_vf addend = powers - one + lost;
+            ones += one;
             lost = addend - ((sum + addend) - sum); /* Kahan's compensation */
             sum += addend;
             tn_vf_store_upto(y + i, logarithm ? shifted : powers, left);
         }
-        tn_vf shift = logarithm ? tn_vf_log(sum) : tn_vf_zero();
-        tn_vf factor = logarithm ? tn_vf_splat(1) : 1 / sum;
+        tn_vf shift = logarithm ? log_of_one_plus(ones - 1 + sum) : tn_vf_zero();
+        tn_vf factor = logarithm ? tn_vf_splat(1) : 1 / (ones + sum);
         for (size_t i = 0; i < end; i += columns.stride)
             tn_vf_store_upto(y + i, (tn_vf_load_upto(y + i, left) - shift) * factor, left);
     }

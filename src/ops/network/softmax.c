@@ -39,14 +39,16 @@ static tn_status transform_lines(tn_call *c, void (*transform)(double *, size_t)
                                                 l.length, transform_line, &l});
 }
 
+/* The highest element's own 1 stays out of the sum, where it would drown the small terms. */
 static void log_softmax_lanes(double *line, size_t length)
 {
-    double highest = -INFINITY, total = 0;
+    size_t top = 0;
     for (size_t i = 0; i < length; i++)
-        highest = TN_MAX(line[i], highest);
+        top = line[i] > line[top] ? i : top;
+    double highest = line[top], rest = 0;
     for (size_t i = 0; i < length; i++)
-        total += exp(line[i] - highest);
-    double log_total = log(total);
+        rest += (i == top ? expm1 : exp)(line[i] - highest);
+    double log_total = log1p(rest);
     for (size_t i = 0; i < length; i++)
         line[i] = line[i] - highest - log_total;
 }

@@ -188,6 +188,15 @@ def test_softmax_before_opset_13_flattens():
     check([node("Softmax", "x", "y"), node("LogSoftmax", "x", "z", axis=2)], {"x": IMAGE}, opset=11)
 
 
+@pytest.mark.parametrize("axis", [0, 1])
+@pytest.mark.parametrize(("dtype", "margin"), [("float32", 18), ("float64", 40)])
+def test_log_softmax_keeps_the_small_logarithm_of_a_sure_class(dtype, margin, axis):
+    x = (margin * (np.eye(21) - 1)).astype(dtype)
+    model = make_model([node("LogSoftmax", "x", "y", axis=axis)], {"x": x}, ["y"])
+    want = x - np.log1p(20 * np.exp(-float(margin)))
+    np.testing.assert_allclose(run_tenon(model, {"x": x})["y"], want, rtol=1e-5, atol=0)
+
+
 def test_nodes_out_of_order():
     check(
         [node("Add", "b a", "y"), node("Exp", "a", "b"), node("Neg", "x", "a")],
