@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "flags.h"
+#include "serve/http_library.h"
 #include "serve/listener.h"
 #include "serve/server.h"
 #include "util/file.h"
@@ -145,6 +146,7 @@ static tn_status listen_and_serve(cli_call *call, serve_server *server, serve_ad
     CLI_TRY(read_text(call, "tls-key", &key, err));
     if (!certificate != !key)
         return cli_bad_usage(err, "--tls-cert and --tls-key go together");
+    CLI_TRY(serve_open_http_library(err));
     int socket;
     CLI_TRY(serve_listen(address, &socket, err));
     take_signals();

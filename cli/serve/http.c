@@ -1,10 +1,10 @@
 /* HTTP, by libmicrohttpd. Each connection has a thread, so none can hold up another. */
 #include <math.h>
-#include <microhttpd.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/socket.h>
 
+#include "serve/http_library.h"
 #include "serve/metrics.h"
 #include "serve/server.h"
 #include "util/terminal.h"
@@ -26,12 +26,12 @@ typedef struct exchange {
 
 static serve_caller *caller_of(struct MHD_Connection *connection)
 {
-    return MHD_get_connection_info(connection, MHD_CONNECTION_INFO_SOCKET_CONTEXT)->socket_context;
+    return mhd.get_connection_info(connection, MHD_CONNECTION_INFO_SOCKET_CONTEXT)->socket_context;
 }
 
 static serve_head read_head(struct MHD_Connection *c, const char *method, const char *path)
 {
-#define HEADER(name) MHD_lookup_connection_value(c, MHD_HEADER_KIND, name)
+#define HEADER(name) mhd.lookup_connection_value(c, MHD_HEADER_KIND, name)
     return (serve_head){method,
                         path,
                         HEADER("Host"),
@@ -87,25 +87,25 @@ static void add_to_body(serve_server *server, exchange *x, const char *bytes, si
 static enum MHD_Result send_reply(struct MHD_Connection *connection, serve_reply *reply)
 {
     struct MHD_Response *response =
-        MHD_create_response_from_buffer(reply->size, reply->bytes, MHD_RESPMEM_MUST_FREE);
+        mhd.create_response_from_buffer(reply->size, reply->bytes, MHD_RESPMEM_MUST_FREE);
     if (!response)
         return MHD_NO;
     reply->bytes = NULL;
     char length[24];
     snprintf(length, sizeof length, "%zu", reply->json_size);
-    MHD_add_response_header(response, "Content-Type",
+    mhd.add_response_header(response, "Content-Type",
                             reply->type ? reply->type : "application/json");
-    MHD_add_response_header(response, "X-Content-Type-Options", "nosniff");
+    mhd.add_response_header(response, "X-Content-Type-Options", "nosniff");
     if (reply->json_size > 0)
-        MHD_add_response_header(response, "Inference-Header-Content-Length", length);
+        mhd.add_response_header(response, "Inference-Header-Content-Length", length);
     if (reply->status == 401)
-        MHD_add_response_header(response, "WWW-Authenticate", "Bearer");
+        mhd.add_response_header(response, "WWW-Authenticate", "Bearer");
     if (reply->status == 429 || reply->status == 503)
-        MHD_add_response_header(response, "Retry-After", "1");
+        mhd.add_response_header(response, "Retry-After", "1");
     if (caller_of(connection)->is_surplus)
-        MHD_add_response_header(response, "Connection", "close");
-    enum MHD_Result result = MHD_queue_response(connection, reply->status, response);
-    MHD_destroy_response(response);
+        mhd.add_response_header(response, "Connection", "close");
+    enum MHD_Result result = mhd.queue_response(connection, reply->status, response);
+    mhd.destroy_response(response);
     return result;
 }
 
@@ -180,7 +180,7 @@ static void on_connection(void *context, struct MHD_Connection *connection, void
     if (code == MHD_CONNECTION_NOTIFY_STARTED)
         *caller = serve_add_caller(
             callers,
-            MHD_get_connection_info(connection, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd);
+            mhd.get_connection_info(connection, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd);
     else
         serve_remove_caller(callers, *caller);
 }
@@ -196,7 +196,7 @@ struct MHD_Daemon *serve_http_start(serve_server *server, int socket, const char
     unsigned flags = MHD_USE_THREAD_PER_CONNECTION | MHD_USE_POLL_INTERNAL_THREAD | MHD_USE_ITC |
                      (certificate ? MHD_USE_TLS : 0);
     /* clang-format off */
-    return MHD_start_daemon(flags, 0, NULL, NULL, on_request, server,
+    return mhd.start_daemon(flags, 0, NULL, NULL, on_request, server,
         MHD_OPTION_LISTEN_SOCKET, socket,
         MHD_OPTION_CONNECTION_LIMIT, (unsigned)(server->callers.most + SURPLUS_CONNECTIONS),
         MHD_OPTION_THREAD_STACK_SIZE, STACK_SIZE,
@@ -210,10 +210,10 @@ struct MHD_Daemon *serve_http_start(serve_server *server, int socket, const char
 /* The socket may be closed only once the daemon has stopped, but this refuses new callers now. */
 void serve_http_stop_accepting(struct MHD_Daemon *daemon)
 {
-    shutdown(MHD_quiesce_daemon(daemon), SHUT_RDWR);
+    shutdown(mhd.quiesce_daemon(daemon), SHUT_RDWR);
 }
 
 void serve_http_stop(struct MHD_Daemon *daemon)
 {
-    MHD_stop_daemon(daemon);
+    mhd.stop_daemon(daemon);
 }

@@ -55,6 +55,16 @@ static uint64_t memory_of_group(const char *folder)
     return bytes[0] > 0 ? (uint64_t)bytes[0] : UINT64_MAX;
 }
 
+static bool lists(const char *controllers, const char *controller)
+{
+    for (size_t length; *controllers; controllers += length + (controllers[length] == ',')) {
+        length = strcspn(controllers, ",");
+        if (length == strlen(controller) && !memcmp(controllers, controller, length))
+            return true;
+    }
+    return false;
+}
+
 /* `line` is "0::/path" in version 2 and "4:cpu,cpuacct:/path" in version 1. */
 static uint64_t limit_of_membership(char *line, const char *mount, const char *controller,
                                     limit_reader read_limit)
@@ -64,8 +74,8 @@ static uint64_t limit_of_membership(char *line, const char *mount, const char *c
     if (!path)
         return UINT64_MAX;
     *path++ = '\0';
-    path[strcspn(path, "\n")] = '\0';
-    if (*controllers && !strstr(controllers, controller))
+    path[strcmp(path, "/\n") ? strcspn(path, "\n") : 0] = '\0';
+    if (*controllers && !lists(controllers, controller))
         return UINT64_MAX;
 
     uint64_t limit = UINT64_MAX;

@@ -10,11 +10,10 @@
 #include "base/sanitizer.h"
 
 #define ANY_PAGE ((size_t)64 << 10) /* a multiple of every page size in use */
-#define HUGE_PAGE ((size_t)2 << 20)
 
 static bool is_mapped(size_t size)
 {
-    return !TN_GUARD_GAP && size >= HUGE_PAGE / 2;
+    return !TN_GUARD_GAP && size >= TN_HUGE_PAGE / 2;
 }
 
 static size_t round_up(size_t size, size_t unit)
@@ -22,9 +21,11 @@ static size_t round_up(size_t size, size_t unit)
     return (size + unit - 1) / unit * unit;
 }
 
+/* A tail of small pages is slow to fault in, so a large one is filled up to a huge page. */
 static size_t mapped_size(size_t size)
 {
-    return round_up(size, ANY_PAGE);
+    bool has_large_tail = size > TN_HUGE_PAGE && size % TN_HUGE_PAGE >= TN_HUGE_PAGE / 4;
+    return round_up(size, has_large_tail ? TN_HUGE_PAGE : ANY_PAGE);
 }
 
 void *tn_pages_allocate(size_t size)
@@ -37,13 +38,13 @@ void *tn_pages_allocate(size_t size)
     /* Huge pages fault in several times faster, but only aligned memory gets them. */
     size = mapped_size(size);
     char *start =
-        mmap(NULL, size + HUGE_PAGE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+        mmap(NULL, size + TN_HUGE_PAGE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (start == MAP_FAILED)
         return NULL;
-    size_t lead = -(uintptr_t)start % HUGE_PAGE;
+    size_t lead = -(uintptr_t)start % TN_HUGE_PAGE;
     if (lead > 0)
         munmap(start, lead);
-    munmap(start + lead + size, HUGE_PAGE - lead);
+    munmap(start + lead + size, TN_HUGE_PAGE - lead);
 #ifdef MADV_HUGEPAGE
     madvise(start + lead, size, MADV_HUGEPAGE);
 #endif

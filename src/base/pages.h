@@ -3,6 +3,8 @@
 
 #include "base/arena.h"
 
+#define TN_HUGE_PAGE ((size_t)2 << 20)
+
 /* Aligned to TN_ALIGNMENT and uninitialized; NULL when out of memory. */
 void *tn_pages_allocate(size_t size);
 /* `size` is the one that was asked for. */

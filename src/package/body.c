@@ -16,17 +16,20 @@ static size_t chunk_start(size_t chunk)
 
 /* ---- Hashing every chunk ---- */
 
+#define PAIR_SIZE (2 * TN_SEAL_CHUNK)
+
 typedef struct hashing {
     const tn_file *file;
+    tn_pair_hasher hash_pair;
     tn_digest *digests;
     char *copy;                     /* of the whole file, or NULL */
-    char *windows[TN_MOST_HELPERS]; /* without a copy, each thread's room for a chunk */
+    char *windows[TN_MOST_HELPERS]; /* without a copy, each thread's room for two chunks */
     atomic_bool has_failed;
     tn_error failure;
 } hashing;
 
-static tn_status get_chunk(hashing *work, size_t offset, size_t size, int thread, const char **out,
-                           tn_error *err)
+static tn_status get_chunks(hashing *work, size_t offset, size_t size, int thread, const char **out,
+                            tn_error *err)
 {
     const tn_file *file = work->file;
     if (!file->store) {
@@ -39,34 +42,42 @@ static tn_status get_chunk(hashing *work, size_t offset, size_t size, int thread
         return TN_OK;
     }
     if (!work->copy && !work->windows[thread])
-        work->windows[thread] = tn_pages_allocate(TN_SEAL_CHUNK);
+        work->windows[thread] = tn_pages_allocate(PAIR_SIZE);
     char *into = work->copy ? work->copy + offset : work->windows[thread];
     *out = into;
     return into ? file->store->read(file->store, offset, size, into, err) : tn_out_of_memory(err);
 }
 
-/* Each chunk is hashed as soon as it is read, while it is in the cache. */
-static void hash_chunk(void *context, size_t chunk, int thread)
+/* Chunks are hashed as soon as they are read, while they are in the cache. */
+static void hash_two_chunks(void *context, size_t pair, int thread)
 {
     hashing *work = context;
     if (work->has_failed)
         return;
-    size_t size = TN_MIN(work->file->size - chunk_start(chunk), TN_SEAL_CHUNK);
+    size_t start = chunk_start(2 * pair), size = TN_MIN(work->file->size - start, PAIR_SIZE);
+    tn_digest *digests = work->digests + 2 * pair;
     const char *bytes;
     tn_error err;
-    if (get_chunk(work, chunk_start(chunk), size, thread, &bytes, &err) == TN_OK)
-        work->digests[chunk] = tn_sha256(bytes, size);
-    else if (!atomic_exchange(&work->has_failed, true))
-        work->failure = err;
+    if (get_chunks(work, start, size, thread, &bytes, &err) != TN_OK) {
+        if (!atomic_exchange(&work->has_failed, true))
+            work->failure = err;
+    } else if (size == PAIR_SIZE) {
+        const uint8_t *first = (const uint8_t *)bytes;
+        work->hash_pair((const uint8_t *[]){first, first + TN_SEAL_CHUNK}, TN_SEAL_CHUNK, digests);
+    } else {
+        for (size_t at = 0; at < size; at += TN_SEAL_CHUNK)
+            *digests++ = tn_sha256(bytes + at, TN_MIN(size - at, TN_SEAL_CHUNK));
+    }
 }
 
 static tn_status hash_chunks(const tn_file *file, char *copy, size_t count, tn_digest *digests,
                              tn_error *err)
 {
-    hashing work = {.file = file, .digests = digests, .copy = copy};
-    tn_share_work(file->size, count, hash_chunk, &work);
+    hashing work = {
+        .file = file, .hash_pair = tn_choose_pair_hasher(), .digests = digests, .copy = copy};
+    tn_share_work(file->size, tn_ceil_div(count, 2), hash_two_chunks, &work);
     for (int i = 0; i < TN_MOST_HELPERS; i++)
-        tn_pages_free(work.windows[i], TN_SEAL_CHUNK);
+        tn_pages_free(work.windows[i], PAIR_SIZE);
     if (!work.has_failed)
         return TN_OK;
     if (err)

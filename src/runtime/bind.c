@@ -1,4 +1,5 @@
 /* Binding a program to the shapes of its inputs. */
+#include "base/pages.h"
 #include "base/sanitizer.h"
 #include "runtime/state.h"
 
@@ -136,6 +137,15 @@ static tn_status bind_step(tn_executor *e, tn_error *err)
     return timing == TN_EARLY ? run_early(e, c) : TN_OK;
 }
 
+static tn_status enlarge(tn_run *run, tn_arena *arena, size_t size, tn_error *err)
+{
+    tn_run_free_arena(run, arena);
+    if (!tn_run_take(run, arena, size, err))
+        return err->status;
+    tn_run_reset_arena(run, arena);
+    return TN_OK;
+}
+
 /* Headroom lets sizes grow for a while; pages that are never touched cost nothing. */
 static tn_status make_room(tn_executor *e, size_t needed, tn_error *err)
 {
@@ -147,17 +157,12 @@ static tn_status make_room(tn_executor *e, size_t needed, tn_error *err)
         roomy < (e->run->limits.max_memory - TN_MIN(e->run->memory, e->run->limits.max_memory)) / 2
             ? roomy
             : needed;
-    e->block = tn_run_allocate(e->run, e->capacity, err);
-    return e->block ? TN_OK : err->status;
-}
-
-static tn_status enlarge(tn_run *run, tn_arena *arena, size_t size, tn_error *err)
-{
-    tn_run_free_arena(run, arena);
-    if (!tn_run_take(run, arena, size, err))
+    if (!(e->block = tn_run_allocate(e->run, e->capacity, err)))
         return err->status;
-    tn_run_reset_arena(run, arena);
-    return TN_OK;
+    /* Large steps would grow their scratch several times in the first run, a page at a time. */
+    bool starts_large =
+        e->capacity >= TN_HUGE_PAGE && e->capacity > needed && e->scratch.held < TN_HUGE_PAGE;
+    return starts_large ? enlarge(e->run, &e->scratch, TN_HUGE_PAGE, err) : TN_OK;
 }
 
 tn_status tn_executor_add_headroom(tn_executor *e, tn_error *err)
