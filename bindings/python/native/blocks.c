@@ -2,11 +2,14 @@
 #include "blocks.h"
 
 #include <stdatomic.h>
+#include <stdint.h>
 #include <stdlib.h>
+#include <sys/mman.h>
 
 #define MOST_KEPT_BYTES ((size_t)128 << 20)
 #define LARGEST_KEPT ((size_t)32 << 20)
 #define MOST_KEPT 512
+#define HUGE_PAGE ((size_t)2 << 20)
 
 static block *kept;
 static size_t kept_bytes, kept_count;
@@ -35,6 +38,18 @@ static block *reuse(size_t size)
     return NULL;
 }
 
+/* They fault in several times faster. */
+static void ask_for_huge_pages(char *memory, size_t size)
+{
+    size_t lead = -(uintptr_t)memory % HUGE_PAGE;
+#ifdef MADV_HUGEPAGE
+    if (size >= lead + HUGE_PAGE)
+        madvise(memory + lead, (size - lead) / HUGE_PAGE * HUGE_PAGE, MADV_HUGEPAGE);
+#else
+    (void)lead, (void)size;
+#endif
+}
+
 block *block_take(size_t size)
 {
     block *b = NULL;
@@ -45,8 +60,10 @@ block *block_take(size_t size)
     if (b)
         return b;
     size_t capacity = (size + size / 8) / BLOCK_HEAD * BLOCK_HEAD + BLOCK_HEAD; /* a cache grows */
-    if ((b = aligned_alloc(BLOCK_HEAD, BLOCK_HEAD + capacity)))
-        b->capacity = capacity;
+    if (!(b = aligned_alloc(BLOCK_HEAD, BLOCK_HEAD + capacity)))
+        return NULL;
+    b->capacity = capacity;
+    ask_for_huge_pages(block_data(b), size);
     return b;
 }
 

@@ -318,18 +318,20 @@ static tn_value *update_cache(tn_builder *b, const step *s, const layout *l, int
 static tn_value *visible_keys(tn_builder *b, const step *s, tn_value *keys)
 {
     int64_t window = tn_attr_int(s->node, "local_window_size");
-    tn_value *visible = tn_unsqueeze(b, tn_binary(b, "Less", keys, s->ends), TN_INTS(1, 2));
     if (!tn_attr_int(s->node, "causal")) {
         if (window >= 0)
             tn_builder_fail(b, TN_INVALID_MODEL, "local_window_size needs causal to be 1");
-        return visible;
+        return tn_unsqueeze(b, tn_binary(b, "Less", keys, s->ends), TN_INTS(1, 2));
     }
-    tn_value *ages = tn_unsqueeze(b, s->queries, TN_INTS(1, 3));
-    ages = tn_sub(b, ages, tn_unsqueeze(b, keys, TN_INTS(1, 2)));
-    visible = tn_binary(b, "And", visible, tn_with_number(b, "GreaterOrEqual", ages, 0));
-    if (window >= 0)
-        visible = tn_binary(b, "And", visible, tn_with_number(b, "Less", ages, (double)window));
-    return visible;
+    /* Each bound is found for the queries alone, so that it takes one pass over the whole mask. */
+    keys = tn_unsqueeze(b, keys, TN_INTS(1, 2));
+    tn_value *ends = tn_binary(b, "Min", tn_with_number(b, "Add", s->queries, 1), s->ends);
+    tn_value *visible = tn_binary(b, "Less", keys, tn_unsqueeze(b, ends, TN_INTS(1, 3)));
+    if (window < 0)
+        return visible;
+    tn_value *too_old = tn_with_number(b, "Sub", s->queries, (double)window);
+    too_old = tn_unsqueeze(b, too_old, TN_INTS(1, 3));
+    return tn_binary(b, "And", visible, tn_binary(b, "Less", too_old, keys));
 }
 
 /* The bias has a column for each position below the total. */
