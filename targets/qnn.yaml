@@ -23,14 +23,36 @@ every_node:
 
 operators:
   Abs, Clip, Exp, Gelu, LeakyRelu, PRelu, Reciprocal, Relu: supported
-  Sigmoid, Softmax, ThresholdedRelu, Add, Sub, Mul, Div, Sum, Mean: supported
+  Sigmoid, Softmax, ThresholdedRelu, Add, Sub, Div, Sum, Mean: supported
   Equal, Greater, GreaterOrEqual, Less, LessOrEqual: supported
   DepthToSpace, SpaceToDepth, GlobalAveragePool, GlobalMaxPool, LRN, GRU, LSTM: supported
-  Identity, Reshape, Flatten, Squeeze, Unsqueeze, Transpose, Concat, Split, Slice, Expand, Tile:
+  Mul:
+    require:
+      that: >-
+        C.rank <= 4 or not node.first or not B.constant or
+        not any(op in ["Reshape", "Squeeze", "Flatten"] for op in node.consumers)
+      fatal: true
+      note: an input of 5 axes cannot be scaled by a constant and then reshaped
+  Identity, Reshape, Flatten, Squeeze, Unsqueeze, Concat, Split, Slice, Expand, Tile, Gather:
     types: &movable [float32, float16, int32, int64]
-  Cast, Where, QuantizeLinear, DequantizeLinear: {types: any}
-  Gather:
+    require:
+      that: outputs[0].dtype != "int64" or max(inputs[0].rank, outputs[0].rank) <= 4
+      fatal: true
+      note: an int64 tensor has at most 4 axes
+  Transpose:
     types: *movable
+    require: {that: 'data.rank <= 4 or data.dtype in ["float32", "float16"]', note: integers have at most 4 axes}
+  Cast:
+    types: any
+    require:
+      - that: not node.last or output.dtype not in ["float64", "int8", "int16"]
+        note: it cannot give the model an output of this type
+      - that: not node.last or output.dtype != "int64" or input.dtype == "int32"
+        note: only int32 can become an int64 output of the model
+      - that: input.rank <= 4 or not any(t.dtype in ["bool", "int64"] for t in [input, output])
+        fatal: true
+        note: bool and int64 have at most 4 axes
+  Where, QuantizeLinear, DequantizeLinear: {types: any}
 
   Ceil, Floor, Round, Sign, Sin, Cos, Sqrt, Selu, Mish, Softplus, Max, Min, LogSoftmax:
     require: &four_axes

@@ -71,12 +71,15 @@ static tn_position likely_position(legalizer *l, const tn_node *node)
 static bool accepts(void *context, const tn_node *node)
 {
     legalizer *l = context;
-    if (is_tolerated(l, node))
+    bool tool_sees_host_nodes = l->judge.target->fallback == TN_FALLBACK_NODE;
+    if (is_tolerated(l, node) && !tool_sees_host_nodes)
         return true;
     tn_position position = {0};
     if (tn_judge_reads_position(&l->judge, node))
         position = likely_position(l, node);
     tn_finding finding = judge_at(l, node, &position);
+    if (is_tolerated(l, node))
+        return !finding.is_fatal;
     l->met_avoided |= finding.is_avoided && tn_is_taken(&finding);
     return tn_is_taken(&finding) && !(finding.is_avoided && l->avoids);
 }

@@ -10,6 +10,8 @@
 #define MOST_DEPTH 16
 /* Rewrites tried and dropped for one node, before it is given up. */
 #define MOST_DEAD_ENDS 256
+/* Those that each of its own rules still gets, however many the earlier ones spent. */
+#define SPARE_DEAD_ENDS 16
 #define MOST_STEPS 24
 
 /* A rule is used once for an operator on a path, so opset rules cannot cycle. */
@@ -127,6 +129,8 @@ static bool needs_another_step(const search *s, const tn_builder *b)
 static tn_status attempt(search *s, tn_node *node, const tn_rewrite *step, const path *outer,
                          bool *put_off, bool *fitted)
 {
+    if (!outer)
+        s->dead_ends = TN_MIN(s->dead_ends, MOST_DEAD_ENDS - SPARE_DEAD_ENDS);
     if (*fitted || !may_try(s, node, step, outer))
         return TN_OK;
     tn_builder b;

@@ -138,6 +138,29 @@ static void power_as_products(tn_builder *b, const tn_node *node)
     tn_set_output(b, 0, exponent <= 2 ? square : tn_mul(b, square, exponent == 3 ? x : square));
 }
 
+/* Local response norms have this exponent. */
+static void power_as_roots(tn_builder *b, const tn_node *node)
+{
+    tn_value *x = node->inputs[0];
+    double exponent;
+    if (!tn_holds_floats(x) || node->inputs[1]->tensor.rank > x->tensor.rank ||
+        !tn_single_number(b, node->inputs[1], &exponent) || exponent != 0.75)
+        return;
+    tn_value *root = tn_unary(b, "Sqrt", x);
+    tn_set_output(b, 0, tn_mul(b, root, tn_unary(b, "Sqrt", root)));
+}
+
+/* Clipping to one number gives it for every divisor but NaN, whose quotient is NaN anyway. */
+static void dividend_from_divisor(tn_builder *b, const tn_node *node)
+{
+    tn_value *dividend = node->inputs[0], *divisor = node->inputs[1];
+    if (!dividend->is_constant || !tn_holds_floats(dividend))
+        return;
+    tn_value *one = tn_scalar_like(b, divisor, 1);
+    tn_value *ones = tn_emit(b, "Clip", TN_IN(divisor, one, one), TN_NO_ATTRS);
+    replace_operand(b, node, 0, tn_mul(b, ones, dividend));
+}
+
 static void minimum_by_maximum(tn_builder *b, const tn_node *node)
 {
     bool reduces = tn_is(node, "ReduceMin");
@@ -176,6 +199,8 @@ const tn_rewrite tn_arithmetic_rewrites[] = {
     TN_REWRITE("Sub", difference_as_sum, NULL),
     TN_REWRITE("Add", sum_as_difference, NULL),
     TN_REWRITE("Pow", power_as_products, NULL),
+    TN_REWRITE("Pow", power_as_roots, NULL),
+    TN_REWRITE("Div", dividend_from_divisor, "a constant dividend is made from the divisor"),
     TN_REWRITE("Abs", abs_as_two_relus, NULL),
     TN_REWRITE("And", logic_as_arithmetic, NULL),
     TN_REWRITE("Or", logic_as_arithmetic, NULL),

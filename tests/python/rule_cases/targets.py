@@ -82,6 +82,8 @@ def arithmetic_cases():
     yield Case("square_from_two_tensors", "Mul", 17, [x], node_inputs=["x0", "x0"])
     for exponent in (1, 2, 3, 4):
         yield Case("power_as_products", "Pow", 17, [x, number(exponent)])
+    yield Case("power_as_roots", "Pow", 17, [floats(2, 3, 4, low=0), number(0.75)])
+    yield Case("dividend_from_divisor", "Div", 17, [number(3), x])
     yield Case("abs_as_two_relus", "Abs", 17, [x])
     for op in ("And", "Or", "Xor"):
         yield Case("logic_as_arithmetic", op, 17, [truths, truths])

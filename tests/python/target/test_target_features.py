@@ -207,6 +207,12 @@ def test_fatal_condition_does_not_fall_back(tmp_path):
     )
 
 
+def test_no_rewrite_ends_in_a_fatal_cast(tmp_path):
+    net = Net(x=[1, 3, 4, 2, 2])
+    model = net.model(net.op("ArgMax", net.op("Relu", "x"), axis=-1))
+    assert places(check(model, tmp_path, "qnn")) == "ah"
+
+
 # ---- The model as a whole ----
 
 
