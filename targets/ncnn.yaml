@@ -7,6 +7,7 @@ source: >-
 evidence: {tool: pnnx and ncnn, version: "20261020"}
 
 opsets: 11-23
+default_opset: 17 # pnnx misreads the reductions of later ones
 runs_on: host
 fallback: none
 folds_constants: true
@@ -54,13 +55,19 @@ operators:
           knows_batch or outputs[0].rank <= 2 or (outputs[0].shape[0] > 1 and outputs[0].rank <= 4)
           or any(t.constant and t.size == 1 for t in inputs)
           or (inputs[0].rank == inputs[1].rank and not any(t.constant for t in inputs)
-          and "Reshape" not in node.producers)
+          and "Reshape" not in node.producers and (outputs[0].rank <= 4 or "Unsqueeze" not in node.producers))
         note: *unknown_batch
       - that: node.op != "Div" or "Add" not in node.producers or "Abs" not in node.graph_ops
         note: pnnx may turn it into a Softsign, which ncnn lacks
 
-  Softmax, LogSoftmax, Concat, Split:
+  Softmax, LogSoftmax, Split:
     require: &counts_axes {that: counts_axes, note: *unknown_batch}
+  Concat:
+    require:
+      - *counts_axes
+      - &no_single_constant
+        that: not any(t.constant and t.size == 1 for t in inputs)
+        note: pnnx takes a constant of one element for a formula
   ReduceMax, ReduceMean, ReduceMin, ReduceProd, ReduceSum, ReduceL1, ReduceL2, ReduceLogSumExp:
     require:
       - *counts_axes
@@ -68,6 +75,12 @@ operators:
       - {that: len(node.axes) == 1 or knows_batch, note: it reduces one axis}
       - that: reduced.rank != 1 or reduced.size == 1 or node.last or knows_batch
         note: a list that it leaves is broadcast as a column
+      - that: node.opset < 18 or node.op not in ["ReduceMax", "ReduceMin"]
+        note: from opset 18 on, pnnx does not know it
+      - that: >-
+          node.op == "ReduceProd" or len(inputs) == 1 or len(node.axes) > 1
+          or (data.rank == 2 and data.shape[0] == 1)
+        note: with a single axis given as an input, it reduces nothing
   Transpose:
     require:
       - {that: "counts_axes or (data.rank <= 4 and perm[0] == 0 and node.first)", note: *unknown_batch}
@@ -77,6 +90,7 @@ operators:
       - *counts_axes
       - that: not knows_batch or data.rank != 2 or data.shape[0] == output.shape[0]
         note: pnnx takes the first of two axes for the batch, which cannot be cut
+      - {that: not (node.first and node.last) or data.shape != output.shape, note: a model must compute something}
       - {that: "steps is absent or all(s == 1 for s in steps.values)", note: its steps must be 1}
   Gather:
     require:
@@ -104,7 +118,9 @@ operators:
   DepthToSpace:
     require: [*single, {that: mode == "CRD", note: only the mode CRD is taken}]
   LayerNormalization:
-    require: {that: B is present and Scale.constant, note: it needs a constant scale and bias}
+    require:
+      - {that: B is present and Scale.constant, note: it needs a constant scale and bias}
+      - {that: "node.axes[0] >= min(2, X.rank - 1)", note: over the channels and more the result is wrong}
 
   Conv:
     require:
@@ -131,7 +147,9 @@ operators:
       - {that: node.opset < 19 or max(dilations) == 1, note: it cannot be dilated}
       - {that: "pads[:X.rank - 2] == pads[X.rank - 2:]", note: its pads must be alike at both ends}
       - {that: auto_pad == "NOTSET" or max(pads) == 0 or count_include_pad == 1, note: automatic padding always counts}
-      - that: ceil_mode == 0 or count_include_pad == 0 or max(pads) == 0
+      - that: >-
+          ceil_mode == 0 or count_include_pad == 0 or (max(pads) == 0 and all(
+            (X.shape[2 + i] - kernel_shape[i]) % strides[i] == 0 for i in [0, 1, 2][:X.rank - 2]))
         note: with ceil_mode it miscounts its padding
 
   Resize:
@@ -152,7 +170,9 @@ operators:
       - mode == "cubic" and coordinates != "asymmetric" and cubic_coeff_a == -0.75
 
   MatMul:
-    require: {that: "A.rank <= 4 and A.rank >= 2 and B.rank >= 2", note: it works on 2 to 4 axes}
+    require:
+      - {that: "A.rank <= 4 and A.rank >= 2 and B.rank >= 2", note: it works on 2 to 4 axes}
+      - *no_single_constant
   Gemm:
     require:
       - that: transA == 0 and alpha == 1 and beta == 1 and B.constant and (C is absent or C.rank == 1)

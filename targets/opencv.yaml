@@ -75,7 +75,7 @@ variants:
           require:
             that: all(t.rank != 1 or t.size == 1 or (t.literal and outputs[0].rank > 1) for t in inputs)
             note: a computed list is taken for a column
-        LogSoftmax, Tile, Squeeze:
+        LogSoftmax, Tile, Squeeze, TopK, Einsum:
           require: &two_axes {that: "inputs[0].rank >= 2", note: it needs at least 2 axes}
         ReduceL1, ReduceL2, ReduceLogSum, ReduceLogSumExp, ReduceMax, ReduceMean, ReduceMin, ReduceProd, ReduceSum, ReduceSumSquare:
           require:
@@ -84,6 +84,11 @@ variants:
               note: if only axes of size 1 are left, the result may be wrong
             - that: data.size > reduced.size and (data.rank <= 4 or len(node.axes) <= 2)
               note: it must reduce something, and at most two of 5 axes
+        Reshape:
+          types: *numbers
+          require: {that: reshaped.rank > 0, note: it cannot make a scalar}
+        PRelu:
+          require: {that: "slope.size == 1 or slope.size == X.shape[1]", note: it has one slope for each channel}
         MatMul:
           require: {that: A.rank >= 2 and B.rank >= 2, note: it needs at least 2 axes}
         Concat:

@@ -25,7 +25,7 @@ operators:
   Abs, Clip, Exp, Gelu, LeakyRelu, PRelu, Reciprocal, Relu: supported
   Sigmoid, Softmax, ThresholdedRelu, Add, Sub, Div, Sum, Mean: supported
   Equal, Greater, GreaterOrEqual, Less, LessOrEqual: supported
-  DepthToSpace, SpaceToDepth, GlobalAveragePool, GlobalMaxPool, LRN, GRU, LSTM: supported
+  DepthToSpace, SpaceToDepth, GlobalAveragePool, LRN, GRU, LSTM: supported
   Mul:
     require:
       that: >-
@@ -40,8 +40,10 @@ operators:
       fatal: true
       note: an int64 tensor has at most 4 axes
   Transpose:
-    types: *movable
-    require: {that: 'data.rank <= 4 or data.dtype in ["float32", "float16"]', note: integers have at most 4 axes}
+    types: [float32, float16, int32]
+    require:
+      that: data.dtype != "int32" or (data.rank <= 4 and "Reshape" not in node.producers)
+      note: integers have at most 4 axes, also before a Reshape
   Cast:
     types: any
     require:
@@ -63,7 +65,11 @@ operators:
   And, Or, Not:
     types: any
     require: *four_axes
-  ArgMax, ArgMin, ReduceMax, ReduceMin, ReduceLogSumExp, GatherElements, GroupNormalization:
+  ArgMax, ArgMin:
+    require:
+      - *four_axes
+      - {that: node.opset < 12 or select_last_index == 0, note: of equal elements it finds the first}
+  GlobalMaxPool, ReduceMax, ReduceMin, ReduceLogSumExp, GatherElements, GroupNormalization:
     require: *four_axes
   BatchNormalization, InstanceNormalization:
     require:
@@ -89,6 +95,9 @@ operators:
       - that: max(dilations) == 1 or max(strides) == 1 or W.shape[1] > 1
         fatal: true
         note: with one channel in each group, it cannot be both dilated and strided
+      - that: auto_pad in ["NOTSET", "VALID"] or min(W.shape[2:]) >= max(strides)
+        fatal: true
+        note: automatic padding needs a kernel as long as the stride
   ConvTranspose:
     require: &no_dilation {that: max(dilations) == 1, note: it cannot be dilated}
   AveragePool:
@@ -131,8 +140,8 @@ operators:
       - {that: node.opset < 18 or antialias == 0, note: it has no antialiasing}
       - {that: "X.rank >= 3 and X.shape[:2] == Y.shape[:2]", note: it resizes only the axes after the channels}
       - {that: "X.rank == 4 or X.shape[2] > 1", note: a line has more than one element}
-      - that: mode != "nearest" or coordinate_transformation_mode != "asymmetric" or nearest_mode != "round_prefer_floor"
-        note: asymmetric coordinates cannot round halves down
+      - that: mode != "nearest" or coordinate_transformation_mode != "asymmetric" or nearest_mode in ["floor", "round_prefer_ceil"]
+        note: asymmetric coordinates are rounded down, or to the nearest with halves up
       - that: mode != "cubic" or (Y.shape[-1] >= X.shape[-1]) == (Y.shape[-2] >= X.shape[-2])
         note: a cubic one cannot shrink one axis and enlarge another
       - that: coordinate_transformation_mode in ["half_pixel", "pytorch_half_pixel", "align_corners", "asymmetric"]

@@ -24,7 +24,7 @@ model:
 
 operators:
   Abs, Clip, Elu, HardSigmoid, HardSwish, LeakyRelu, Neg, PRelu, Relu, Sigmoid, Softplus: supported
-  Tanh, ThresholdedRelu, BatchNormalization, InstanceNormalization, DepthToSpace: supported
+  Tanh, ThresholdedRelu, BatchNormalization, InstanceNormalization: supported
   GlobalAveragePool, GlobalMaxPool, MatMul, ReduceSum, Concat, Split, Sum: supported
   Identity, Dropout, Reshape, Flatten, Squeeze, Unsqueeze: supported
   QuantizeLinear, DequantizeLinear: {types: any}
@@ -107,9 +107,6 @@ operators:
     require:
       - {that: "input.rank == 4 or input.shape[0] == 1 or input.rank == 2", fatal: true, note: a batch needs 2 or 4 axes}
       - {that: "input.shape[axis] > 1", fatal: true, note: its axis needs more than one element}
-      - that: input.rank != 4 or node.axes != [3] or input.shape[2] != input.shape[3] or not node.first
-        fatal: true
-        note: the toolkit loops on square planes that come straight from an input
       - {that: "input.shape[axis] <= 8192", note: its axis holds at most 8192}
   LayerNormalization:
     require:
@@ -126,11 +123,12 @@ operators:
   ReduceL2:
     require:
       - {that: "len(node.axes) < data.rank", fatal: true, note: it cannot reduce every axis}
+      - {that: "data.rank <= 4 or data.shape[0] == 1", note: 5 axes need a batch of 1}
       - *keeps_axes
   LpNormalization:
     require: {that: "input.rank < 4 or node.axes[0] != 2", note: it cannot work along the height}
   CumSum:
-    require: {that: x.rank <= 2 and exclusive == 0, note: it sums along rows}
+    require: {that: exclusive == 0 and x.rank <= 4, note: "it is not exclusive, and has at most 4 axes"}
   Einsum:
     require: {that: 'len(inputs) == 2 and inputs[1].rank == 2', note: it is a product with a matrix}
   GRU:
@@ -138,6 +136,8 @@ operators:
   LSTM:
     require: {that: "X.shape[1] == 1", note: it takes one sequence}
 
+  DepthToSpace:
+    require: {that: "blocksize in [1, 2, 4, 8]", note: "its blocks are 2, 4 or 8 wide"}
   Transpose:
     require:
       - {that: "data.rank != 2 or perm != [0, 1]", fatal: true, note: a matrix must really be transposed}

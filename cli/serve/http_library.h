@@ -10,8 +10,8 @@
     X(add_response_header)                                                                         \
     X(create_response_from_buffer)                                                                 \
     X(destroy_response)                                                                            \
-    X(get_connection_info) X(lookup_connection_value) X(queue_response) X(quiesce_daemon)          \
-        X(start_daemon) X(stop_daemon)
+    X(get_connection_info)                                                                         \
+    X(lookup_connection_value) X(queue_response) X(quiesce_daemon) X(start_daemon) X(stop_daemon)
 
 #define SERVE_HTTP_MEMBER(name) __typeof__(MHD_##name) *name;
 typedef struct serve_http_library {

@@ -92,3 +92,6 @@ def test_a_seed_decides_the_probes():
 
 def test_nan_is_a_wrong_answer():
     assert difference([np.array([1, np.nan])], [np.array([1.0, 2.0])], 1e-3)
+    special = np.array([1, np.nan, np.inf])
+    assert not difference([special], [special], 1e-3)
+    assert difference([special * 2], [special], 1e-3)

@@ -27,8 +27,10 @@ def difference(got: Sequence[Array], want: Sequence[Array], tolerance: float) ->
     for theirs, right in zip(got, want, strict=True):
         if theirs.size != right.size:
             return f"{theirs.size} values, not {right.size}"
-        flat = right.ravel().astype(float)
-        error = np.abs(theirs.ravel() - flat).max(initial=0) / (np.abs(flat).max(initial=0) or 1)
+        flat, other = right.ravel().astype(float), theirs.ravel().astype(float)
+        differs = (flat != other) & ~(np.isnan(flat) & np.isnan(other))
+        largest = np.abs(flat[np.isfinite(flat)]).max(initial=0) or 1
+        error = np.abs(other[differs] - flat[differs]).max(initial=0) / largest
         if not error <= max(tolerance, 1e-2 if right.dtype == np.float16 else 0):
             return f"wrong values: off by {error:.2g} of the largest"
     return ""

@@ -32,7 +32,9 @@ def ask(model: Path, inputs: dict[str, Any], _target: str) -> list[Any]:
         unbatched = array[0] if array.ndim > 1 and len(array) == 1 else array
         extractor.input(f"in{index}", ncnn.Mat(np.ascontiguousarray(unbatched)).clone())
     outputs = []
-    for name in sorted(net.output_names(), key=lambda name: (len(name), name)):
+    # ncnn also lists tensors that nothing reads, such as the spare parts of a Split.
+    names = [name for name in net.output_names() if name.startswith("out")]
+    for name in sorted(names, key=lambda name: (len(name), name)):
         status, output = extractor.extract(name)
         if status:
             raise RuntimeError(f"ncnn fails with {status}")
