@@ -89,6 +89,11 @@ void tn_swap_kernel(tn_builder *b, tn_node *node, tn_kernel_fn run, unsigned mor
     node->state = swapped;
 }
 
+void tn_keep_swapped_inputs(tn_node *node)
+{
+    ((swapped_op *)node->state)->op.flags &= ~(unsigned)TN_OP_IN_PLACE;
+}
+
 const void *tn_swapped_kernels(const tn_call *c)
 {
     return ((const swapped_op *)c->node->state)->kernels;

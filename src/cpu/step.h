@@ -25,6 +25,8 @@ void *tn_keep_state(tn_builder *b, const void *state, size_t size);
 /* Gives a primitive another kernel, and leaves all else about the node as it is. */
 void tn_swap_kernel(tn_builder *b, tn_node *node, tn_kernel_fn run, unsigned more_flags,
                     const void *kernels);
+/* For a kernel that may give up halfway: its output then does not take an input's place. */
+void tn_keep_swapped_inputs(tn_node *node);
 /* In that kernel: those `kernels`; and the primitive's own, for what it does not cover. */
 const void *tn_swapped_kernels(const tn_call *c);
 tn_status tn_run_plain_kernel(tn_call *c);

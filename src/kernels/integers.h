@@ -3,14 +3,15 @@
 
 #include "kernels/isa.h"
 
-/* A cast gives false, having written anything, if a number is outside what it converts. Otherwise
- * `out` may be `x`. Only an operation of two operands reads `y`. */
+/* One that may give up gives false, having written anything, at a number that it does not cover.
+ * For the others `out` may be `x`. Only an operation of two operands reads `y`. */
 typedef bool (*tn_typed_loop)(const void *x, const void *y, size_t count, void *out);
 
 typedef struct tn_integer_loop {
     const char *op;
     int from, to; /* each a tn_dtype */
     tn_typed_loop run;
+    bool may_give_up;
 } tn_integer_loop;
 
 typedef struct tn_integer_kernels {

@@ -61,8 +61,11 @@ static void tune(tn_builder *b, tn_node *node)
     for (const tn_integer_loop *loop = kernels->loops; loop < kernels->loops + kernels->count;
          loop++)
         if (loop->from == (int)node->inputs[0]->tensor.dtype &&
-            loop->to == (int)node->outputs[0]->tensor.dtype && tn_is(node, loop->op))
+            loop->to == (int)node->outputs[0]->tensor.dtype && tn_is(node, loop->op)) {
             tn_swap_kernel(b, node, run_loop, 0, loop);
+            if (b->status == TN_OK && loop->may_give_up)
+                tn_keep_swapped_inputs(node);
+        }
 }
 
 tn_status tn_tune_integers(tn_graph *graph, tn_error *err)

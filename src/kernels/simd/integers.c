@@ -8,11 +8,21 @@
 
 #define CHUNK 32
 
+/* Doubles divide natural numbers of 31 bits exactly enough to truncate. The masks keep the others,
+ * whose results are not used, from overflowing. */
+#define ARE_SMALL(type) ((((type)x | (type)y) >> 31 == 0) & (y != 0))
+#define DIVIDEND ((int32_t)x & INT32_MAX)
+#define DIVISOR TN_MAX((int32_t)y, 1)
+#define QUOTIENT (int32_t)((double)DIVIDEND / DIVISOR)
+
 /* clang-format off */
 #define ARITHMETIC(X, name, dtype, type)                                                           \
     X(add_##name, "Add", dtype, u##type, dtype, u##type, x + y, true)                              \
     X(sub_##name, "Sub", dtype, u##type, dtype, u##type, x - y, true)                              \
     X(mul_##name, "Mul", dtype, u##type, dtype, u##type, x * y, true)                              \
+    X(div_##name, "Div", dtype, type, dtype, type, QUOTIENT, ARE_SMALL(u##type))                   \
+    X(mod_##name, "Mod", dtype, type, dtype, type, DIVIDEND - QUOTIENT * DIVISOR,                  \
+      ARE_SMALL(u##type))                                                                          \
     X(min_##name, "Min", dtype, type, dtype, type, x < y ? x : y, true)                            \
     X(max_##name, "Max", dtype, type, dtype, type, x > y ? x : y, true)                            \
     X(and_##name, "BitwiseAnd", dtype, type, dtype, type, x & y, true)                             \
@@ -92,12 +102,14 @@ static bool float_to_halves(const void *x, const void *y, size_t count, void *ou
 }
 #endif
 
-#define LIST_LOOP(name, op, from_dtype, from, to_dtype, ...) {op, from_dtype, to_dtype, name},
+/* A loop may give up if its condition is more than the word `true`. */
+#define LIST_LOOP(name, op, from_dtype, from, to_dtype, to, result, is_covered)                    \
+    {op, from_dtype, to_dtype, name, sizeof #is_covered > sizeof "true"},
 static const tn_integer_loop loops[] = {
 #ifdef TN_HAS_FLOAT16_STORES
-    {"Cast", TN_FLOAT32, TN_FLOAT16, float_to_halves},
+    {"Cast", TN_FLOAT32, TN_FLOAT16, float_to_halves, false},
 #endif
-    {"Cast", TN_FLOAT16, TN_FLOAT32, halves_to_float},
+    {"Cast", TN_FLOAT16, TN_FLOAT32, halves_to_float, false},
     EACH_LOOP(LIST_LOOP)};
 
 const tn_integer_kernels TN_ISA(tn_integer_kernels_for) = {loops, sizeof loops / sizeof *loops};

@@ -195,7 +195,10 @@ static void normalize_evenly(const float *x, size_t length, tn_moments m, float 
                              float *y)
 {
     tn_vf factor = tn_vf_splat(m.inverse_deviation * scale);
-    for (size_t i = 0; i < length; i += TN_LANES) {
+    size_t i = 0;
+    for (; i + TN_LANES <= length; i += TN_LANES)
+        tn_vf_store(y + i, tn_vf_fma(tn_vf_load(x + i) - m.mean, factor, tn_vf_splat(bias)));
+    if (i < length) {
         tn_vf centred = tn_vf_load_upto(x + i, length - i) - m.mean;
         tn_vf_store_upto(y + i, tn_vf_fma(centred, factor, tn_vf_splat(bias)), length - i);
     }
@@ -203,45 +206,62 @@ static void normalize_evenly(const float *x, size_t length, tn_moments m, float 
 
 /* ---- Softmax --------------------------------------------------------------------------------- */
 
-/* The ones of the highest elements are counted apart, since a sum with them would lose the small
- * terms that make up the likeliest class's logarithm. */
-static void log_softmax(const float *x, size_t length, float *y)
+typedef struct power_sums {
+    tn_vf powers, ties;
+} power_sums;
+
+/* Adds `count` vectors, of which the last may be cut short by `left`. For the logarithm, the ones
+ * of the highest elements are counted apart: a sum with them would lose the small terms that make
+ * up the likeliest class's result. */
+TN_INLINE void add_powers(int count, bool logarithm, const float *x, size_t left, float highest,
+                          power_sums *sums, float *y)
+{
+    tn_vf shifted[TN_BATCH], powers[TN_BATCH];
+    TN_UNROLL
+    for (int i = 0; i < count; i++)
+        powers[i] = shifted[i] = tn_vf_load_upto(x + i * TN_LANES, left) - highest;
+    tn_vf_exp_negative_each(powers, count, 1);
+    TN_UNROLL
+    for (int i = 0; i < count; i++) {
+        if (left < TN_LANES)
+            powers[i] = tn_vf_select(tn_vi_first(left), powers[i], tn_vf_zero());
+        if (logarithm) {
+            tn_vf ones = tn_vf_select(shifted[i] == 0, powers[i], tn_vf_zero());
+            sums->ties += ones;
+            powers[i] -= ones;
+        } else {
+            tn_vf_store_upto(y + i * TN_LANES, powers[i], left);
+        }
+        sums->powers += powers[i];
+    }
+}
+
+TN_INLINE void softmax_of_row(const float *x, size_t length, bool logarithm, float *y)
 {
     float highest = highest_of(x, length);
-    double rest = 0, ties = -1;
+    double sum = 0, ties = 0;
     for (size_t first = 0; first < length; first += SUM_BLOCK) {
-        tn_vf sums = tn_vf_zero(), ones = tn_vf_zero();
-        for (size_t i = first, end = TN_MIN(first + SUM_BLOCK, length); i < end; i += TN_LANES) {
-            tn_vf shifted = tn_vf_load_upto(x + i, end - i) - highest;
-            tn_vi is_inside = tn_vi_first(end - i), is_highest = shifted == 0;
-            sums +=
-                tn_vf_select(is_inside & ~is_highest, tn_vf_exp_negative(shifted), tn_vf_zero());
-            ones += tn_vf_select(is_inside & is_highest, tn_vf_splat(1), tn_vf_zero());
-        }
-        rest += tn_vf_sum(sums);
-        ties += tn_vf_sum(ones);
+        power_sums sums = {0};
+        size_t i = first, end = TN_MIN(first + SUM_BLOCK, length);
+        for (; i + TN_BATCH * TN_LANES <= end; i += TN_BATCH * TN_LANES)
+            add_powers(TN_BATCH, logarithm, x + i, TN_LANES, highest, &sums, y + i);
+        for (; i < end; i += TN_LANES)
+            add_powers(1, logarithm, x + i, end - i, highest, &sums, y + i);
+        sum += tn_vf_sum(sums.powers);
+        ties += tn_vf_sum(sums.ties);
     }
-    normalize_evenly(x, length, (tn_moments){highest, 1}, 1, (float)-log1p(ties + rest), y);
+    if (logarithm)
+        normalize_evenly(x, length, (tn_moments){highest, 1}, 1, (float)-log1p(ties - 1 + sum), y);
+    else
+        normalize_evenly(y, length, (tn_moments){0, (float)(1 / sum)}, 1, 0, y);
 }
 
 static void softmax(const float *x, size_t length, bool logarithm, float *y)
 {
-    if (logarithm) {
-        log_softmax(x, length, y);
-        return;
-    }
-    float highest = highest_of(x, length);
-    double sum = 0;
-    for (size_t first = 0; first < length; first += SUM_BLOCK) {
-        tn_vf sums = tn_vf_zero();
-        for (size_t i = first, end = TN_MIN(first + SUM_BLOCK, length); i < end; i += TN_LANES) {
-            tn_vf powers = tn_vf_exp_negative(tn_vf_load_upto(x + i, end - i) - highest);
-            sums += tn_vf_select(tn_vi_first(end - i), powers, tn_vf_zero());
-            tn_vf_store_upto(y + i, powers, end - i);
-        }
-        sum += tn_vf_sum(sums);
-    }
-    normalize(y, length, (tn_moments){0, (float)(1 / sum)}, NULL, NULL, y);
+    if (logarithm)
+        softmax_of_row(x, length, true, y);
+    else
+        softmax_of_row(x, length, false, y);
 }
 
 static tn_vf log_of_one_plus(tn_vf x)

@@ -41,11 +41,11 @@ tn_status tn_visit_elements(tn_call *c, tn_positions_fn visit, void *context)
         int64_t start = tn_view_offset(&rows, first / width) + (int64_t)column * step;
         count = TN_MIN(TN_BLOCK, width - column);
         tn_load_ints(indices->dtype, indices->data, first, count, positions);
+#pragma GCC unroll 4
         for (size_t i = 0; i < count; i++, start += step) {
-            int64_t index = positions[i];
-            if ((uint64_t)index >= (uint64_t)size)
-                TN_TRY(tn_check_index(c, &index, size, indexed));
-            positions[i] = start + index * stride;
+            if (__builtin_expect((uint64_t)positions[i] >= (uint64_t)size, 0))
+                TN_TRY(tn_check_index(c, &positions[i], size, indexed));
+            positions[i] = start + positions[i] * stride;
         }
         visit(context, first, count, positions);
     }

@@ -7,6 +7,7 @@
 #include "ops/tensor/lanes.h"
 
 #define SIGN_BIT (UINT64_C(1) << 63)
+#define SCREENED 32
 
 /* Flips all bits of a negative number, and the sign of any other. Adding 0 makes -0 positive. */
 static uint64_t float_key(tn_lane x)
@@ -180,19 +181,47 @@ static void sink(candidate *heap, size_t size, size_t place, candidate item)
     heap[place] = item;
 }
 
-/* Leaves the k highest keys, after `flip` is applied to their bits, in `best` from the highest. */
-static tn_status select_best(tn_call *c, const uint64_t *keys, size_t count, uint64_t flip,
+/* Whether SCREENED floats are all numbers that cannot displace `worst`, as most are in a long line.
+ */
+static bool are_no_better(const float *x, float worst, bool largest)
+{
+    int better = 0;
+    float sign = largest ? 1 : -1;
+    for (size_t i = 0; i < SCREENED; i++)
+        better |= !(sign * x[i] <= sign * worst);
+    return !better;
+}
+
+/* Leaves a line's k highest keys, after `flip` is applied to their bits, in `best` from the
+ * highest. */
+static tn_status select_best(tn_call *c, const lines *in, int64_t shift, uint64_t flip,
                              candidate *best, size_t k)
 {
-    for (size_t i = k; i-- > 0;) {
-        TN_TRY(tn_check_interrupt_at(c, i));
-        sink(best, k, i, (candidate){keys[i] ^ flip, i});
+    uint64_t keys[SCREENED];
+    size_t count = in->along.count;
+    for (size_t first = 0; first < k; first += SCREENED) {
+        TN_TRY(tn_check_interrupt_at(c, first / SCREENED));
+        tn_order_keys(in->dtype, &in->along, shift, first, TN_MIN(k - first, SCREENED), keys);
+        for (size_t i = first; i < TN_MIN(first + SCREENED, k); i++)
+            best[i] = (candidate){keys[i - first] ^ flip, i};
     }
-    for (size_t i = k, taken = 0; i < count; i++)
-        if ((keys[i] ^ flip) > best[0].key) {
-            TN_TRY(tn_check_interrupt_at(c, taken++));
-            sink(best, k, 0, (candidate){keys[i] ^ flip, i});
-        }
+    for (size_t i = k / 2; i-- > 0;) {
+        TN_TRY(tn_check_interrupt_at(c, i));
+        sink(best, k, i, best[i]);
+    }
+    bool screens = in->dtype == TN_FLOAT32 && in->along.strides[0] == sizeof(float);
+    const float *floats = screens ? (const float *)(in->along.data + shift) : NULL;
+    for (size_t first = k; first < count; first += SCREENED) {
+        size_t length = TN_MIN(count - first, SCREENED);
+        TN_TRY(tn_check_interrupt_at(c, first / SCREENED));
+        if (floats && length == SCREENED &&
+            are_no_better(floats + first, floats[best[0].index], !flip))
+            continue;
+        tn_order_keys(in->dtype, &in->along, shift, first, length, keys);
+        for (size_t i = 0; i < length; i++)
+            if ((keys[i] ^ flip) > best[0].key)
+                sink(best, k, 0, (candidate){keys[i] ^ flip, first + i});
+    }
     for (size_t size = k; size-- > 1;) {
         TN_TRY(tn_check_interrupt_at(c, size));
         candidate worst = best[0];
@@ -209,16 +238,14 @@ static tn_status run_top_k(tn_call *c)
     find_lines(&in, c->in[0], axis);
     find_lines(&out, c->out[0], axis);
     size_t k = out.along.count, size = in.along.size;
-    uint64_t *keys = tn_scratch(c, in.along.count, sizeof *keys);
-    candidate *best = keys ? tn_scratch(c, k, sizeof *best) : NULL;
+    candidate *best = tn_scratch(c, k, sizeof *best);
     if (!best)
         return c->err->status;
 
     uint64_t flip = tn_attr_int(c->node, "largest") ? 0 : UINT64_MAX;
     for (size_t line = 0; line < in.starts.count; line++) {
         int64_t from = tn_view_offset(&in.starts, line), to = tn_view_offset(&out.starts, line);
-        tn_order_keys(in.dtype, &in.along, from, 0, in.along.count, keys);
-        TN_TRY(select_best(c, keys, in.along.count, flip, best, k));
+        TN_TRY(select_best(c, &in, from, flip, best, k));
         for (size_t i = 0; i < k; i++) {
             TN_TRY(tn_check_interrupt_at(c, i));
             size_t place = (size_t)(to + tn_view_offset(&out.along, i));

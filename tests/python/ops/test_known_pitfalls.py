@@ -209,3 +209,25 @@ def test_nodes_out_of_order():
 def test_zeros_padded_before_a_pool_count(kind):
     nodes = [node("Pad", "x pads", "padded"), node(kind, "padded", "y", kernel_shape=[3, 3])]
     check(nodes, {"x": -abs(IMAGE)}, {"pads": [0, 0, 1, 1] * 2}, outputs=["y"])
+
+
+@pytest.mark.parametrize("largest", [0, 1])
+@pytest.mark.parametrize("k", [2, 33, 999])
+def test_top_k_of_long_lines_with_ties_and_nans(k, largest):
+    x = np.round(randn(4, 1000) * 20)
+    x[1, ::97], x[2, :40], x[3, 500:503] = np.nan, np.nan, [np.inf, -np.inf, -0.0]
+    model = make_model(
+        [node("TopK", "x k", "y i", largest=largest)], {"x": x}, ["y", "i"], {"k": [k]}
+    )
+    ranks = np.nan_to_num(x.astype(float), nan=1e99, posinf=1e98, neginf=-1e98)
+    want = np.argsort(-ranks if largest else ranks, kind="stable")[:, :k]
+    np.testing.assert_array_equal(run_tenon(model, {"x": x})["i"], want)
+
+
+@pytest.mark.parametrize("dtype", ["int32", "int64"])
+def test_integer_division_near_the_largest_int32(dtype):
+    rng = np.random.default_rng(0)
+    x = (2**31 - 1 - rng.integers(0, 99, (3, 700))).astype(dtype)
+    z = (2 ** rng.uniform(0, 31, (3, 700))).astype(dtype)
+    check([node("Div", "x z", "y"), node("Mod", "x z", "m")], {"x": x, "z": z})
+    check([node("Div", "x z", "y"), node("Mod", "x z", "m")], {"x": -x, "z": z})
