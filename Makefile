@@ -62,9 +62,9 @@ test-vendors: packages-test all $(VENV)/.ready
 # The peers are newer than the tests' pinned ONNX Runtime, so they get an environment of their own.
 bench: packages-test packages-bench all build/bench/venv/.ready
 	build/bench/venv/bin/python bench/run.py
-	build/bench/venv/bin/python bench/check_speed.py
 	PYTHONPATH=$(CURDIR)/bindings/python build/bench/venv/bin/python bench/record.py \
 		published decoding trees operators serving
+	build/bench/venv/bin/python bench/check_speed.py
 
 fuzz: packages-fuzz all $(VENV)/.ready
 	tests/fuzz/run

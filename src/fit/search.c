@@ -215,16 +215,47 @@ static tn_status fit_node(search *s, tn_node *node, const path *outer, bool *fit
     return try_lists(s, node, goal->rewrite_lists, false, outer, fitted);
 }
 
-static tn_status fit_graph_node(const tn_goal *goal, tn_node *node, tn_error *err)
+/* The latest nodes whose search was long and vain. Networks repeat their layers, and a node like
+ * one of these gets only the spare tries. */
+typedef struct hard_cases {
+    const tn_node *nodes[32];
+    size_t count;
+} hard_cases;
+
+static bool are_alike(const tn_value *a, const tn_value *b)
+{
+    if (!a || !b)
+        return a == b;
+    return a->is_constant == b->is_constant && a->tensor.dtype == b->tensor.dtype &&
+           tn_shape_same(&a->tensor, &b->tensor);
+}
+
+static bool resembles(const hard_cases *hard, const tn_node *node)
+{
+    for (size_t k = 0; k < TN_MIN(hard->count, TN_COUNT(hard->nodes)); k++) {
+        const tn_node *other = hard->nodes[k];
+        bool is_alike = other->op == node->op && other->input_count == node->input_count &&
+                        are_alike(other->outputs[0], node->outputs[0]);
+        for (int i = 0; i < node->input_count && is_alike; i++)
+            is_alike = are_alike(other->inputs[i], node->inputs[i]);
+        if (is_alike)
+            return true;
+    }
+    return false;
+}
+
+static tn_status fit_graph_node(const tn_goal *goal, tn_node *node, hard_cases *hard, tn_error *err)
 {
     search exact, rough;
-    bool fitted = false;
+    bool fitted = false, is_hard = node->output_count > 0 && resembles(hard, node);
     begin_search(&exact, goal, false, err);
+    exact.dead_ends = is_hard ? MOST_DEAD_ENDS : 0;
     tn_status status = fit_node(&exact, node, NULL, &fitted);
     if (status == TN_OK && !fitted && exact.met_approximation &&
         (goal->allow_approximate || goal->on_offer)) {
         begin_search(&rough, goal, true, err);
         rough.is_rehearsal = !goal->allow_approximate;
+        rough.dead_ends = is_hard && rough.is_rehearsal ? MOST_DEAD_ENDS : 0;
         status = fit_node(&rough, node, NULL, &fitted);
         fitted &= !rough.is_rehearsal;
     }
@@ -232,6 +263,8 @@ static tn_status fit_graph_node(const tn_goal *goal, tn_node *node, tn_error *er
         return tn_wrap(err, status, "%s", tn_node_label(node).text);
     if (fitted)
         return TN_OK;
+    if (!is_hard && node->output_count > 0 && exact.dead_ends >= MOST_DEAD_ENDS - SPARE_DEAD_ENDS)
+        hard->nodes[hard->count++ % TN_COUNT(hard->nodes)] = node;
     if (goal->on_misfit)
         goal->on_misfit(goal->context, node, exact.why);
     return tn_each_subgraph(node, fit_graph, (void *)goal, err);
@@ -244,10 +277,11 @@ static bool is_left_alone(const tn_goal *goal, const tn_node *node)
 
 static tn_status fit_graph(tn_graph *graph, void *goal, tn_error *err)
 {
+    hard_cases hard = {0};
     for (tn_node *node = graph->first, *next; node; node = next) {
         next = node->next;
         if (!is_left_alone(goal, node))
-            TN_TRY(fit_graph_node(goal, node, err));
+            TN_TRY(fit_graph_node(goal, node, &hard, err));
         TN_TRY(tn_stop_check(graph->module->limits.stop, err));
     }
     return TN_OK;
