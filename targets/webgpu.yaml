@@ -30,8 +30,14 @@ operators:
 
   Acos, Acosh, Asin, Asinh, Atan, Atanh, Ceil, Cosh, Elu, Erf, Exp, Floor, HardSigmoid: supported
   LeakyRelu, Log, Reciprocal, Relu, Sigmoid, Sinh, Sqrt, Tan, Tanh, ThresholdedRelu: supported
-  BatchNormalization, ConvTranspose, GlobalAveragePool, GlobalMaxPool, MatMul, Softmax: supported
+  ConvTranspose, GlobalAveragePool, GlobalMaxPool, MatMul, Softmax: supported
   LayerNormalization, HardSwish, Gelu: supported
+
+  BatchNormalization:
+    require:
+      that: outputs[1] is absent and (node.opset < 14 or training_mode == 0)
+      fatal: true
+      note: the run fails in training mode
 
   Cos, Sin:
     warn: WebGPU allows low precision here; expect an error of about 1e-3
@@ -73,19 +79,29 @@ operators:
     types: [float32]
     uncertain: {when: 'inputs[0].dtype == "float16"', note: *native_only}
 
-  Clip, Flatten, Gemm, Pad:
+  Flatten, Gemm, Pad:
     uncertain: &integers_if_native
       when: inputs[0].dtype in ["int32", "uint32"]
       note: *native_only
-  ReduceL1, ReduceL2, ReduceLogSum, ReduceLogSumExp, ReduceMax, ReduceMean, ReduceMin:
+  Clip:
+    opsets: 11-21
     uncertain: *integers_if_native
-  ReduceProd, ReduceSum, ReduceSumSquare:
+  ReduceL1, ReduceL2, ReduceLogSumExp, ReduceMax, ReduceMean, ReduceMin, ReduceProd, ReduceSum:
+    uncertain: *integers_if_native
+  ReduceLogSum, ReduceSumSquare:
+    require:
+      that: node.opset < 18 or noop_with_empty_axes == 0
+      fatal: true
+      note: over no axes the result is wrong
     uncertain: *integers_if_native
 
-  DepthToSpace, Slice:
-    uncertain:
+  Slice:
+    uncertain: &integers_if_javascript
       when: inputs[0].dtype in ["int32", "uint32"]
       note: *javascript_only
+  DepthToSpace:
+    opsets: 11-21
+    uncertain: *integers_if_javascript
 
   Conv:
     require:
@@ -101,12 +117,17 @@ operators:
       avoid: true
 
   MaxPool:
-    warn:
-      - *ceil_mode
-      - when: Indices is present
-        note: a MaxPool with the Indices output is placed on the GPU, where the run fails
+    require:
+      that: node.opset < 8 or (Indices is absent and storage_order == 0)
+      fatal: true
+      note: with Indices or a storage_order the run fails
+    warn: *ceil_mode
 
   InstanceNormalization:
+    require:
+      that: abs(epsilon / 0.00001 - 1) < 0.001
+      fatal: true
+      note: nodes of one size share the first one's epsilon, so only the default is safe
     warn: the JavaScript kernels can give wrong values here, with no error; use the native ones
 
   Resize:
@@ -117,6 +138,7 @@ operators:
         note: align_corners cannot shrink
         fix: resize with align_corners = False
         uncertain: the table rules this out, though a small case ran correctly
+      - {that: node.opset < 18 or antialias == 0, fatal: true, note: with antialias the run fails}
     uncertain: *integers_if_native
 
   GridSample:
@@ -139,9 +161,24 @@ operators:
     uncertain: *types_untried
 
   com.microsoft:BiasAdd, com.microsoft:BiasSplitGelu, com.microsoft:FastGelu: supported
-  com.microsoft:Gelu, com.microsoft:GroupQueryAttention: supported
-  com.microsoft:MatMulNBits, com.microsoft:QuickGelu, com.microsoft:RotaryEmbedding: supported
-  com.microsoft:SkipLayerNormalization, com.microsoft:SkipSimplifiedLayerNormalization: supported
+  com.microsoft:Gelu, com.microsoft:QuickGelu, com.microsoft:RotaryEmbedding: supported
+  com.microsoft:MatMulNBits:
+    require: {that: "inputs[4] is absent", fatal: true, note: with g_idx the run fails}
+  com.microsoft:SkipLayerNormalization, com.microsoft:SkipSimplifiedLayerNormalization:
+    require:
+      that: outputs[1] is absent and outputs[2] is absent
+      fatal: true
+      note: it gives no statistics
+  com.microsoft:GroupQueryAttention:
+    require:
+      - that: (softcap is absent or softcap == 0) and smooth_softmax != 1 and inputs[9] is absent
+        fatal: true
+        note: with softcap, smooth_softmax or position_ids the result is wrong
+      - that: >-
+          causal == 1 and qk_output == 0 and inputs[12] is absent and inputs[13] is absent
+          and sliding_window_cache == 0 and inputs[14] is absent and inputs[16] is absent
+        fatal: true
+        note: it is causal, with a plain cache, and has no norms, query_seqlens or output of scores
   com.microsoft:GatherBlockQuantized:
     types: any
     uncertain: *types_untried
@@ -153,10 +190,15 @@ operators:
         note: the input Z is ignored
   com.microsoft:Attention:
     require:
+      - {that: do_rotary == 0, fatal: true, note: it has no rotary embedding}
       - that: inputs[3] is absent and inputs[4] is absent
         note: &no_mask masks and past state are not implemented
+      - {that: "outputs[1] is absent", note: *no_mask}
   com.microsoft:MultiHeadAttention:
     require:
+      - that: outputs[1] is absent or inputs[6] is present
+        fatal: true
+        note: without a past, its present state is wrong
       - that: inputs[4] is absent and inputs[6] is absent and inputs[7] is absent
         note: *no_mask
 
