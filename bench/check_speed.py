@@ -1,7 +1,7 @@
 """Time `tenon check` on the benchmark's networks, and on graphs of 10,000 to 100,000 nodes.
 
-Each figure is the median wall time of the whole command. It exits with 1 if a network takes a second
-on one target, or if time grows much faster than the graph.
+Each figure is the median wall time of the whole command. It exits with 1 if a network takes a
+second on one target, or if time grows much faster than the graph.
 """
 
 import argparse

@@ -13,7 +13,7 @@
     X(get_connection_info)                                                                         \
     X(lookup_connection_value) X(queue_response) X(quiesce_daemon) X(start_daemon) X(stop_daemon)
 
-#define SERVE_HTTP_MEMBER(name) __typeof__(MHD_##name) *name;
+#define SERVE_HTTP_MEMBER(name) __typeof__ (&MHD_##name)(name);
 typedef struct serve_http_library {
     SERVE_EACH_HTTP_FUNCTION(SERVE_HTTP_MEMBER)
 } serve_http_library;
