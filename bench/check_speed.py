@@ -1,7 +1,7 @@
 """Time `tenon check` on the benchmark's networks, and on graphs of 10,000 to 100,000 nodes.
 
-Each figure is the median wall time of the whole command. It exits with 1 if a network takes a
-second on one target, or if time grows much faster than the graph.
+Each figure is the median wall time of the whole command. It exits with 1 if a network takes 0.3 s,
+or if time grows much faster than the graph.
 """
 
 import argparse
@@ -22,7 +22,7 @@ HERE = Path(__file__).resolve().parent
 TARGETS = ["metis", "coelanox", "webgpu", "cpu"]
 NODE_COUNTS = [10_000, 30_000, 100_000]
 RUNS = 5
-LONGEST_SECONDS = 1.0
+LONGEST_SECONDS = 0.3
 MOST_GROWTH_PER_NODE = 2.0  # caches make a large graph somewhat slower for each node
 
 
@@ -91,7 +91,7 @@ def main() -> None:
     for case in MAIN:
         times = time_targets(args.tenon, case.model(args.folder), case.sizes)
         print_row(case.name, times)
-        slowest = max(slowest, *times[: len(TARGETS)])
+        slowest = max(slowest, *times)
 
     per_node = []
     with tempfile.TemporaryDirectory() as scratch:

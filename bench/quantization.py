@@ -5,7 +5,6 @@ Arguments are folders that hold model.onnx, calibration.npz and test.npz.
 
 import contextlib
 import os
-import statistics
 import subprocess
 import sys
 import tempfile
@@ -19,7 +18,7 @@ import numpy as np
 import onnx
 import onnxruntime
 from onnxruntime import quantization
-from turns import ROUNDS, median_seconds
+from turns import ratio_in_turns
 
 import tenon
 
@@ -78,9 +77,7 @@ def speed_over_float(folder: Path, model: Path, feeds: dict[str, Any], threads: 
     plain, small = (
         tenon.InferenceSession(path, threads=threads) for path in (folder / "model.onnx", model)
     )
-    return statistics.median(
-        median_seconds(plain, feeds, 0.2) / median_seconds(small, feeds, 0.2) for _ in range(ROUNDS)
-    )
+    return ratio_in_turns(small, plain, feeds, seconds=0.2)
 
 
 def column(folder: Path, output: Path) -> list[str]:

@@ -74,7 +74,9 @@ static uint64_t limit_of_membership(char *line, const char *mount, const char *c
     if (!path)
         return UINT64_MAX;
     *path++ = '\0';
-    path[strcmp(path, "/\n") ? strcspn(path, "\n") : 0] = '\0';
+    path[strcspn(path, "\n")] = '\0';
+    if (!strcmp(path, "/")) /* the walk below would read the root twice */
+        *path = '\0';
     if (*controllers && !lists(controllers, controller))
         return UINT64_MAX;
 

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "base/words.h"
+
 static const char *domain_of(const tn_op *op)
 {
     return op->domain ? op->domain : "";

@@ -4,6 +4,7 @@
 #include <ctype.h>
 #include <string.h>
 
+#include "base/options.h"
 #include "ops/table.h"
 
 #define LONGEST_COMPARED 48
@@ -32,15 +33,11 @@ static size_t distance(const char *a, size_t a_length, const char *b)
 tn_status tn_choose_word(const char *word, const char *choices, const char *what, int *index,
                          tn_error *err)
 {
-    const char *nearest = NULL, *choice = choices;
+    if ((*index = tn_word_index(choices, word)) >= 0)
+        return TN_OK;
+    const char *nearest = NULL;
     size_t least = TN_MIN(NEAR_MISS, strlen(word) / 2) + 1;
-    for (*index = 0; *(choice += strspn(choice, " ")); ++*index) {
-        size_t length = strcspn(choice, " ");
-        if (length == strlen(word) && !memcmp(choice, word, length))
-            return TN_OK;
-        choice += length;
-    }
-    for (choice = choices; *(choice += strspn(choice, " "));) {
+    for (const char *choice = choices; *(choice += strspn(choice, " "));) {
         size_t length = strcspn(choice, " "), edits = distance(choice, length, word);
         if (edits < least) {
             least = edits;

@@ -125,12 +125,18 @@ static void square_from_two_tensors(tn_builder *b, const tn_node *node)
     tn_set_output(b, 0, tn_mul(b, twice, tn_with_number(b, "Mul", node->inputs[0], 0.5)));
 }
 
+static bool read_exponent(tn_builder *b, const tn_node *node, double *exponent)
+{
+    const tn_value *x = node->inputs[0];
+    return tn_holds_floats(x) && node->inputs[1]->tensor.rank <= x->tensor.rank &&
+           tn_single_number(b, node->inputs[1], exponent);
+}
+
 static void power_as_products(tn_builder *b, const tn_node *node)
 {
     tn_value *x = node->inputs[0];
     double exponent;
-    if (!tn_holds_floats(x) || node->inputs[1]->tensor.rank > x->tensor.rank ||
-        !tn_single_number(b, node->inputs[1], &exponent))
+    if (!read_exponent(b, node, &exponent))
         return;
     if (exponent != 1 && exponent != 2 && exponent != 3 && exponent != 4)
         return;
@@ -143,8 +149,7 @@ static void power_as_roots(tn_builder *b, const tn_node *node)
 {
     tn_value *x = node->inputs[0];
     double exponent;
-    if (!tn_holds_floats(x) || node->inputs[1]->tensor.rank > x->tensor.rank ||
-        !tn_single_number(b, node->inputs[1], &exponent) || exponent != 0.75)
+    if (!read_exponent(b, node, &exponent) || exponent != 0.75)
         return;
     tn_value *root = tn_unary(b, "Sqrt", x);
     tn_set_output(b, 0, tn_mul(b, root, tn_unary(b, "Sqrt", root)));
